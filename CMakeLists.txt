@@ -1,2 +1,67 @@
 cmake_minimum_required(VERSION 3.24)
-project(Lockstep VERSION 1.0.0 LANGUAGES CXX)
+project(Lockstep VERSION 1.0.0 LANGUAGES CXX
+  DESCRIPTION "Checks that a machine trains correctly, and measures how fast")
+
+option(LOCKSTEP_WITH_TORCH "Build what needs LibTorch; OFF leaves only compare" ON)
+option(LOCKSTEP_WITH_CUDA "Compile the CUDA kernels where nvcc is found" ON)
+option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
+option(LOCKSTEP_BUILD_TOOLS "Build pretrain, compare and opbench" ${PROJECT_IS_TOP_LEVEL})
+option(LOCKSTEP_BUILD_TESTS "Build the tests where GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})
+option(LOCKSTEP_INSTALL "Add the install and CPack rules" ${PROJECT_IS_TOP_LEVEL})
+option(LOCKSTEP_INSTALL_SHORT_NAMES "Install pretrain and compare beside lockstep-*" ON)
+
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Version.cmake)
+
+lockstep_glob(sources src/core/*.cpp src/results/*.cpp src/compare/*.cpp src/report/*.cpp)
+lockstep_add_library(lockstep_results ${sources} ${LOCKSTEP_VERSION_SOURCE})
+add_dependencies(lockstep_results lockstep_version)
+target_link_libraries(lockstep_results PRIVATE Threads::Threads ${LOCKSTEP_FMT_LIBRARY})
+
+if(LOCKSTEP_WITH_TORCH)
+  include(cmake/Cuda.cmake)
+  include(cmake/Kernels.cmake)
+
+  if(LOCKSTEP_CUDA_USABLE)
+    set(device_backend cuda)
+  else()
+    set(device_backend no_cuda)
+  endif()
+  lockstep_glob(sources src/device/*.cpp src/device/${device_backend}/*.cpp src/ops/*.cpp
+    src/models/*.cpp src/train/*.cpp src/verify/*.cpp)
+  lockstep_add_library(lockstep ${sources})
+  add_library(lockstep::lockstep ALIAS lockstep)
+  target_link_libraries(lockstep
+    PUBLIC lockstep_results lockstep::torch
+    PRIVATE lockstep_kernels ${CMAKE_DL_LIBS})
+  if(LOCKSTEP_CUDA_USABLE)
+    target_link_libraries(lockstep PRIVATE CUDA::cudart_static)
+  endif()
+endif()
+
+if(LOCKSTEP_BUILD_TOOLS)
+  lockstep_glob(sources src/cli/compare_*.cpp)
+  lockstep_add_executable(compare SOURCES ${sources} LINK lockstep_results CLI11::CLI11)
+  if(LOCKSTEP_WITH_TORCH)
+    lockstep_glob(sources src/cli/pretrain_*.cpp)
+    lockstep_add_executable(pretrain SOURCES ${sources} LINK lockstep CLI11::CLI11)
+  endif()
+endif()
+
+if(LOCKSTEP_WITH_TORCH AND (LOCKSTEP_BUILD_TOOLS OR LOCKSTEP_BUILD_TESTS))
+  # The table of operator cases serves both opbench and the tests.
+  lockstep_glob(sources tests/cases/*.cpp)
+  lockstep_add_objects(lockstep_cases SOURCES ${sources} LINK lockstep)
+  target_include_directories(lockstep_cases PUBLIC tests)
+  if(LOCKSTEP_BUILD_TOOLS)
+    lockstep_glob(sources bench/opbench/*.cpp)
+    lockstep_add_executable(opbench SOURCES ${sources} LINK lockstep_cases CLI11::CLI11)
+    target_include_directories(opbench PRIVATE bench)
+  endif()
+endif()
+
+if(LOCKSTEP_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

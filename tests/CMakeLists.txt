@@ -1,0 +1,72 @@
+find_package(GTest CONFIG QUIET)
+if(NOT GTest_FOUND)
+  message(STATUS "GoogleTest was not found, so the tests are not built")
+  return()
+endif()
+set(gtest GTest::gtest_main GTest::gtest)
+if(TARGET GTest::gmock)
+  list(PREPEND gtest GTest::gmock)
+endif()
+include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+
+# One CTest entry an executable, since loading LibTorch for every case would take minutes.
+function(lockstep_add_test name)
+  lockstep_add_executable(${name} ${ARGN})
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+# CTest shows only the output of what fails. This lists the cases that were skipped.
+configure_file(${PROJECT_SOURCE_DIR}/cmake/CTestCustom.cmake.in
+  ${PROJECT_BINARY_DIR}/CTestCustom.cmake @ONLY)
+
+lockstep_glob(sources tests/support/*.cpp)
+lockstep_add_objects(lockstep_test_support SOURCES ${sources} LINK lockstep_results ${gtest})
+
+lockstep_glob(sources tests/core/*_test.cpp tests/results/*_test.cpp tests/compare/*_test.cpp
+  tests/report/*_test.cpp)
+lockstep_add_test(results_tests SOURCES ${sources} LINK lockstep_test_support)
+
+if(LOCKSTEP_WITH_TORCH)
+  lockstep_glob(sources tests/kernels/*_test.cpp)
+  lockstep_add_test(kernel_tests SOURCES ${sources} LINK lockstep_kernels ${gtest})
+
+  lockstep_glob(sources tests/device/*.cpp tests/ops/*.cpp tests/models/*.cpp tests/train/*.cpp
+    tests/verify/*.cpp)
+  lockstep_add_test(training_tests SOURCES ${sources} LINK lockstep_cases lockstep_test_support)
+endif()
+
+# The fuzzers run the readers of untrusted files under ASan and UBSan.
+lockstep_glob(sources src/results/*.cpp src/core/sha256.cpp)
+lockstep_add_objects(lockstep_sanitized_readers SOURCES ${sources})
+set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+target_compile_options(lockstep_sanitized_readers PUBLIC ${sanitizers} -O1 -g1)
+target_link_options(lockstep_sanitized_readers PUBLIC ${sanitizers})
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*_fuzz.cpp)
+foreach(source IN LISTS fuzzers)
+  cmake_path(GET source STEM name)
+  lockstep_add_test(${name} SOURCES ${source} LINK lockstep_sanitized_readers)
+endforeach()
+
+if(LOCKSTEP_BUILD_TOOLS)
+  # The Python that LibTorch came from, if any, also has torchrun and can load our weights.
+  if(LibTorch_PREFIX MATCHES "^(.*)/lib(64)?/python[^/]*/site-packages/torch$")
+    set(python_hint ${CMAKE_MATCH_1}/bin)
+  endif()
+  find_program(LOCKSTEP_TEST_PYTHON python3 HINTS ${python_hint} NO_CMAKE_PATH REQUIRED
+    DOC "The Python that runs the end-to-end tests")
+  cmake_path(GET LOCKSTEP_TEST_PYTHON PARENT_PATH python_dir)
+
+  if(LOCKSTEP_WITH_TORCH)
+    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py)
+  else()
+    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_compare*.py)
+  endif()
+  foreach(script IN LISTS scripts)
+    cmake_path(GET script STEM name)
+    add_test(NAME ${name} COMMAND ${LOCKSTEP_TEST_PYTHON} -B -m unittest -v ${name}
+      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+    set_tests_properties(${name} PROPERTIES
+      ENVIRONMENT LOCKSTEP_BIN_DIR=${PROJECT_BINARY_DIR}
+      ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${python_dir})
+  endforeach()
+endif()
