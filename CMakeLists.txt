@@ -9,6 +9,7 @@ option(LOCKSTEP_BUILD_TOOLS "Build pretrain, compare and opbench" ${PROJECT_IS_T
 option(LOCKSTEP_BUILD_TESTS "Build the tests where GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_INSTALL "Add the install and CPack rules" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_INSTALL_SHORT_NAMES "Install pretrain and compare beside lockstep-*" ON)
+option(LOCKSTEP_INSTALL_FMT "Install a copy of the shared fmt library with the programs" ON)
 
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
@@ -59,6 +60,10 @@ if(LOCKSTEP_WITH_TORCH AND (LOCKSTEP_BUILD_TOOLS OR LOCKSTEP_BUILD_TESTS))
     lockstep_add_executable(opbench SOURCES ${sources} LINK lockstep_cases CLI11::CLI11)
     target_include_directories(opbench PRIVATE bench)
   endif()
+endif()
+
+if(LOCKSTEP_INSTALL)
+  include(cmake/Install.cmake)
 endif()
 
 if(LOCKSTEP_BUILD_TESTS)

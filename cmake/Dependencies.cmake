@@ -42,7 +42,8 @@ include_directories(BEFORE SYSTEM ${fmt_link_dir})
 target_link_libraries(lockstep_internal INTERFACE
   ${LOCKSTEP_FMT_LIBRARY} nlohmann_json::nlohmann_json Threads::Threads)
 
-if(LOCKSTEP_WITH_TORCH AND EXISTS ${LibTorch_LIBRARY_DIR}/libstdc++.so)
-  # conda-forge's fmt and GoogleTest need its libstdc++ just as its LibTorch does.
-  target_link_directories(lockstep_internal INTERFACE ${LibTorch_LIBRARY_DIR})
+# conda-forge's fmt and GoogleTest need its libstdc++ just as its LibTorch does.
+if(EXISTS ${fmt_include_dir}/../conda-meta)
+  get_filename_component(conda_library_dir ${fmt_include_dir}/../lib ABSOLUTE)
+  target_link_directories(lockstep_internal INTERFACE ${conda_library_dir})
 endif()

@@ -3,9 +3,9 @@
 # Torch's own package file is not used: for a CUDA build it stops unless a whole CUDA toolkit is
 # installed, and it rewrites the project's CUDA flags. Only headers and a few libraries are needed.
 #
-# Looks in LibTorch_ROOT, Torch_DIR and CMAKE_PREFIX_PATH; then at python3's torch; then in
-# LibTorch_HINTS and the system's prefixes. Sets LibTorch_PREFIX, LibTorch_VERSION,
-# LibTorch_LIBRARY_DIR and LibTorch_BACKEND (CPU, CUDA, ROCm or XPU).
+# Looks in LibTorch_ROOT alone if that is set. Otherwise: Torch_DIR and CMAKE_PREFIX_PATH, then
+# LibTorch_HINTS, python3's torch and the system's prefixes. Sets LibTorch_PREFIX, LibTorch_VERSION,
+# LibTorch_LIBRARY_DIR, LibTorch_BACKEND (CPU, CUDA, ROCm or XPU) and LibTorch_CUDA_MAJOR.
 
 set(_header include/torch/csrc/api/include/torch/version.h)
 # PyTorch's instructions name <prefix>/share/cmake or <prefix>/share/cmake/Torch.
@@ -56,6 +56,9 @@ if(LibTorch_PREFIX)
       list(APPEND _libraries "${_library}")
       if(_name STREQUAL "torch_cpu")
         cmake_path(GET _library PARENT_PATH LibTorch_LIBRARY_DIR)
+      elseif(_name STREQUAL "c10_cuda")
+        file(STRINGS "${_library}" _runtime LIMIT_COUNT 1 REGEX "^libcudart.*\\.so\\.[0-9]+$")
+        string(REGEX MATCH "[0-9]+$" LibTorch_CUDA_MAJOR "${_runtime}")
       elseif(_backend_${_name})
         set(LibTorch_BACKEND ${_backend_${_name}})
       endif()

@@ -1,0 +1,79 @@
+# The rules for `cmake --install` and CPack. Components: Runtime and Development.
+#
+# The executables go in libexec/lockstep and bin/ holds links to them, so that nothing named
+# `compare` is ever written to bin/ unless the short names are wanted.
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(program_dir ${CMAKE_INSTALL_LIBEXECDIR}/lockstep)
+set(staging ${PROJECT_BINARY_DIR}/install)
+
+function(lockstep_install_link name destination)
+  file(MAKE_DIRECTORY ${staging}/bin)
+  file(CREATE_LINK ${destination} ${staging}/bin/${name} SYMBOLIC)
+  install(FILES ${staging}/bin/${name} TYPE BIN COMPONENT Runtime)
+endfunction()
+
+# Installs `target`, and links lockstep-<target> to the file `entry` in the programs' folder.
+# Further arguments are folders of the libraries that it needs.
+function(lockstep_install_program target entry)
+  if(APPLE)
+    set(run_path @loader_path)
+  else()
+    set(run_path $ORIGIN)
+  endif()
+  set_property(TARGET ${target} PROPERTY INSTALL_RPATH ${run_path} ${ARGN} ${conda_library_dir})
+  install(TARGETS ${target} DESTINATION ${program_dir} COMPONENT Runtime)
+  file(RELATIVE_PATH from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBEXECDIR})
+  lockstep_install_link(lockstep-${target} ${from_bin}/lockstep/${entry})
+  if(LOCKSTEP_INSTALL_SHORT_NAMES)
+    lockstep_install_link(${target} lockstep-${target})
+  endif()
+endfunction()
+
+if(LOCKSTEP_WITH_TORCH)
+  string(REGEX MATCH "^[0-9]+\\.[0-9]+" LibTorch_SERIES ${LibTorch_VERSION})
+endif()
+
+if(LOCKSTEP_BUILD_TOOLS)
+  lockstep_install_program(compare compare)
+  if(LOCKSTEP_WITH_TORCH)
+    configure_file(${CMAKE_CURRENT_LIST_DIR}/start-pretrain.in ${staging}/start-pretrain @ONLY)
+    install(PROGRAMS ${staging}/start-pretrain DESTINATION ${program_dir} COMPONENT Runtime)
+    lockstep_install_program(pretrain start-pretrain ${LibTorch_LIBRARY_DIR})
+  endif()
+  if(fmt_FOUND AND LOCKSTEP_INSTALL_FMT)
+    get_target_property(fmt_type fmt::fmt TYPE)
+    if(fmt_type STREQUAL "SHARED_LIBRARY")
+      install(IMPORTED_RUNTIME_ARTIFACTS fmt::fmt DESTINATION ${program_dir} COMPONENT Runtime)
+    endif()
+  endif()
+endif()
+install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lockstep
+  COMPONENT Runtime)
+
+if(LOCKSTEP_WITH_TORCH)
+  set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Lockstep)
+  install(TARGETS lockstep lockstep_kernels lockstep_results EXPORT LockstepTargets
+    ARCHIVE COMPONENT Development INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(DIRECTORY include/lockstep TYPE INCLUDE COMPONENT Development)
+  install(EXPORT LockstepTargets NAMESPACE lockstep:: DESTINATION ${package_dir}
+    COMPONENT Development)
+  configure_file(${CMAKE_CURRENT_LIST_DIR}/LockstepConfig.cmake.in ${staging}/LockstepConfig.cmake
+    @ONLY)
+  write_basic_package_version_file(${staging}/LockstepConfigVersion.cmake
+    COMPATIBILITY SameMajorVersion)
+  install(FILES ${staging}/LockstepConfig.cmake ${staging}/LockstepConfigVersion.cmake
+    ${CMAKE_CURRENT_LIST_DIR}/FindLibTorch.cmake DESTINATION ${package_dir} COMPONENT Development)
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(archive lockstep-${PROJECT_VERSION}-${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
+  if(LOCKSTEP_WITH_TORCH)
+    string(APPEND archive -torch${LibTorch_SERIES}-${LibTorch_BACKEND}${LibTorch_CUDA_MAJOR})
+  endif()
+  string(TOLOWER ${archive} CPACK_PACKAGE_FILE_NAME)
+  set(CPACK_GENERATOR TGZ)
+  include(CPack)
+endif()
