@@ -1,0 +1,29 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace lockstep {
+
+/// SHA-256 (FIPS 180-4) over bytes that arrive in pieces.
+class Sha256 {
+ public:
+  void update(const void* data, size_t size);
+
+  /// The digest of everything so far, in lower-case hex. More may be added afterwards.
+  std::string hex_digest() const;
+
+ private:
+  static constexpr size_t kBlockBytes = 64;
+
+  void compress(const unsigned char* block);
+
+  std::array<uint32_t, 8> state_ = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
+                                    0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19};
+  std::array<unsigned char, kBlockBytes> pending_{};
+  uint64_t total_bytes_ = 0;
+};
+
+}  // namespace lockstep
