@@ -92,6 +92,8 @@ struct ModelRecord {
   std::vector<std::string> cpu_fallbacks;  // MPS operators that ran on the CPU
   std::optional<Verification> verification;
   std::optional<Speed> speed;
+  // Set by `read_run`, never stored: a summary figure that is not finite or contradicts `losses`.
+  std::string defect;
 };
 
 /// The precision settings in force. The CUDA ones are empty on other devices.
@@ -153,10 +155,11 @@ struct RunRecord {
   int64_t t_len = 0;
   std::optional<bool> complete;
   std::vector<std::string> requested;
-  std::string size;     // small, medium, large or custom
-  std::string kernels;  // auto, fused or reference, as requested
+  std::string size;            // small, medium, large or custom
+  std::string kernels;         // auto, fused or reference, as requested
   std::optional<bool> graph;   // as requested
   std::optional<bool> verify;  // as requested
+  std::string init_directory;  // `--init` as given; empty without it
   std::string started;         // UTC, ISO 8601
   MachineRecord machine;
   BuildRecord build;

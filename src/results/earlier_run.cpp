@@ -1,0 +1,145 @@
+#include "results/earlier_run.h"
+
+#include <algorithm>
+#include <set>
+
+#include "lockstep/error.h"
+#include "results/atomic_file.h"
+#include "results/json_file.h"
+#include "results/unicode.h"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path archive_of(const fs::path& directory) {
+  return directory / ".previous";
+}
+
+fs::path staging_of(const fs::path& directory) {
+  return archive_of(directory) / "moving";
+}
+
+fs::path next_archive_folder(const fs::path& directory) {
+  int number = 1;
+  while (is_present(archive_of(directory) / std::to_string(number))) {
+    ++number;
+  }
+  return archive_of(directory) / std::to_string(number);
+}
+
+/// Recognises our files and the Python tool's by two keys, so that cut ones are recognised too.
+bool mentions(const fs::path& file, std::string_view key, std::string_view other_key) {
+  try {
+    const std::string text = to_plain_utf8(read_file(file, kMaxJsonBytes));
+    return text.find(key) != std::string::npos && text.find(other_key) != std::string::npos;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::optional<RunRecord> read_if_whole(const fs::path& manifest) {
+  try {
+    return read_run(manifest);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+/// The models that the manifest names, and any whose metrics an earlier, larger run left behind.
+std::set<std::string> model_folders(const fs::path& directory,
+                                    const std::optional<RunRecord>& run) {
+  std::set<std::string> names;
+  if (run) {
+    names.insert(run->requested.begin(), run->requested.end());
+    for (const ModelRecord& model : run->models) {
+      names.insert(model.name);
+    }
+  }
+  for (const fs::directory_entry& entry : fs::directory_iterator(directory)) {
+    const std::string name = entry.path().filename().string();
+    if (!names.contains(name) &&
+        mentions(entry.path() / kMetricsFile, '"' + name + '"', "\"init_weight_norm\"")) {
+      names.insert(name);
+    }
+  }
+  return names;
+}
+
+void move_model(const fs::path& directory, const std::string& name, const fs::path& destination) {
+  const fs::path folder = directory / name;
+  // A link leads to files that are someone else's.
+  if (!is_folder_name(name) || !is_present(folder) ||
+      !fs::is_directory(fs::symlink_status(folder))) {
+    return;
+  }
+  remove_partial_files(folder);
+  for (const std::string_view file : kModelFiles) {
+    if (is_present(folder / file)) {
+      fs::create_directories(destination / name);
+      fs::rename(folder / file, destination / name / file);
+    }
+  }
+  if (fs::is_empty(folder)) {
+    fs::remove(folder);
+  }
+}
+
+}  // namespace
+
+bool is_present(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+bool has_unfinished_move(const fs::path& directory) {
+  return is_present(staging_of(directory) / kManifestFile);
+}
+
+std::optional<fs::path> move_run_aside(const fs::path& directory) {
+  const fs::path staging = staging_of(directory);
+  const fs::path manifest = (has_unfinished_move(directory) ? staging : directory) / kManifestFile;
+  const std::optional<RunRecord> run = read_if_whole(manifest);
+  if (!run && is_present(manifest) && !mentions(manifest, "\"device\"", "\"device_name\"")) {
+    throw Error(manifest.string() +
+                " is not the manifest of a run, and would be overwritten. Move it, or choose "
+                "another --out");
+  }
+  const std::set<std::string> models = model_folders(directory, run);
+  if (!is_present(manifest) && models.empty()) {
+    return std::nullopt;
+  }
+  // The manifest goes first, so that the directory never lists a model whose files have gone.
+  fs::create_directories(staging);
+  if (is_present(manifest)) {
+    fs::rename(manifest, staging / kManifestFile);
+  }
+  for (const std::string& name : models) {
+    move_model(directory, name, staging);
+  }
+  const fs::path destination = next_archive_folder(directory);
+  fs::rename(staging, destination);
+  return destination;
+}
+
+fs::path move_models_aside(const fs::path& directory, const std::vector<std::string>& models) {
+  fs::path destination = next_archive_folder(directory);
+  fs::create_directories(destination);
+  write_file_atomically(destination / kManifestFile,
+                        read_file(directory / kManifestFile, kMaxJsonBytes));
+  for (const std::string& name : models) {
+    move_model(directory, name, destination);
+  }
+  return destination;
+}
+
+void remove_partial_files(const fs::path& folder) {
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+    if (entry.path().filename().string().ends_with(kPartialFileSuffix)) {
+      fs::remove(entry.path());
+    }
+  }
+}
+
+}  // namespace lockstep

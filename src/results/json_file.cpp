@@ -1,0 +1,105 @@
+#include "results/json_file.h"
+
+#include <nlohmann/json.hpp>
+#include <string_view>
+#include <utility>
+
+#include "lockstep/error.h"
+#include "results/atomic_file.h"
+#include "results/unicode.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kMaxQuotedBytes = 200;  // the parser quotes the token it stopped in
+
+/// The position of the quote that closes the string opened at `open`, or the end of the text.
+size_t end_of_string(std::string_view text, size_t open) {
+  size_t i = open + 1;
+  while (i < text.size() && text[i] != '"') {
+    i += text[i] == '\\' ? 2 : 1;
+  }
+  return i;
+}
+
+void check_limit(int64_t count, int64_t limit, const char* what) {
+  if (count > limit) {
+    throw Error("it passes the limit of " + std::to_string(limit) + " " + what);
+  }
+}
+
+/// One pass before the parser allocates anything: checks the limits and respells Python's words.
+std::string to_strict_json(std::string_view text) {
+  std::string strict;
+  size_t copied = 0;
+  const auto respell = [&](size_t at, std::string_view word, std::string_view replacement) {
+    if (at >= copied && text.substr(at).starts_with(word)) {
+      strict.append(text.substr(copied, at - copied)).append(replacement);
+      copied = at + word.size();
+    }
+  };
+  int64_t depth = 0;
+  int64_t values = 0;
+  int64_t containers = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    switch (text[i]) {
+      case '"':
+        i = end_of_string(text, i);
+        break;
+      case '[':
+      case '{':
+        check_limit(++depth, kMaxJsonDepth, "levels of nesting");
+        check_limit(++containers, kMaxJsonContainers, "objects and arrays");
+        break;
+      case ']':
+      case '}':
+        --depth;
+        break;
+      case ',':
+        check_limit(++values, kMaxJsonValues, "values");
+        break;
+      case 'N':
+        respell(i, "NaN", "null");
+        break;
+      case 'I':
+        respell(i, "Infinity", "\"Infinity\"");
+        break;
+      case '-':
+        respell(i, "-Infinity", "\"-Infinity\"");
+        break;
+      case '\0':  // the parser would take it for the end and ignore what follows
+        throw Error("it is corrupt or not text: byte " + std::to_string(i) + " is zero");
+      default:
+        break;
+    }
+  }
+  return strict.append(text.substr(copied));
+}
+
+}  // namespace
+
+nlohmann::json parse_json(std::string bytes, const std::filesystem::path& source) {
+  const std::string unreadable = "cannot read " + source.string() + ": ";
+  if (bytes.empty()) {
+    throw Error(unreadable + "it is empty");
+  }
+  try {
+    return nlohmann::json::parse(to_strict_json(to_plain_utf8(std::move(bytes))));
+  } catch (const Error& error) {
+    throw Error(unreadable + error.what());
+  } catch (const nlohmann::json::exception& error) {
+    const std::string message = error.what();  // starts with "[json.exception.<id>] "
+    throw Error(unreadable + "it is cut short or not valid JSON (" +
+                message.substr(message.find(' ') + 1, kMaxQuotedBytes) + ")");
+  }
+}
+
+nlohmann::json read_json_file(const std::filesystem::path& path) {
+  return parse_json(read_file(path, kMaxJsonBytes), path);
+}
+
+std::string canonical_json(const std::string& text) {
+  return text.empty() ? text : parse_json(text, "a model's definition").dump();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,34 @@
+#pragma once
+
+// The files of a result directory, and the records in them as text.
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "lockstep/results.h"
+
+namespace lockstep {
+
+inline constexpr std::string_view kManifestFile = "manifest.json";
+inline constexpr std::string_view kMetricsFile = "metrics.json";
+inline constexpr std::string_view kWeightsFile = "weights.pt";
+inline constexpr std::string_view kTraceFile = "trace.json";
+inline constexpr std::string_view kTensorBoardFile = "events.out.tfevents.lockstep";
+
+inline constexpr size_t kMaxModels = 4096;
+inline constexpr int64_t kMaxWorldSize = 1 << 20;
+
+/// Whether a model of this name can have a folder directly inside its run's directory.
+inline bool is_folder_name(std::string_view name) {
+  return !name.empty() && name.front() != '.' && name != kManifestFile &&
+         name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos;
+}
+
+std::string manifest_text(const RunRecord& run);
+std::string metrics_text(const ModelRecord& model);
+
+/// `source` names the bytes in messages. Throws `Error`.
+RunRecord parse_manifest(std::string bytes, const std::filesystem::path& source);
+
+}  // namespace lockstep

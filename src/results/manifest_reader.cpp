@@ -1,0 +1,226 @@
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <set>
+#include <utility>
+
+#include "lockstep/error.h"
+#include "results/atomic_file.h"
+#include "results/json_file.h"
+#include "results/manifest.h"
+#include "results/record_fields.h"
+
+namespace lockstep {
+namespace {
+
+using Json = nlohmann::json;
+
+/// Where a value sits in the file. It is spelt out only for a message.
+struct Place {
+  const Place* parent = nullptr;
+  const char* key = nullptr;  // null for an element of an array
+  size_t index = 0;
+};
+
+[[noreturn]] void refuse(const Place& place, const std::string& problem) {
+  std::string name;
+  for (const Place* at = &place; at->parent != nullptr; at = at->parent) {
+    name.insert(
+        0, at->key != nullptr ? "." + std::string(at->key) : "[" + std::to_string(at->index) + "]");
+  }
+  throw Error((name.empty() ? "it" : "'" + name.substr(1) + "'") + " " + problem);
+}
+
+/// A tool that keeps only 15 digits moves a float32 loss by this much at most: far less than the
+/// 6e-8 between two float32 values, so the bits can be restored.
+double restore_float32(double loss) {
+  constexpr double kRoundingOfDigits = 1e-14;
+  if (!(std::abs(loss) <= std::numeric_limits<float>::max())) {
+    return loss;
+  }
+  const double nearest = static_cast<float>(loss);
+  return std::abs(nearest - loss) <= kRoundingOfDigits * std::abs(loss) ? nearest : loss;
+}
+
+/// Unknown keys are ignored and absent ones keep their defaults, but a wrong type is an error.
+struct RecordReader {
+  static void read(const Json& json, const Place& place, bool& value) {
+    if (!json.is_boolean()) {
+      refuse(place, "must be true or false");
+    }
+    value = json.get<bool>();
+  }
+
+  static void read(const Json& json, const Place& place, int64_t& value) {
+    constexpr double kExactInDouble = 0x1p53;
+    const double number = json.is_number() ? json.get<double>() : kNotMeasured;
+    const bool whole_float = std::abs(number) <= kExactInDouble && number == std::trunc(number);
+    if (!json.is_number_integer() && !whole_float) {
+      refuse(place, "must be a whole number");
+    }
+    value = json.get<int64_t>();
+  }
+
+  static void read(const Json& json, const Place& place, int& value) {
+    int64_t wide = 0;
+    read(json, place, wide);
+    if (wide < 0 || wide > std::numeric_limits<int>::max()) {
+      refuse(place, "is not a version number");
+    }
+    value = static_cast<int>(wide);
+  }
+
+  static void read(const Json& json, const Place& place, double& value) {
+    const auto* word = json.get_ptr<const std::string*>();
+    if (json.is_number()) {
+      value = json.get<double>();
+    } else if (json.is_null() || (word != nullptr && *word == "NaN")) {
+      value = kNotMeasured;
+    } else if (word != nullptr && (*word == "Infinity" || *word == "-Infinity")) {
+      value = (word->front() == '-' ? -1 : 1) * std::numeric_limits<double>::infinity();
+    } else {
+      refuse(place, "must be a number");
+    }
+  }
+
+  static void read(const Json& json, const Place& place, std::string& value) {
+    if (!json.is_string() && !json.is_null()) {
+      refuse(place, "must be a string");
+    }
+    value = json.is_null() ? "" : *json.get_ptr<const std::string*>();
+  }
+
+  template <typename Value>
+  static void read(const Json& json, const Place& place, std::optional<Value>& value) {
+    if (!json.is_null()) {
+      read(json, place, value.emplace());
+    }
+  }
+
+  template <typename Value>
+  static void read(const Json& json, const Place& place, std::vector<Value>& values) {
+    if (!json.is_array() && !json.is_null()) {
+      refuse(place, "must be a list");
+    }
+    for (const Json& element : json) {
+      const Place element_place = {&place, nullptr, values.size()};
+      read(element, element_place, values.emplace_back());
+    }
+  }
+
+  template <typename Record>
+  static void read(const Json& json, const Place& place, Record& record) {
+    require_keys(json, place, {});
+    visit_fields(record, [&](const char* key, auto& field) { read_key(json, place, key, field); });
+    finish(json, place, record);
+  }
+
+  template <typename Value>
+  static bool read_key(const Json& object, const Place& place, const char* key, Value& value) {
+    const auto found = object.find(key);
+    if (found != object.end()) {
+      read(*found, {&place, key}, value);
+    }
+    return found != object.end();
+  }
+
+  static void require_keys(const Json& json, const Place& place,
+                           std::initializer_list<const char*> keys) {
+    if (!json.is_object()) {
+      refuse(place, "must be a JSON object");
+    }
+    for (const char* key : keys) {
+      if (!json.contains(key)) {
+        refuse(place, "has no key '" + std::string(key) + "'");
+      }
+    }
+  }
+
+  template <typename Record>
+  static void finish(const Json& /*json*/, const Place& /*place*/, Record& /*record*/) {}
+
+  static void finish(const Json& /*json*/, const Place& place, RankRecord& rank) {
+    if (rank.rank < 0 || rank.rank >= rank.world_size || rank.world_size > kMaxWorldSize) {
+      refuse(place, "must lie within a world of at most " + std::to_string(kMaxWorldSize));
+    }
+  }
+
+  static void finish(const Json& json, const Place& place, ModelRecord& model) {
+    if (model.name.empty()) {
+      refuse(place, "has no name");
+    }
+    if (read_key(json, place, "error", model.error) && model.error.empty() &&
+        !json["error"].is_null()) {
+      model.error = "no message was recorded";  // Python's str() of some exceptions is empty
+    }
+    if (json.contains("definition") && !json["definition"].is_null()) {
+      model.definition = json["definition"].dump();
+    }
+    for (double& loss : model.losses) {
+      loss = restore_float32(loss);
+    }
+    model.defect = find_defect(json, place, model.losses);
+  }
+
+  static std::string find_defect(const Json& json, const Place& place,
+                                 const std::vector<double>& losses) {
+    constexpr double kContradiction = 0.1;  // relative; far beyond any rounding of the list
+    double figure = 0;
+    for (const char* key : {"loss_first", "loss_final", "loss_min", "final_weight_norm",
+                            "probe_mean", "probe_absmax", "probe_sum"}) {
+      if (read_key(json, place, key, figure) && !std::isfinite(figure)) {
+        return "its " + std::string(key) + " is not finite";
+      }
+    }
+    if (!losses.empty() && read_key(json, place, "loss_final", figure) &&
+        !(std::abs(figure - losses.back()) <= kContradiction * std::abs(figure) + 1e-8)) {
+      return "its loss_final is not the last of its losses";
+    }
+    return {};
+  }
+};
+
+RunRecord read_manifest(const Json& json) {
+  const Place root;
+  RunRecord run;
+  run.format_version = 0;
+  RecordReader::require_keys(json, root, {});
+  RecordReader::read_key(json, root, "format_version", run.format_version);
+  if (run.format_version > kFormatVersion) {
+    throw Error("its format_version is " + std::to_string(run.format_version) +
+                ", and this build reads up to " + std::to_string(kFormatVersion) +
+                "; upgrade Lockstep");
+  }
+  RecordReader::require_keys(json, root, {"models", "seed", "steps", "batch", "t_len"});
+  RecordReader::read(json, root, run);
+  std::set<std::string_view> names;
+  for (const ModelRecord& model : run.models) {
+    if (!names.insert(model.name).second) {
+      throw Error("it lists the model " + model.name + " twice");
+    }
+  }
+  if (run.models.size() > kMaxModels || run.requested.size() > kMaxModels) {
+    throw Error("it passes the limit of " + std::to_string(kMaxModels) + " models");
+  }
+  return run;
+}
+
+}  // namespace
+
+RunRecord parse_manifest(std::string bytes, const std::filesystem::path& source) {
+  const Json json = parse_json(std::move(bytes), source);
+  try {
+    return read_manifest(json);
+  } catch (const Error& error) {
+    throw Error("cannot read " + source.string() + ": " + error.what());
+  }
+}
+
+RunRecord read_run(const std::filesystem::path& path) {
+  std::error_code ignored;  // `read_file` reports whatever is wrong with the path
+  const std::filesystem::path file =
+      std::filesystem::is_directory(path, ignored) ? path / kManifestFile : path;
+  return parse_manifest(read_file(file, kMaxJsonBytes), file);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,161 @@
+#pragma once
+
+// The JSON keys of each record, listed once for both the reader and the writer. `visit` is called
+// with each key and its field. A model's `error`, `definition` and loss summary need more than a
+// copy, so they are left to the two.
+
+#include <concepts>
+#include <type_traits>
+
+#include "lockstep/results.h"
+
+namespace lockstep {
+
+template <typename Given, typename Record>
+concept MaybeConst = std::same_as<std::remove_const_t<Given>, Record>;
+
+void visit_fields(MaybeConst<LayerError> auto& error, auto visit) {
+  visit("phase", error.phase);
+  visit("layer", error.layer);
+  visit("tensor", error.tensor);
+  visit("error_over_budget", error.error_over_budget);
+}
+
+void visit_fields(MaybeConst<PathCheck> auto& check, auto visit) {
+  visit("path", check.path);
+  visit("weights", check.weights);
+  visit("budget", check.budget);
+  visit("passed", check.passed);
+  visit("repeatable", check.repeatable);
+  visit("worst_error_over_budget", check.worst_error_over_budget);
+  visit("first_failure", check.first_failure);
+  visit("layers", check.layers);
+}
+
+void visit_fields(MaybeConst<Verification> auto& verification, auto visit) {
+  visit("passed", verification.passed);
+  visit("batch", verification.batch);
+  visit("t_len", verification.t_len);
+  visit("seconds", verification.seconds);
+  visit("checks", verification.checks);
+}
+
+void visit_fields(MaybeConst<Speed> auto& speed, auto visit) {
+  visit("median", speed.median);
+  visit("median_low", speed.median_low);
+  visit("median_high", speed.median_high);
+  visit("spread", speed.spread);
+  visit("forward", speed.forward);
+  visit("backward", speed.backward);
+  visit("optimizer", speed.optimizer);
+  visit("tokens_per_second", speed.tokens_per_second);
+  visit("flops_per_step", speed.flops_per_step);
+  visit("flops_per_second", speed.flops_per_second);
+  visit("share_of_peak", speed.share_of_peak);
+  visit("launches_per_step", speed.launches_per_step);
+  visit("peak_host_bytes", speed.peak_host_bytes);
+  visit("peak_device_bytes", speed.peak_device_bytes);
+  visit("steps_per_sample", speed.steps_per_sample);
+  visit("extra_samples", speed.extra_samples);
+  visit("samples", speed.samples);
+}
+
+void visit_fields(MaybeConst<ModelRecord> auto& model, auto visit) {
+  visit("name", model.name);
+  visit("mixer", model.mixer);
+  visit("n_params", model.n_params);
+  visit("weights_from", model.weights_from);
+  visit("lr", model.lr);
+  visit("recipe", model.recipe);
+  visit("steps", model.steps);
+  visit("init_weight_norm", model.init_weight_norm);
+  visit("final_weight_norm", model.final_weight_norm);
+  visit("losses", model.losses);
+  visit("seconds", model.seconds);
+  visit("setup_seconds", model.setup_seconds);
+  visit("steps_per_second", model.steps_per_second);
+  visit("probe_mean", model.probe_mean);
+  visit("probe_absmax", model.probe_absmax);
+  visit("probe_sum", model.probe_sum);
+  visit("path", model.path);
+  visit("path_reason", model.path_reason);
+  visit("graph", model.graph);
+  visit("init_sha256", model.init_sha256);
+  visit("data_sha256", model.data_sha256);
+  visit("weights_sha256", model.weights_sha256);
+  visit("cpu_fallbacks", model.cpu_fallbacks);
+  visit("speed", model.speed);
+  visit("verification", model.verification);
+}
+
+void visit_fields(MaybeConst<PrecisionRecord> auto& precision, auto visit) {
+  visit("tf32_requested", precision.tf32_requested);
+  visit("cudnn_tf32", precision.cudnn_tf32);
+  visit("matmul_tf32", precision.matmul_tf32);
+  visit("cudnn_enabled", precision.cudnn_enabled);
+  visit("note", precision.note);
+  visit("compute", precision.compute);
+}
+
+void visit_fields(MaybeConst<MachineRecord> auto& machine, auto visit) {
+  visit("host", machine.host);
+  visit("cpu", machine.cpu);
+  visit("instruction_set", machine.instruction_set);
+  visit("threads", machine.threads);
+  visit("gpu", machine.gpu);
+  visit("driver", machine.driver);
+  visit("cudnn", machine.cudnn);
+  visit("peak_flops", machine.peak_flops);
+}
+
+void visit_fields(MaybeConst<BuildRecord> auto& build, auto visit) {
+  visit("version", build.version);
+  visit("git_commit", build.git_commit);
+  visit("build_type", build.build_type);
+  visit("compiler", build.compiler);
+}
+
+void visit_fields(MaybeConst<RankRecord> auto& rank, auto visit) {
+  visit("launcher", rank.launcher);
+  visit("rank", rank.rank);
+  visit("local_rank", rank.local_rank);
+  visit("world_size", rank.world_size);
+}
+
+void visit_fields(MaybeConst<BurnInRecord> auto& burn_in, auto visit) {
+  visit("passes", burn_in.passes);
+  visit("seconds", burn_in.seconds);
+}
+
+void visit_fields(MaybeConst<RunRecord> auto& run, auto visit) {
+  visit("format_version", run.format_version);
+  visit("numerics_version", run.numerics_version);
+  visit("device", run.device);
+  visit("device_name", run.device_name);
+  visit("platform", run.platform);
+  visit("python", run.python);
+  visit("torch", run.torch);
+  visit("torch_cuda", run.torch_cuda);
+  visit("torch_dimensions", run.torch_dimensions);
+  visit("seed", run.seed);
+  visit("precision", run.precision);
+  visit("steps", run.steps);
+  visit("batch", run.batch);
+  visit("t_len", run.t_len);
+  visit("complete", run.complete);
+  visit("requested", run.requested);
+  visit("size", run.size);
+  visit("kernels", run.kernels);
+  visit("graph", run.graph);
+  visit("verify", run.verify);
+  visit("init_directory", run.init_directory);
+  visit("started", run.started);
+  visit("machine", run.machine);
+  visit("build", run.build);
+  visit("rank", run.rank);
+  visit("burn_in", run.burn_in);
+  visit("warnings", run.warnings);
+  visit("models", run.models);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,104 @@
+#include "results/resume.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "lockstep/error.h"
+#include "results/atomic_file.h"
+#include "results/checkpoint.h"
+#include "results/json_file.h"
+#include "results/manifest.h"
+
+namespace lockstep {
+namespace {
+
+std::string on_or_off(std::optional<bool> flag) {
+  if (!flag) {
+    return {};
+  }
+  return *flag ? "on" : "off";
+}
+
+/// All that a run's results and timings depend on. One manifest describes one machine, so a run
+/// may not move to another host half-way.
+std::vector<std::pair<std::string, std::string>> settings_of(const RunRecord& run) {
+  const std::filesystem::path init = run.init_directory;
+  return {
+      {"--seed", std::to_string(run.seed)},
+      {"--steps", std::to_string(run.steps)},
+      {"--batch", std::to_string(run.batch)},
+      {"--t-len", std::to_string(run.t_len)},
+      {"--size", run.size},
+      {"--init", (init / "").lexically_normal().string()},
+      {"--device", run.device},
+      {"--kernels", run.kernels},
+      {"--graph", on_or_off(run.graph)},
+      {"--precision", run.precision.compute},
+      {"--tf32", run.precision.tf32_requested},
+      {"--cudnn", on_or_off(run.precision.cudnn_enabled)},
+      {"--threads", std::to_string(run.machine.threads)},
+      {"verification", on_or_off(run.verify)},
+      {"the device's name", run.device_name},
+      {"the host", run.machine.host},
+      {"the instruction set", run.machine.instruction_set},
+      {"the driver", run.machine.driver},
+      {"LibTorch's version", run.torch},
+      {"numerics_version", run.numerics_version ? std::to_string(*run.numerics_version) : ""},
+      {"the number of ranks", run.rank ? std::to_string(run.rank->world_size) : ""},
+  };
+}
+
+bool files_are_whole(const std::filesystem::path& folder, const ModelRecord& model) {
+  try {
+    return !canonical_json(read_file(folder / kMetricsFile, kMaxJsonBytes)).empty() &&
+           weights_sha256(read_weights(folder / kWeightsFile)) == model.weights_sha256;
+  } catch (const Error&) {
+    return false;  // the model is trained again, and what is left of it moves to .previous
+  }
+}
+
+}  // namespace
+
+std::vector<ModelRecord> whole_models(const std::filesystem::path& directory,
+                                      const RunRecord& run) {
+  std::vector<ModelRecord> whole;
+  for (const ModelRecord& model : run.models) {
+    if (model.error.empty() && std::ssize(model.losses) == run.steps &&
+        (!model.verification || model.verification->passed) && is_folder_name(model.name) &&
+        files_are_whole(directory / model.name, model)) {
+      whole.push_back(model);
+    }
+  }
+  return whole;
+}
+
+std::vector<std::string> resume_conflicts(const RunRecord& earlier,
+                                          const std::vector<ModelRecord>& kept,
+                                          const RunRecord& wanted,
+                                          const std::map<std::string, std::string>& definitions) {
+  if (earlier.format_version == 0) {
+    return {"the Python tool wrote that run"};
+  }
+  std::vector<std::string> conflicts;
+  const auto shown = [](const std::string& value) { return value.empty() ? "not set" : value; };
+  const auto before = settings_of(earlier);
+  const auto now = settings_of(wanted);
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (before[i].second != now[i].second) {
+      conflicts.push_back(before[i].first + " was " + shown(before[i].second) + " and is now " +
+                          shown(now[i].second));
+    }
+  }
+  for (const ModelRecord& model : kept) {
+    const auto definition = definitions.find(model.name);
+    if (std::count(wanted.requested.begin(), wanted.requested.end(), model.name) == 0) {
+      conflicts.push_back("the finished model " + model.name + " is no longer requested (--only)");
+    } else if (definition == definitions.end() ||
+               canonical_json(definition->second) != model.definition) {
+      conflicts.push_back("the definition of " + model.name + " has changed");
+    }
+  }
+  return conflicts;
+}
+
+}  // namespace lockstep

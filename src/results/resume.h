@@ -1,0 +1,24 @@
+#pragma once
+
+// What `--resume` may keep of an earlier run.
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lockstep/results.h"
+
+namespace lockstep {
+
+/// The models of the run in `directory` that finished without error and whose files are whole.
+std::vector<ModelRecord> whole_models(const std::filesystem::path& directory, const RunRecord& run);
+
+/// Why `wanted` cannot continue `earlier` and keep the models `kept`, one phrase a reason.
+/// `definitions` maps a model's name to its JSON text.
+std::vector<std::string> resume_conflicts(const RunRecord& earlier,
+                                          const std::vector<ModelRecord>& kept,
+                                          const RunRecord& wanted,
+                                          const std::map<std::string, std::string>& definitions);
+
+}  // namespace lockstep

@@ -1,0 +1,145 @@
+#include "results/run_directory.h"
+
+#include <algorithm>
+#include <ctime>
+#include <utility>
+
+#include "lockstep/error.h"
+#include "results/atomic_file.h"
+#include "results/checkpoint.h"
+#include "results/earlier_run.h"
+#include "results/manifest.h"
+#include "results/resume.h"
+#include "results/tensorboard.h"
+
+namespace lockstep {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void rethrow_as_error(const fs::filesystem_error& error) {
+  throw Error("cannot write " + error.path1().string() + ": " + error.code().message());
+}
+
+/// The models that left a record or files in `directory`, other than those in `finished`.
+std::vector<std::string> unfinished_models(const fs::path& directory, const RunRecord& run,
+                                           const std::set<std::string>& finished) {
+  std::set<std::string> started;
+  for (const ModelRecord& model : run.models) {
+    started.insert(model.name);
+  }
+  for (const std::string& name : run.requested) {
+    if (is_present(directory / name)) {
+      started.insert(name);
+    }
+  }
+  std::erase_if(started, [&](const std::string& name) { return finished.contains(name); });
+  return {started.begin(), started.end()};
+}
+
+}  // namespace
+
+RunDirectory::RunDirectory(fs::path path, bool resume) : path_(std::move(path)), lock_(path_) {
+  try {
+    if (resume && is_present(path_ / kManifestFile) && !has_unfinished_move(path_)) {
+      earlier_ = read_run(path_);
+      finished_ = whole_models(path_, *earlier_);
+      for (const ModelRecord& model : finished_) {
+        claimed_.insert(model.name);
+      }
+      unfinished_ = unfinished_models(path_, *earlier_, claimed_);
+    } else {
+      moved_to_ = move_run_aside(path_);
+    }
+  } catch (const fs::filesystem_error& error) {
+    rethrow_as_error(error);
+  }
+}
+
+std::vector<ModelRecord> RunDirectory::finished_models(
+    const RunRecord& wanted, const std::map<std::string, std::string>& definitions) const {
+  if (!earlier_) {
+    return {};
+  }
+  std::string reasons;
+  for (const std::string& conflict : resume_conflicts(*earlier_, finished_, wanted, definitions)) {
+    reasons += (reasons.empty() ? "" : "; ") + conflict;
+  }
+  if (!reasons.empty()) {
+    throw Error("cannot resume " + path_.string() + ": " + reasons +
+                ". Repeat the earlier settings, or leave out --resume to start again");
+  }
+  return finished_;
+}
+
+void RunDirectory::retire_unfinished_models() {
+  try {
+    remove_partial_files(path_);
+    if (!unfinished_.empty()) {
+      moved_to_ = move_models_aside(path_, unfinished_);
+      unfinished_.clear();
+    }
+  } catch (const fs::filesystem_error& error) {
+    rethrow_as_error(error);
+  }
+}
+
+void RunDirectory::claim(const std::string& model) {
+  if (claimed_.contains(model)) {
+    return;
+  }
+  if (!is_folder_name(model)) {
+    throw Error("'" + model + "' cannot name a model: it must be usable as a folder's name");
+  }
+  const fs::path folder = path_ / model;
+  std::error_code ignored;
+  fs::path obstacle =
+      is_present(folder) && !fs::is_directory(fs::symlink_status(folder, ignored)) ? folder : "";
+  for (const std::string_view file : kModelFiles) {
+    obstacle = is_present(folder / file) ? folder / file : obstacle;
+  }
+  if (!obstacle.empty()) {
+    throw Error(obstacle.string() +
+                " is not part of an earlier run, and is in the way. Move it, or choose another "
+                "--out");
+  }
+  claimed_.insert(model);
+}
+
+fs::path RunDirectory::folder_for_writing(const std::string& model) {
+  retire_unfinished_models();
+  claim(model);
+  try {
+    fs::create_directory(path_ / model);
+  } catch (const fs::filesystem_error& error) {
+    rethrow_as_error(error);
+  }
+  return path_ / model;
+}
+
+void RunDirectory::write_manifest(const RunRecord& run) {
+  retire_unfinished_models();
+  for (const std::string& model : run.requested) {
+    claim(model);
+  }
+  write_file_atomically(path_ / kManifestFile, manifest_text(run));
+}
+
+void RunDirectory::write_model(const ModelRecord& model, const Weights* weights) {
+  const fs::path folder = folder_for_writing(model.name);
+  if (weights != nullptr) {
+    write_weights(folder / kWeightsFile, *weights);
+  }
+  write_file_atomically(folder / kMetricsFile, metrics_text(model));
+}
+
+void RunDirectory::write_trace(const std::string& model, std::string_view json) {
+  write_file_atomically(folder_for_writing(model) / kTraceFile, json);
+}
+
+void RunDirectory::write_tensorboard(const ModelRecord& model) {
+  write_file_atomically(folder_for_writing(model.name) / kTensorBoardFile,
+                        tensorboard_events(model, static_cast<double>(std::time(nullptr))));
+}
+
+}  // namespace lockstep

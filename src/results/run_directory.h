@@ -1,0 +1,63 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lockstep/results.h"
+#include "lockstep/weights.h"
+#include "results/directory_lock.h"
+
+namespace lockstep {
+
+/// The one writer of a result directory. It loses no earlier result and overwrites no file that is
+/// not its own. Every failure throws `Error`.
+///
+/// Write the manifest before the first model, with `requested` filled in and with any resumed
+/// models in it. That finds foreign files early, and marks the folders as ours should the process
+/// be killed.
+class RunDirectory {
+ public:
+  /// Creates and locks the directory. Unless resuming, an earlier run moves under `.previous/`.
+  RunDirectory(std::filesystem::path path, bool resume);
+
+  /// Where earlier results went. When resuming, the models that are trained again go there on the
+  /// first write, so that the record of a failure is not lost.
+  const std::optional<std::filesystem::path>& moved_to() const { return moved_to_; }
+
+  /// False on a file system without locks, where a second writer cannot be refused.
+  bool locked() const { return lock_.held(); }
+
+  /// The earlier models that finished without error and whose files are whole; none unless
+  /// resuming. Throws, with nothing changed on disk, if `wanted` differs in a setting, the device
+  /// or a definition (name to JSON text), or leaves a finished model out.
+  std::vector<ModelRecord> finished_models(
+      const RunRecord& wanted, const std::map<std::string, std::string>& definitions) const;
+
+  void write_manifest(const RunRecord& run);
+
+  /// Writes `metrics.json`, and `weights.pt` unless `weights` is null.
+  void write_model(const ModelRecord& model, const Weights* weights);
+
+  void write_trace(const std::string& model, std::string_view json);
+  void write_tensorboard(const ModelRecord& model);
+
+ private:
+  void retire_unfinished_models();
+  void claim(const std::string& model);
+  std::filesystem::path folder_for_writing(const std::string& model);
+
+  std::filesystem::path path_;
+  DirectoryLock lock_;
+  std::optional<std::filesystem::path> moved_to_;
+  std::optional<RunRecord> earlier_;     // the run being resumed
+  std::vector<ModelRecord> finished_;    // of `earlier_`
+  std::vector<std::string> unfinished_;  // of `earlier_`, until they are moved
+  std::set<std::string> claimed_;        // models whose files are this run's
+};
+
+}  // namespace lockstep
