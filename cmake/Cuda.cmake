@@ -40,6 +40,8 @@ if(LOCKSTEP_WITH_CUDA AND LOCKSTEP_NVCC_MAJOR GREATER_EQUAL 12)
     set(CMAKE_CUDA_ARCHITECTURES "${architectures}" CACHE STRING "CUDA architectures")
   endif()
   enable_language(CUDA)
+  # The runtime is linked by its full path; CMake's own way breaks where that path has a space.
+  set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   find_package(CUDAToolkit REQUIRED)
   if(LibTorch_BACKEND STREQUAL "CUDA")
     set(LOCKSTEP_CUDA_USABLE ON)

@@ -57,14 +57,15 @@ if(LOCKSTEP_BUILD_TOOLS)
   cmake_path(GET LOCKSTEP_TEST_PYTHON PARENT_PATH python_dir)
 
   if(LOCKSTEP_WITH_TORCH)
-    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py)
+    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py bench/test_*.py)
   else()
     file(GLOB scripts CONFIGURE_DEPENDS e2e/test_compare*.py)
   endif()
   foreach(script IN LISTS scripts)
     cmake_path(GET script STEM name)
+    cmake_path(GET script PARENT_PATH folder)
     add_test(NAME ${name} COMMAND ${LOCKSTEP_TEST_PYTHON} -B -m unittest -v ${name}
-      WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/e2e)
+      WORKING_DIRECTORY ${folder})
     set_tests_properties(${name} PROPERTIES
       ENVIRONMENT LOCKSTEP_BIN_DIR=${PROJECT_BINARY_DIR}
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${python_dir})
