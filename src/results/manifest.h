@@ -25,6 +25,9 @@ inline bool is_folder_name(std::string_view name) {
          name.find_first_of(std::string_view("/\0", 2)) == std::string_view::npos;
 }
 
+/// The manifest of a run that is named by its directory or by that file itself.
+std::filesystem::path manifest_file_of(const std::filesystem::path& run);
+
 std::string manifest_text(const RunRecord& run);
 std::string metrics_text(const ModelRecord& model);
 

@@ -216,10 +216,13 @@ RunRecord parse_manifest(std::string bytes, const std::filesystem::path& source)
   }
 }
 
+std::filesystem::path manifest_file_of(const std::filesystem::path& run) {
+  std::error_code ignored;  // reading the file reports whatever is wrong with the path
+  return std::filesystem::is_directory(run, ignored) ? run / kManifestFile : run;
+}
+
 RunRecord read_run(const std::filesystem::path& path) {
-  std::error_code ignored;  // `read_file` reports whatever is wrong with the path
-  const std::filesystem::path file =
-      std::filesystem::is_directory(path, ignored) ? path / kManifestFile : path;
+  const std::filesystem::path file = manifest_file_of(path);
   return parse_manifest(read_file(file, kMaxJsonBytes), file);
 }
 

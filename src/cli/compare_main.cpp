@@ -1,0 +1,146 @@
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <cerrno>
+#include <cmath>
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+
+#include "compare/comparison.h"
+#include "core/version.h"
+#include "lockstep/error.h"
+#include "report/escape.h"
+#include "report/report_files.h"
+#include "report/reports.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int kBadUsage = 2;
+
+constexpr const char* kDescription =
+    "Says whether training runs are right, and how fast they are. One run gives a scorecard, two "
+    "a\n"
+    "verdict, and more, or a directory of runs, a search for the machines that stand out.";
+
+constexpr const char* kFooter =
+    "A FILE of - is standard output.\n"
+    "Exit codes: 0 pass; 1 differ, failed or too slow; 2 unreadable or bad usage; 3 not "
+    "comparable.";
+
+struct Request {
+  std::vector<std::string> runs;
+  CompareOptions options;
+  std::vector<ReportFile> reports;
+};
+
+double parse_percent(const std::string& text) {
+  char* end = nullptr;
+  const double percent = std::strtod(text.c_str(), &end);
+  const std::string_view rest = end;
+  if (end == text.c_str() || !(rest.empty() || rest == "%") || !std::isfinite(percent) ||
+      percent < 0) {
+    throw Error("--max-slowdown takes a percentage of 0 or more, not '" + text + "'");
+  }
+  return percent;
+}
+
+void declare_flags(CLI::App& app, Request& request) {
+  const BuildRecord build = build_record();
+  app.set_version_flag("--version",
+                       "Lockstep compare " + build.version + " (" + build.git_commit + ")");
+  app.footer(kFooter);
+  app.add_option("RUN", request.runs,
+                 "A result directory, its manifest.json, or a directory of them")
+      ->required();
+  const auto add_report = [&](const char* flag, auto* render, const char* help) {
+    const auto take = [&request, flag, render](const std::string& path) {
+      if (path.empty()) {
+        throw Error(std::string(flag) + " needs a file name");
+      }
+      request.reports.push_back({flag, path, render});
+    };
+    app.add_option_function<std::string>(flag, take, help)->type_name("FILE");
+  };
+  add_report("--out", markdown_report, "Write the report as Markdown");
+  add_report("--json", json_report, "Write the verdicts and figures as JSON");
+  add_report("--csv", csv_report, "Write the table as CSV");
+  add_report("--html", html_report, "Write one self-contained page with charts");
+  add_report("--junit", junit_report, "Write JUnit XML for a CI dashboard");
+  app.add_option_function<std::string>(
+         "--max-slowdown",
+         [&request](const std::string& text) {
+           request.options.max_slowdown = parse_percent(text);
+         },
+         "Fail if the right run's steps take this much longer, beyond noise")
+      ->type_name("PERCENT");
+}
+
+bool wants_colour() {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets any
+    return std::string_view(value == nullptr ? "" : value);
+  };
+  return ::isatty(STDOUT_FILENO) != 0 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+}
+
+void complain(const std::string& message) {
+  std::cerr << "compare: " << printable(message) << '\n';
+}
+
+int run_compare(const Request& request) {
+  const Comparison comparison = compare_paths(request.runs, request.options);
+  check_report_files(request.reports, comparison.runs);
+  int code = exit_code(comparison.verdict);
+  std::string shown = terminal_report(comparison, wants_colour());
+  for (const ReportFile& report : request.reports) {
+    try {
+      if (report.path == kStandardOutput) {
+        shown = report.render(comparison);
+      } else {
+        write_report_file(report.path, report.render(comparison));
+      }
+    } catch (const Error& error) {  // the other reports and the verdict are still worth having
+      complain(error.what());
+      code = kBadUsage;
+    }
+  }
+  for (const LoadedRun& run : comparison.runs) {
+    if (run.fault && !run.readable() && comparison.mode != Mode::kFleet) {
+      complain(run.fault->reason);
+    }
+  }
+  // A reader that stops early, as `head` does, must not change the verdict's exit code.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  if (!(std::cout << shown << std::flush) && errno != EPIPE) {
+    throw Error("cannot write to standard output");
+  }
+  return code;
+}
+
+int compare_main(int argc, char** argv) {
+  Request request;
+  CLI::App app(kDescription);
+  declare_flags(app, request);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    return app.exit(help_or_version);
+  } catch (const CLI::ParseError& error) {
+    throw Error(std::string(error.what()) + "; see --help");
+  }
+  return run_compare(request);
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) {
+  try {
+    return lockstep::compare_main(argc, argv);
+  } catch (const std::exception& error) {
+    lockstep::complain(error.what());
+    return lockstep::kBadUsage;
+  }
+}

@@ -1,0 +1,74 @@
+#pragma once
+
+// All that `compare` concludes about one run, a pair or a fleet, as plain data for the reports.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compare/loaded_run.h"
+#include "compare/setup.h"
+#include "compare/speed.h"
+#include "compare/verdict.h"
+#include "compare/weight_distance.h"
+
+namespace lockstep {
+
+enum class Mode : uint8_t { kScorecard, kPair, kFleet };
+
+struct ModelOutcome {
+  std::string name;
+  Judgement judgement;
+  std::vector<size_t> shown_runs;  // at most two, whose curves a report draws
+  // Of a pair:
+  std::optional<int64_t> first_step_apart;  // by more than 1e-6, relative
+  std::optional<WeightDistance> weights;
+  std::optional<SpeedRatio> speed;
+  // Of a fleet: how many fused runs have each set of bits, the most first.
+  std::vector<size_t> bit_groups;
+};
+
+/// One model of one run of a fleet.
+struct Cell {
+  Judgement judgement;
+  bool blamed = false;  // it failed by itself, or stands against a majority
+};
+
+struct RunOutcome {
+  Finding finding;
+  bool outlier = false;
+  // Of a fleet:
+  std::vector<std::optional<Cell>> cells;  // one for each of `Comparison::models`
+  std::optional<size_t> bit_group;  // runs with all the same fused bits; 0 is the largest group
+  std::optional<Interval> speed;    // over that of the typical run with the same device
+  std::string slow;                 // why it counts as slow; empty if it does not
+};
+
+struct Comparison {
+  Mode mode = Mode::kPair;
+  Verdict verdict = Verdict::kNotComparable;
+  std::string summary;  // short, and free of text from the runs
+  std::vector<LoadedRun> runs;
+  std::vector<RunOutcome> run_outcomes;  // one a run
+  std::vector<ModelOutcome> models;
+  std::vector<Finding> findings;        // what counts against the whole, beside models and runs
+  std::vector<std::string> not_shared;  // healthy models that only one run has
+  std::vector<int64_t> missing_ranks;
+  std::optional<SpeedRatio> mean_speed;
+  std::vector<Setting> settings;
+  std::vector<std::string> notes;
+  std::vector<std::string> warnings;
+};
+
+struct CompareOptions {
+  std::optional<double> max_slowdown;  // percent
+};
+
+/// Finds, reads and compares runs. Only bad usage throws; an unreadable run is a verdict.
+Comparison compare_paths(const std::vector<std::string>& paths, const CompareOptions& options);
+
+/// One run for a scorecard, two for a pair, any number for a fleet.
+Comparison compare_runs(Mode mode, std::vector<LoadedRun> runs, const CompareOptions& options);
+
+}  // namespace lockstep

@@ -1,0 +1,170 @@
+#include "compare/judge.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "compare/loss_curve.h"
+#include "compare/loss_evidence.h"
+
+namespace lockstep {
+namespace {
+
+// One seed's weights differ between processors in their last bits, and their norm by far less than
+// this. Other seeds' norms differ by about 1e-3.
+constexpr double kSameNorm = 1e-5;
+
+bool both_recorded_and_unequal(const std::string& left, const std::string& right) {
+  return !left.empty() && !right.empty() && left != right;
+}
+
+bool measurably_apart(double left, double right, double tolerance) {
+  return relative_difference(left, right) > tolerance;  // false if either was not recorded
+}
+
+std::optional<std::string> different_start(const Subject& left, const Subject& right) {
+  const ModelRecord& a = left.model.record;
+  const ModelRecord& b = right.model.record;
+  if (left.run.seed != right.run.seed) {
+    return fmt::format("the runs have different seeds: {} and {}", left.run.seed, right.run.seed);
+  }
+  if (left.run.steps != right.run.steps) {
+    return fmt::format("the runs have different steps: {} and {}", left.run.steps, right.run.steps);
+  }
+  if (left.run.precision.compute != right.run.precision.compute) {
+    return fmt::format("runs of different precision, {} and {}, are compared for speed only",
+                       left.run.precision.compute, right.run.precision.compute);
+  }
+  if (measurably_apart(a.lr, b.lr, 1e-6)) {
+    return fmt::format("the learning rates are different: {} and {}", a.lr, b.lr);
+  }
+  if (both_recorded_and_unequal(a.init_sha256, b.init_sha256) ||
+      measurably_apart(a.init_weight_norm, b.init_weight_norm, kSameNorm)) {
+    return "the starting weights are different; give both runs the same --init";
+  }
+  if (both_recorded_and_unequal(a.data_sha256, b.data_sha256)) {
+    return "the batches are different (data_sha256), though the seed and sizes are the same";
+  }
+  return std::nullopt;
+}
+
+/// The Python tool leaves the signs of S4's eigenvectors to LAPACK, so one seed gives it different
+/// starting weights on different systems. They have the same norm, and it records no hash of them.
+std::optional<Judgement> judge_s4_signs(const Subject& left, const Subject& right) {
+  const ModelRecord& a = left.model.record;
+  const ModelRecord& b = right.model.record;
+  if (!a.mixer.starts_with("UpstreamS4") || (!a.init_sha256.empty() && !b.init_sha256.empty()) ||
+      first_losses_agree(left, right)) {
+    return std::nullopt;
+  }
+  Judgement judgement;
+  const auto used_init = [](const ModelRecord& model) {
+    return model.weights_from == "loaded" || model.weights_from == "written";
+  };
+  if (used_init(a) && used_init(b)) {
+    judgement.reason =
+        "the first losses are apart. The Python tool builds different S4 starting weights on "
+        "different systems, which explains it unless both runs had the same --init files; if they "
+        "had, one device is wrong";
+    return judgement;
+  }
+  judgement.reason =
+      "the starting weights are different: the Python tool's S4 rows depend on its system's "
+      "LAPACK, "
+      "which says nothing of the device. Give both runs the same --init";
+  judgement.left_out = late_losses_agree(left, right);
+  return judgement;
+}
+
+Judgement judge_required_bits(const LoadedModel& left, const LoadedModel& right) {
+  Judgement judgement = {Verdict::kDiffer, Evidence::kBits,
+                         "fused runs must have equal bits, but "};
+  judgement.first_unequal_step = first_step_beyond(left.record.losses, right.record.losses, 0);
+  if (judgement.first_unequal_step) {
+    judgement.reason +=
+        fmt::format("the losses first differ at step {}", *judgement.first_unequal_step);
+  } else if (left.weights_hash.empty() || right.weights_hash.empty()) {
+    return {Verdict::kNotComparable, Evidence::kNone,
+            "the losses are equal, but a run has neither final weights nor their hash"};
+  } else {
+    judgement.reason += fmt::format(
+        "the final weights differ, though the losses are equal up to the last, at step {}",
+        left.record.losses.size() - 1);
+  }
+  return judgement;
+}
+
+}  // namespace
+
+std::optional<std::string> different_work(const Subject& left, const Subject& right) {
+  const ModelRecord& a = left.model.record;
+  const ModelRecord& b = right.model.record;
+  if (left.run.batch != right.run.batch || left.run.t_len != right.run.t_len) {
+    return fmt::format("the runs have different sizes: batch {}, t_len {} and batch {}, t_len {}",
+                       left.run.batch, left.run.t_len, right.run.batch, right.run.t_len);
+  }
+  // The Python tool records no definitions, and has only the small zoo.
+  const auto is_small = [](const RunRecord& run) {
+    return run.size.empty() || run.size == "small";
+  };
+  const bool both_defined = !a.definition.empty() && !b.definition.empty();
+  if (both_defined ? a.definition != b.definition : is_small(left.run) != is_small(right.run)) {
+    return "the model's definitions are different (--size or --zoo)";
+  }
+  if (a.n_params != b.n_params) {
+    return fmt::format("the model's definitions are different: {} and {} parameters", a.n_params,
+                       b.n_params);
+  }
+  return std::nullopt;
+}
+
+bool promises_bits(const Subject& subject) {
+  return subject.model.record.path == "fused" && subject.run.numerics_version;
+}
+
+Judgement judge_model(const Subject& left, const Subject& right) {
+  for (const auto& obstacle : {different_work(left, right), different_start(left, right)}) {
+    if (obstacle) {
+      return {Verdict::kNotComparable, Evidence::kNone, *obstacle};
+    }
+  }
+  const LoadedModel& a = left.model;
+  const LoadedModel& b = right.model;
+  if (a.record.losses == b.record.losses && !a.weights_hash.empty() &&
+      a.weights_hash == b.weights_hash) {
+    return {Verdict::kIdentical, Evidence::kBits,
+            "every loss and the final weights have equal bits"};
+  }
+  const bool both_fused = promises_bits(left) && promises_bits(right);
+  if (both_fused && left.run.numerics_version == right.run.numerics_version) {
+    return judge_required_bits(a, b);
+  }
+  if (auto judgement = judge_s4_signs(left, right)) {
+    return *judgement;
+  }
+  const bool both_checked = a.checked && b.checked;
+  Judgement judgement = judge_losses(left, right, both_checked);
+  if (both_checked && judgement.verdict == Verdict::kAgree) {
+    judgement.evidence = Evidence::kFloat64Check;
+    judgement.reason = "each run passed its own float64 check, and the losses bear that out";
+  } else if (both_checked) {
+    judgement.reason += ", although each run passed its own float64 check";
+  }
+  if (both_fused) {
+    judgement.notes.emplace_back("equal bits are not required across different numerics_versions");
+  }
+  return judgement;
+}
+
+Judgement judge_alone(const LoadedModel& model) {
+  if (model.fault) {
+    return {model.fault->verdict, Evidence::kNone, "it " + model.fault->reason};
+  }
+  if (model.checked) {
+    return {Verdict::kAgree, Evidence::kFloat64Check, "it passed its float64 check"};
+  }
+  return {Verdict::kUnchecked, Evidence::kNone,
+          "it trained, but had no float64 check, so nothing says that it trained correctly"};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,47 @@
+#pragma once
+
+// A run as the comparison sees it: its records, and what is wrong with it taken alone.
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compare/verdict.h"
+#include "lockstep/results.h"
+
+namespace lockstep {
+
+struct LoadedModel {
+  ModelRecord record;
+  std::optional<Finding> fault;  // its reason continues a sentence about the model: "failed: ..."
+  bool checked = false;          // it passed a float64 check
+  bool failed_check = false;
+  std::string weights_hash;            // as recorded, or else of its file; empty with neither
+  std::filesystem::path weights_file;  // empty unless the file is there and whole
+};
+
+struct LoadedRun {
+  std::string path;  // as the user gave it
+  std::filesystem::path manifest_file;
+  RunRecord record;                 // without its models
+  std::vector<LoadedModel> models;  // a model that was requested but is missing has a fault
+  std::optional<Finding> fault;     // the run is unreadable or unfinished
+
+  bool readable() const { return !fault || fault->verdict != Verdict::kUnreadable; }
+  const LoadedModel* find(const std::string& name) const;
+};
+
+/// One model of one run.
+struct Subject {
+  const RunRecord& run;
+  const LoadedModel& model;
+};
+
+/// Looks for faults in the records alone.
+LoadedRun examine_run(std::string path, RunRecord record);
+
+/// Every model that any of the runs has, in the order first met.
+std::vector<std::string> model_names(const std::vector<LoadedRun>& runs);
+
+}  // namespace lockstep

@@ -1,0 +1,111 @@
+#include "compare/setup.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "core/text.h"
+
+namespace lockstep {
+namespace {
+
+std::string flag_text(std::optional<bool> flag) {
+  if (!flag) {
+    return {};
+  }
+  return *flag ? "on" : "off";
+}
+
+std::string distinct_values(const LoadedRun& run, std::string ModelRecord::*field) {
+  std::set<std::string> values;
+  for (const LoadedModel& model : run.models) {
+    values.insert(model.record.*field);
+  }
+  values.erase("");
+  return join({values.begin(), values.end()}, " and ", 3);
+}
+
+std::vector<std::pair<const char*, std::string>> setup_of(const LoadedRun& loaded) {
+  const RunRecord& run = loaded.record;
+  const bool ours = run.format_version > 0;
+  return {
+      {"tool", ours ? "Lockstep " + run.build.version : "the Python tool"},
+      {"device", run.device},
+      {"device name", run.device_name},
+      {"host", run.machine.host},
+      {"CPU", run.machine.cpu},
+      {"instruction set", run.machine.instruction_set},
+      {"threads", run.machine.threads > 0 ? std::to_string(run.machine.threads) : ""},
+      {"driver", run.machine.driver},
+      {"platform", run.platform},
+      {"seed", std::to_string(run.seed)},
+      {"steps", std::to_string(run.steps)},
+      {"batch", std::to_string(run.batch)},
+      {"t_len", std::to_string(run.t_len)},
+      {"size", ours ? run.size : "small"},
+      {"starting weights", distinct_values(loaded, &ModelRecord::weights_from)},
+      {"recipe", distinct_values(loaded, &ModelRecord::recipe)},
+      {"path", distinct_values(loaded, &ModelRecord::path)},
+      {"precision", run.precision.compute},
+      {"TF32 in cuDNN", flag_text(run.precision.cudnn_tf32)},
+      {"TF32 in matmul", flag_text(run.precision.matmul_tf32)},
+      {"cuDNN", flag_text(run.precision.cudnn_enabled)},
+      {"graph", flag_text(run.graph)},
+      {"float64 check", flag_text(run.verify)},
+      {"burn-in passes", run.burn_in ? std::to_string(run.burn_in->passes) : ""},
+      {"numerics_version", run.numerics_version ? std::to_string(*run.numerics_version) : ""},
+      {"torch", run.torch},
+      {"CUDA", run.torch_cuda.value_or("")},
+      {"cuDNN version", run.machine.cudnn},
+      {"Python", run.python.value_or("")},
+      {"zoo version", run.torch_dimensions},
+      {"git commit", run.build.git_commit},
+      {"build type", run.build.build_type},
+      {"compiler", run.build.compiler},
+  };
+}
+
+}  // namespace
+
+std::vector<Setting> describe_setups(const std::vector<LoadedRun>& runs) {
+  std::vector<Setting> settings;
+  for (const LoadedRun& run : runs) {
+    if (!run.readable()) {
+      continue;
+    }
+    const auto setup = setup_of(run);
+    settings.resize(setup.size());
+    for (size_t i = 0; i < setup.size(); ++i) {
+      settings[i].name = setup[i].first;
+      settings[i].values.push_back(setup[i].second);
+    }
+  }
+  std::erase_if(settings, [&](const Setting& setting) {
+    const std::string dull = runs.size() == 1 ? "" : setting.values.front();
+    return std::count(setting.values.begin(), setting.values.end(), dull) ==
+           std::ssize(setting.values);
+  });
+  return settings;
+}
+
+std::vector<std::string> cautions_about(const LoadedRun& run) {
+  std::vector<std::string> cautions = run.record.warnings;
+  std::set<std::string> fallbacks;
+  size_t without_weights = 0;
+  for (const LoadedModel& model : run.models) {
+    fallbacks.insert(model.record.cpu_fallbacks.begin(), model.record.cpu_fallbacks.end());
+    without_weights += !model.fault && model.weights_file.empty() ? 1 : 0;
+  }
+  if (!fallbacks.empty()) {
+    cautions.push_back(
+        "these operators fell back to the CPU, so the device did not compute them: " +
+        join({fallbacks.begin(), fallbacks.end()}));
+  }
+  if (without_weights > 0) {
+    cautions.push_back("weights.pt is missing for " + count_of(without_weights, "model") +
+                       ", so only the manifest was read");
+  }
+  return cautions;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,23 @@
+#pragma once
+
+// How runs were set up, and what a reader should know of each beside its verdict.
+
+#include <string>
+#include <vector>
+
+#include "compare/loaded_run.h"
+
+namespace lockstep {
+
+struct Setting {
+  std::string name;
+  std::vector<std::string> values;  // one a run; empty where it is not recorded
+};
+
+/// Of one run, every setting that it records. Of several, those in which the readable ones differ.
+std::vector<Setting> describe_setups(const std::vector<LoadedRun>& runs);
+
+/// What may have spoilt its timings, operators that fell back to the CPU, and absent weights.
+std::vector<std::string> cautions_about(const LoadedRun& run);
+
+}  // namespace lockstep

@@ -1,0 +1,103 @@
+#include "compare/slow_runs.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "compare/grouping.h"
+#include "compare/judge.h"
+
+namespace lockstep {
+namespace {
+
+/// One run's speeds over those of the typical runs of its kind.
+struct Standing {
+  std::vector<SpeedRatio> ratios;
+  bool other_path = false;
+  bool fewer_threads = false;
+};
+
+/// Of an even number, the faster of the middle two is typical, so one of two can be slow.
+void rank_peers(const std::vector<LoadedRun>& runs, const Group& peers, const std::string& name,
+                std::vector<Standing>& standings) {
+  std::multimap<std::pair<double, double>, size_t> by_rate;
+  for (const size_t run : peers) {
+    const ModelRecord& model = runs[run].find(name)->record;
+    by_rate.emplace(std::pair(step_rate(model).value, model.steps_per_second), run);
+  }
+  const LoadedRun& typical_run = runs[std::next(by_rate.begin(), std::ssize(by_rate) / 2)->second];
+  const Subject typical = {typical_run.record, *typical_run.find(name)};
+  for (const size_t run : peers) {
+    const Subject subject = {runs[run].record, *runs[run].find(name)};
+    const auto ratio = compare_speed(typical.model.record, subject.model.record);
+    if (ratio && !different_work(typical, subject)) {
+      Standing& standing = standings[run];
+      standing.ratios.push_back(*ratio);
+      standing.other_path |= subject.model.record.path != typical.model.record.path;
+      standing.fewer_threads |= subject.run.machine.threads < typical.run.machine.threads;
+    }
+  }
+}
+
+std::vector<Standing> standings_of(const Comparison& comparison) {
+  const std::vector<LoadedRun>& runs = comparison.runs;
+  std::vector<Standing> standings(runs.size());
+  for (const ModelOutcome& outcome : comparison.models) {
+    const Group timed = indices_where(runs.size(), [&](size_t run) {
+      const LoadedModel* model = runs[run].find(outcome.name);
+      return model != nullptr && !model->fault && model->record.steps_per_second > 0;
+    });
+    const auto kind_of = [&](size_t run) {
+      const RunRecord& record = runs[run].record;
+      return fmt::format("{} {} {} {} {}", record.device_name, record.precision.compute,
+                         record.batch, record.t_len, runs[run].find(outcome.name)->record.n_params);
+    };
+    for (const Group& peers : group_by(timed, kind_of)) {
+      if (peers.size() > 1) {
+        rank_peers(runs, peers, outcome.name, standings);
+      }
+    }
+  }
+  return standings;
+}
+
+}  // namespace
+
+void find_slow_runs(Comparison& comparison, std::optional<double> max_slowdown) {
+  const std::vector<Standing> standings = standings_of(comparison);
+  size_t untimed = 0;
+  for (size_t run = 0; run < standings.size(); ++run) {
+    const Standing& standing = standings[run];
+    if (standing.ratios.empty()) {
+      ++untimed;
+      continue;
+    }
+    RunOutcome& outcome = comparison.run_outcomes[run];
+    const SpeedRatio mean = mean_speed(standing.ratios);
+    outcome.speed = mean.typical;
+    if (const auto slowdown = mean_slowdown(mean, 0)) {
+      outcome.slow =
+          fmt::format("slow among the runs on {}: {}{}{}", comparison.runs[run].record.device_name,
+                      *slowdown, standing.other_path ? "; it ran a different path" : "",
+                      standing.fewer_threads ? "; it had fewer threads" : "");
+    }
+    if (max_slowdown && mean_slowdown(mean, *max_slowdown) &&
+        outcome.finding.verdict < Verdict::kSlower) {
+      const bool had_reason = !is_pass(outcome.finding.verdict);
+      outcome.finding = {Verdict::kSlower,
+                         (had_reason ? outcome.finding.reason + "; " : "") + outcome.slow};
+      outcome.outlier = true;
+    }
+  }
+  if (max_slowdown && untimed > 0) {
+    comparison.findings.push_back(
+        {Verdict::kNotComparable,
+         fmt::format("--max-slowdown cannot judge {} of the runs: no other run timed the same work "
+                     "on the same device",
+                     untimed)});
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "compare/comparison.h"
+
+namespace lockstep {
+
+/// Sets each run's speed beside the others with the same device, and marks those that are slower
+/// beyond noise. Being slow fails a run only past `max_slowdown`.
+void find_slow_runs(Comparison& comparison, std::optional<double> max_slowdown);
+
+}  // namespace lockstep

@@ -1,0 +1,58 @@
+#pragma once
+
+// Ratios of speed with intervals that hold between processes, and the gate on them.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lockstep/results.h"
+
+namespace lockstep {
+
+/// Two processes doing the same work differ by more than the samples within either suggest: in
+/// memory layout, clock speed and neighbours. Every interval is widened by this factor both ways.
+inline constexpr double kBetweenProcessNoise = 1.15;
+
+/// The same for a time with no samples behind it. Six identical runs of the Python tool gave 101
+/// to 156 steps per second.
+inline constexpr double kSingleTimingNoise = 1.55;
+
+struct Interval {
+  double value = kNotMeasured;
+  double low = kNotMeasured;
+  double high = kNotMeasured;
+};
+
+/// The right run's speed over the left's: above 1, the right is faster.
+struct SpeedRatio {
+  std::string model;
+  double left_rate = kNotMeasured;  // steps per second
+  double right_rate = kNotMeasured;
+  Interval typical;     // of the median steps, where both runs sampled them; else `whole_loop`
+  Interval whole_loop;  // this one shows stalls, which a median hides
+  bool sampled = false;
+};
+
+/// Steps per second: of the median step, with its interval within the process, where that was
+/// sampled; else of the whole loop, with no interval.
+Interval step_rate(const ModelRecord& model);
+
+/// Nothing unless both were timed.
+std::optional<SpeedRatio> compare_speed(const ModelRecord& left, const ModelRecord& right);
+
+/// The geometric mean. What slows a process slows all of its models, so the noise is not taken to
+/// average out. `ratios` must not be empty.
+SpeedRatio mean_speed(const std::vector<SpeedRatio>& ratios);
+
+/// "faster", "slower" or "within noise".
+std::string_view reading_of(const Interval& ratio);
+
+/// Why the right run takes over `percent` longer a step, beyond noise; nothing if it does not.
+std::optional<std::string> mean_slowdown(const SpeedRatio& mean, double percent);
+
+/// The same for the mean or for any one model.
+std::optional<std::string> any_slowdown(const std::vector<SpeedRatio>& ratios, double percent);
+
+}  // namespace lockstep

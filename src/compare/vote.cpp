@@ -1,0 +1,173 @@
+#include "compare/vote.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "compare/grouping.h"
+#include "compare/judge.h"
+#include "compare/loss_curve.h"
+#include "core/statistics.h"
+#include "results/bytes.h"
+
+namespace lockstep {
+namespace {
+
+class Ballot {
+ public:
+  Ballot(const std::vector<LoadedRun>& runs, const std::string& name) : runs_(runs) {
+    vote_.cells.resize(runs.size());
+    for (size_t run = 0; run < runs.size(); ++run) {
+      const LoadedModel* model = models_.emplace_back(runs[run].find(name));
+      if (model != nullptr && model->fault) {
+        vote_.cells[run] = Cell{judge_alone(*model), true};
+      } else if (model != nullptr) {
+        voters_.push_back(run);
+      }
+    }
+  }
+
+  Vote count() {
+    Group fused = voters_;
+    std::erase_if(fused, [&](size_t run) { return !promises_bits(subject(run)); });
+    const auto promise_of = [&](size_t run) {
+      return start_of(run) + std::to_string(runs_[run].record.numerics_version.value_or(0));
+    };
+    for (const Group& cohort : group_by(fused, promise_of)) {
+      vote_with_bits(cohort);
+    }
+    std::sort(vote_.bit_groups.begin(), vote_.bit_groups.end(), std::greater<>());
+    std::erase_if(voters_, [&](size_t run) {
+      const std::optional<Cell>& cell = vote_.cells[run];
+      return cell && !is_pass(cell->judgement.verdict);
+    });
+    if (!voters_.empty()) {
+      judge_against(choose_typical_run());
+    }
+    return std::move(vote_);
+  }
+
+ private:
+  Subject subject(size_t run) const { return {runs_[run].record, *models_[run]}; }
+
+  /// Equal for results that began alike.
+  std::string start_of(size_t run) const {
+    const RunRecord& record = runs_[run].record;
+    const ModelRecord& model = models_[run]->record;
+    const std::string weights = model.init_sha256.empty()
+                                    ? fmt::format("{:.5g}", model.init_weight_norm)
+                                    : model.init_sha256;
+    return fmt::format("{} {} {} {} {} {} {} {} {} ", record.seed, record.steps, record.batch,
+                       record.t_len, record.precision.compute, model.n_params, model.definition,
+                       weights, model.data_sha256);
+  }
+
+  void vote_with_bits(const Group& cohort) {
+    const auto groups = group_by(cohort, [&](size_t run) { return bits_of(*models_[run]); });
+    for (const Group& group : groups) {
+      vote_.bit_groups.push_back(group.size());
+    }
+    if (cohort.size() == 1) {
+      return;
+    }
+    const bool majority = 2 * groups[0].size() > cohort.size();
+    vote_.no_majority = vote_.no_majority || !majority;
+    for (size_t g = 0; g < groups.size(); ++g) {
+      // Without a majority, the largest group is no more right than the next.
+      const size_t rival = groups[!majority && g == 0 ? 1 : 0].front();
+      for (const size_t run : groups[g]) {
+        vote_.cells[run] = Cell{judge_model(subject(rival), subject(run)), majority && g > 0};
+      }
+    }
+  }
+
+  /// Among the runs that began as most did, the one whose first and late losses are nearest to
+  /// the middle, so that a faulty run is not made the measure of the others.
+  size_t choose_typical_run() const {
+    const Group alike = group_by(voters_, [&](size_t run) { return start_of(run); }).front();
+    std::vector<double> firsts;
+    std::vector<double> lates;
+    for (const size_t run : alike) {
+      firsts.push_back(models_[run]->record.losses.front());
+      lates.push_back(late_mean(models_[run]->record.losses));
+    }
+    const double first = estimate_median(firsts).median;
+    const double late = estimate_median(lates).median;
+    constexpr double kFirstOverLate = 1e4;  // the ratio of their tolerances
+    std::vector<double> distances;
+    for (size_t i = 0; i < alike.size(); ++i) {
+      distances.push_back(kFirstOverLate * relative_difference(firsts[i], first) +
+                          relative_difference(lates[i], late));
+    }
+    return alike[std::min_element(distances.begin(), distances.end()) - distances.begin()];
+  }
+
+  void judge_against(size_t typical) {
+    vote_.typical_run = typical;
+    std::vector<std::pair<size_t, Judgement>> others;
+    size_t passed = 1;  // the typical run sides with itself
+    size_t differed = 0;
+    for (const size_t run : voters_) {
+      if (run != typical) {
+        const Verdict verdict =
+            others.emplace_back(run, judge_model(subject(typical), subject(run))).second.verdict;
+        passed += is_pass(verdict) ? 1 : 0;
+        differed += verdict == Verdict::kDiffer ? 1 : 0;
+      }
+    }
+    const bool undecided = differed >= passed;
+    vote_.no_majority = vote_.no_majority || undecided;
+    for (const auto& [run, judgement] : others) {
+      const bool outvoted =
+          judgement.verdict == Verdict::kDiffer ? !undecided : 2 * passed > voters_.size();
+      record(run, judgement, outvoted && !is_pass(judgement.verdict) && !judgement.left_out);
+    }
+    if (others.empty()) {
+      return;
+    }
+    // The typical run stands or falls with its best match, or without a majority with its worst.
+    const auto [best, worst] = std::minmax_element(
+        others.begin(), others.end(),
+        [](const auto& a, const auto& b) { return a.second.verdict < b.second.verdict; });
+    if (!undecided) {
+      Judgement own = best->second;
+      own.notes.clear();
+      record(typical, own, false);
+      return;
+    }
+    for (const size_t run : voters_) {
+      record(run, worst->second, false);
+    }
+  }
+
+  /// A verdict from the vote on bits stands unless this one is worse.
+  void record(size_t run, const Judgement& judgement, bool blamed) {
+    std::optional<Cell>& cell = vote_.cells[run];
+    if (!cell || (!judgement.left_out && judgement.verdict > cell->judgement.verdict)) {
+      cell = Cell{judgement, blamed};
+    }
+  }
+
+  const std::vector<LoadedRun>& runs_;
+  std::vector<const LoadedModel*> models_;  // one a run; null where the run lacks the model
+  Group voters_;                            // runs against whose model nothing is known yet
+  Vote vote_;
+};
+
+}  // namespace
+
+std::string bits_of(const LoadedModel& model) {
+  std::string bits = model.weights_hash + ' ';
+  for (const double loss : model.record.losses) {
+    append_bytes(bits, loss);
+  }
+  return bits;
+}
+
+Vote vote_on_model(const std::vector<LoadedRun>& runs, const std::string& name) {
+  return Ballot(runs, name).count();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+
+#include "lockstep/weights.h"
+
+namespace lockstep {
+
+/// Over the model's floating-point tensors. The head is left out, as it is from the weight norms.
+struct WeightDistance {
+  double relative_l2;  // |left - right| / |left|
+  double largest;      // absolute
+};
+
+/// Nothing unless both sides have tensors of the same names, types and shapes.
+std::optional<WeightDistance> weight_distance(const Weights& left, const Weights& right);
+
+bool all_finite(const Weights& weights);
+
+}  // namespace lockstep

@@ -1,0 +1,18 @@
+#include "core/text.h"
+
+namespace lockstep {
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator, size_t most) {
+  std::string text;
+  for (size_t i = 0; i < parts.size() && i < most; ++i) {
+    text.append(i == 0 ? "" : separator).append(parts[i]);
+  }
+  return parts.size() > most ? text + " and " + std::to_string(parts.size() - most) + " more"
+                             : text;
+}
+
+std::string count_of(size_t count, std::string_view noun) {
+  return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : "s");
+}
+
+}  // namespace lockstep

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep {
+
+/// "a, b, c", or "a, b and 5 more" where there are more than `most` parts.
+std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ",
+                 size_t most = std::numeric_limits<size_t>::max());
+
+/// "1 model", "2 models".
+std::string count_of(size_t count, std::string_view noun);
+
+}  // namespace lockstep

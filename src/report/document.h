@@ -1,0 +1,53 @@
+#pragma once
+
+// What a report says to a person, apart from how it is set. The terminal, Markdown and HTML reports
+// all set this. Its text is raw: each format escapes it.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "compare/comparison.h"
+
+namespace lockstep {
+
+struct Column {
+  std::string title;
+  bool numeric = false;
+};
+
+struct TableCell {
+  std::string text;
+  std::optional<Verdict> verdict = {};  // for colour and a symbol
+};
+
+struct Table {
+  std::vector<Column> columns;
+  std::vector<std::vector<TableCell>> rows;
+};
+
+/// Set in this order: title, table, items, caption. Any but the title may be empty.
+struct Section {
+  std::string title;
+  Table table = {};
+  std::vector<std::string> items = {};
+  std::string caption = {};
+};
+
+struct Document {
+  std::vector<std::string> subjects;  // which runs were compared
+  Section results;                    // a row a model
+  std::vector<Section> remarks;       // reasons, notes and warnings
+  std::vector<Section> problems;      // what decided a verdict other than a pass
+  Section speed;
+  Section setup;
+  std::string verdict;  // "agree (pass)"
+};
+
+inline bool is_empty(const Section& section) {
+  return section.table.rows.empty() && section.items.empty();
+}
+
+Document make_document(const Comparison& comparison);
+
+}  // namespace lockstep

@@ -1,0 +1,29 @@
+#pragma once
+
+// The flat, unrounded figures of a model or a run. The JSON and CSV reports share them, so a key of
+// one is a column of the other.
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compare/comparison.h"
+
+namespace lockstep {
+
+struct Field {
+  const char* key;
+  std::variant<std::monostate, bool, int64_t, double, std::string> value;
+};
+
+inline Field count_field(const char* key, std::optional<int64_t> count) {
+  return count ? Field{key, *count} : Field{key, {}};
+}
+
+/// The keys depend on the comparison's mode alone.
+std::vector<Field> model_fields(const Comparison& comparison, const ModelOutcome& model);
+std::vector<Field> run_fields(const Comparison& comparison, size_t run);
+std::vector<Field> speed_fields(const std::optional<SpeedRatio>& speed);
+
+}  // namespace lockstep

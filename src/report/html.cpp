@@ -1,0 +1,169 @@
+#include <fmt/format.h>
+
+#include <map>
+
+#include "core/version.h"
+#include "report/document.h"
+#include "report/escape.h"
+#include "report/html_figures.h"
+#include "report/html_style.h"
+#include "report/reports.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kGridRowsShown = 48;  // the rest of a large fleet is folded away
+
+std::string_view style_of(Verdict verdict) {
+  if (is_pass(verdict)) {
+    return "pass";
+  }
+  return exit_code(verdict) == 1 ? "fail" : "open";
+}
+
+std::string_view symbol_of(Verdict verdict) {
+  if (is_pass(verdict)) {
+    return verdict == Verdict::kIdentical ? "=" : "✓";
+  }
+  return exit_code(verdict) == 1 ? "✗" : "?";
+}
+
+std::string html_table(const Table& table) {
+  const auto alignment = [&](size_t column) {
+    return table.columns[column].numeric ? R"( class="number")" : "";
+  };
+  std::string html = R"(<div class="scroll"><table><thead><tr>)";
+  for (size_t column = 0; column < table.columns.size(); ++column) {
+    html +=
+        fmt::format("<th{}>{}</th>", alignment(column), escape_xml(table.columns[column].title));
+  }
+  html += "</tr></thead><tbody>\n";
+  for (const std::vector<TableCell>& row : table.rows) {
+    html += "<tr>";
+    for (size_t column = 0; column < row.size(); ++column) {
+      const auto& [text, verdict] = row[column];
+      html += verdict ? fmt::format(R"(<td class="{}">{} {}</td>)", style_of(*verdict),
+                                    symbol_of(*verdict), escape_xml(text))
+                      : fmt::format("<td{}>{}</td>", alignment(column), escape_xml(text));
+    }
+    html += "</tr>\n";
+  }
+  return html + "</tbody></table></div>";
+}
+
+std::string html_body_of(const Section& section) {
+  std::string html = section.table.rows.empty() ? "" : html_table(section.table);
+  std::string items;
+  for (const std::string& item : section.items) {
+    items += "<li>" + escape_xml(item) + "</li>\n";
+  }
+  html += items.empty() ? "" : "<ul>" + items + "</ul>";
+  return html + (section.caption.empty()
+                     ? ""
+                     : R"(<p class="quiet">)" + escape_xml(section.caption) + "</p>");
+}
+
+std::string html_section(std::string_view title, const std::string& body,
+                         std::string_view id = "") {
+  return fmt::format("<section{}><h2>{}</h2>{}</section>\n",
+                     id.empty() ? "" : fmt::format(R"( id="{}")", id), title, body);
+}
+
+std::string html_section(const Section& section, std::string_view id = "") {
+  return is_empty(section) ? "" : html_section(section.title, html_body_of(section), id);
+}
+
+std::string grid_row(const std::string& path, const RunOutcome& outcome) {
+  const auto cell_of = [](Verdict verdict, const std::string& reason) {
+    const std::string title = is_pass(verdict) ? "" : R"( title=")" + escape_xml(reason) + '"';
+    return fmt::format(R"(<td class="{}"{}>{}</td>)", style_of(verdict), title, symbol_of(verdict));
+  };
+  std::string html = "<tr><th>" + escape_xml(path) + (outcome.slow.empty() ? "" : " (slow)") +
+                     "</th>" + cell_of(outcome.finding.verdict, outcome.finding.reason);
+  for (const std::optional<Cell>& cell : outcome.cells) {
+    html += cell ? cell_of(cell->judgement.verdict, cell->judgement.reason) : "<td>·</td>";
+  }
+  return html + "</tr>\n";
+}
+
+/// Runs by models, the worst runs first.
+std::string fleet_grid(const Comparison& comparison) {
+  std::multimap<std::pair<Verdict, bool>, size_t, std::greater<>> order;
+  for (size_t run = 0; run < comparison.runs.size(); ++run) {
+    const RunOutcome& outcome = comparison.run_outcomes[run];
+    order.emplace(std::pair(outcome.finding.verdict, !outcome.slow.empty()), run);
+  }
+  std::string shown;
+  std::string folded;
+  size_t count = 0;
+  for (const auto& [gravity, run] : order) {
+    (++count <= kGridRowsShown ? shown : folded) +=
+        grid_row(comparison.runs[run].path, comparison.run_outcomes[run]);
+  }
+  std::string header = "<th></th><th><span><b>whole run</b></span></th>";
+  for (const ModelOutcome& model : comparison.models) {
+    header += "<th><span>" + escape_xml(model.name) + "</span></th>";
+  }
+  const auto table_of = [&](const std::string& rows) {
+    return fmt::format(
+        R"(<div class="scroll"><table class="grid"><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>)",
+        header, rows);
+  };
+  std::string html =
+      R"(<p class="quiet">= identical, ✓ agree, ✗ differ or failed, ? not comparable or unreadable, · absent</p>)" +
+      table_of(shown);
+  if (!folded.empty()) {
+    html += fmt::format("<details><summary>The other {} runs</summary>{}</details>",
+                        count - kGridRowsShown, table_of(folded));
+  }
+  return html_section("Runs by models", html, "grid");
+}
+
+std::string html_speed(const Comparison& comparison, const Section& table) {
+  const std::string figure = speed_figure(comparison);
+  const std::string details = is_empty(table) ? ""
+                                              : "<details><summary>As a table</summary>" +
+                                                    html_body_of(table) + "</details>";
+  return figure.empty() ? "" : html_section(table.title, figure + details, "speed");
+}
+
+}  // namespace
+
+std::string html_report(const Comparison& comparison) {
+  const Document document = make_document(comparison);
+  std::string body =
+      fmt::format(R"(<header id="verdict" class="{}"><h1>{} Verdict: {}</h1><p><b>{}</b></p>)",
+                  style_of(comparison.verdict), symbol_of(comparison.verdict), document.verdict,
+                  comparison.summary);
+  for (const std::string& subject : document.subjects) {
+    body += "<p>" + escape_xml(subject) + "</p>";
+  }
+  body += "</header>\n";
+  for (const Section& section : document.problems) {
+    body += html_section(section);
+  }
+  body += comparison.mode == Mode::kFleet ? fleet_grid(comparison) : "";
+  body += html_section(document.results, "models");
+  for (const Section& section : document.remarks) {
+    body += html_section(section);
+  }
+  body += html_speed(comparison, document.speed) + loss_figures(comparison) +
+          loss_difference_figures(comparison) + check_figures(comparison) +
+          html_section(document.setup, "setup");
+  return fmt::format(R"(<!DOCTYPE html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Lockstep: {}</title>
+<style>{}</style>
+</head>
+<body>
+{}<footer>Lockstep {}</footer>
+</body>
+</html>
+)",
+                     document.verdict, kHtmlStyle, body, escape_xml(build_record().version));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,189 @@
+#include "report/html_figures.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <limits>
+#include <set>
+
+#include "compare/loss_curve.h"
+#include "core/text.h"
+#include "report/charts.h"
+#include "report/escape.h"
+#include "report/figures.h"
+
+namespace lockstep {
+namespace {
+
+constexpr double kEqualLosses = 1e-8;      // below one float32 rounding, so only zero is drawn here
+constexpr double kNegligibleError = 1e-3;  // of the budget
+
+/// One model in each run that is drawn for it; null where a run lacks it.
+using Shown = std::vector<const ModelRecord*>;
+
+/// A section with one small figure a model. `draw` returns nothing to leave a model out.
+std::string small_multiples(
+    const Comparison& comparison, std::string_view id, std::string_view title,
+    std::string_view caption, bool with_legend,
+    const std::function<std::string(const Shown&, const std::string&)>& draw) {
+  std::string figures;
+  for (const ModelOutcome& model : comparison.models) {
+    Shown shown;
+    std::vector<std::string> paths;
+    for (const size_t run : model.shown_runs) {
+      const LoadedModel* found = comparison.runs[run].find(model.name);
+      shown.push_back(found == nullptr ? nullptr : &found->record);
+      paths.push_back(comparison.runs[run].path);
+    }
+    const std::string chart = draw(shown, model.name);
+    if (chart.empty()) {
+      continue;
+    }
+    std::string key;  // a fleet draws other runs for each model
+    if (comparison.mode == Mode::kFleet) {
+      key = with_legend ? legend(paths)
+                        : R"(<p class="legend">)" + escape_xml(join(paths, " and ")) + "</p>";
+    }
+    figures += fmt::format("<figure><figcaption>{}</figcaption>{}{}</figure>\n",
+                           escape_xml(model.name), chart, key);
+  }
+  if (figures.empty()) {
+    return {};
+  }
+  const std::string key =
+      with_legend && comparison.mode == Mode::kPair
+          ? legend({"left: " + comparison.runs[0].path, "right: " + comparison.runs[1].path})
+          : "";
+  return fmt::format(
+      "<section id=\"{}\"><h2>{}</h2><p class=\"quiet\">{}</p>{}<div "
+      "class=\"multiples\">\n{}</div></section>\n",
+      id, title, caption, key, figures);
+}
+
+/// Raises each layer's dot for `series` to the worst of the model's checks. NaN counts as infinite.
+void add_layer_errors(const Verification& verification, size_t series, size_t series_count,
+                      std::vector<DotRow>& rows) {
+  for (const PathCheck& check : verification.checks) {
+    for (const LayerError& layer : check.layers) {
+      auto row = std::find_if(rows.begin(), rows.end(),
+                              [&](const DotRow& r) { return r.label == layer.layer; });
+      if (row == rows.end()) {
+        row = rows.insert(row, {layer.layer, std::vector<Interval>(series_count), ""});
+      }
+      const double error = std::isnan(layer.error_over_budget)
+                               ? std::numeric_limits<double>::infinity()
+                               : layer.error_over_budget;
+      row->dots[series].value = std::fmax(row->dots[series].value, error);
+    }
+  }
+}
+
+std::string layer_chart(const Shown& shown, const std::string& /*name*/) {
+  std::vector<DotRow> rows;
+  std::set<std::string> budgets;
+  for (size_t series = 0; series < shown.size(); ++series) {
+    if (shown[series] == nullptr) {
+      continue;
+    }
+    if (const std::optional<Verification>& verification = shown[series]->verification) {
+      add_layer_errors(*verification, series, shown.size(), rows);
+      for (const PathCheck& check : verification->checks) {
+        budgets.insert(check.budget);
+      }
+    }
+  }
+  for (DotRow& row : rows) {
+    double worst = 0;
+    for (Interval& dot : row.dots) {
+      worst = std::fmax(worst, dot.value);
+      dot.value = dot.value < kNegligibleError ? kNegligibleError : dot.value;
+    }
+    row.text = fmt::format("{}{:.2g}", worst <= 1 ? "" : "✗ ", worst);
+  }
+  return rows.empty() ? ""
+                      : dot_chart(rows, 1) + R"(<p class="legend">Budget: )" +
+                            escape_xml(join({budgets.begin(), budgets.end()}, " and ")) + "</p>";
+}
+
+DotRow ratio_row(const std::string& label, const Interval& ratio) {
+  return {label, {ratio}, fmt::format("{}× {}", ratio_text(ratio.value), reading_of(ratio))};
+}
+
+}  // namespace
+
+std::string speed_figure(const Comparison& comparison) {
+  std::vector<DotRow> rows;
+  for (const ModelOutcome& model : comparison.models) {
+    if (model.speed) {
+      rows.push_back(ratio_row(model.name, model.speed->typical));
+    } else if (comparison.mode != Mode::kPair) {
+      const Interval rate = comparison.mode == Mode::kFleet
+                                ? fleet_rates(comparison, model.name)
+                                : step_rate(comparison.runs[0].find(model.name)->record);
+      rows.push_back({model.name, {rate}, plain_number(rate.value)});
+    }
+  }
+  if (comparison.mean_speed) {
+    rows.push_back(ratio_row("geometric mean", comparison.mean_speed->typical));
+  }
+  const std::string chart = dot_chart(rows, comparison.mode == Mode::kPair ? 1 : 0);
+  std::string_view caption = "Steps per second, with the 95% interval where steps were sampled.";
+  if (comparison.mode == Mode::kPair) {
+    caption =
+        "The right run's speed over the left's, with its interval. Right of the line is faster.";
+  } else if (comparison.mode == Mode::kFleet) {
+    caption = "Steps per second: the median run, and the range from the slowest to the fastest.";
+  }
+  return chart.empty() ? chart : fmt::format(R"(<p class="quiet">{}</p>{})", caption, chart);
+}
+
+std::string loss_figures(const Comparison& comparison) {
+  return small_multiples(comparison, "losses", "Loss curves",
+                         "The loss at each step, on a log scale.", true,
+                         [](const Shown& shown, const std::string& name) {
+                           std::vector<Curve> curves;
+                           for (size_t series = 0; series < shown.size(); ++series) {
+                             if (shown[series] != nullptr) {
+                               curves.push_back({shown[series]->losses, series});
+                             }
+                           }
+                           return line_chart(curves, "Loss of " + name + " by step");
+                         });
+}
+
+std::string loss_difference_figures(const Comparison& comparison) {
+  return small_multiples(
+      comparison, "differences", "Loss difference by step",
+      "The relative difference between two runs' losses, on a log scale. Equal losses lie along "
+      "the "
+      "bottom, at 1e-08. Training amplifies rounding, so a late rise is normal unless both runs "
+      "are fused.",
+      false, [](const Shown& shown, const std::string& name) -> std::string {
+        if (shown.size() < 2 || shown[0] == nullptr || shown[1] == nullptr) {
+          return {};
+        }
+        Curve curve;
+        for (size_t step = 0; step < std::min(shown[0]->losses.size(), shown[1]->losses.size());
+             ++step) {
+          curve.values.push_back(
+              relative_difference(shown[0]->losses[step], shown[1]->losses[step]));
+        }
+        if (!curve.values.empty() && shown[0]->losses == shown[1]->losses) {
+          return R"(<p class="quiet">Equal at every step.</p>)";
+        }
+        return line_chart({curve}, "Relative loss difference of " + name + " by step",
+                          kEqualLosses);
+      });
+}
+
+std::string check_figures(const Comparison& comparison) {
+  return small_multiples(
+      comparison, "checks", "Error over budget by layer",
+      "Each layer's worst error against float64, over every path, phase and set of "
+      "weights checked. Right of the line, at 1, it fails.",
+      true, layer_chart);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,18 @@
+#pragma once
+
+// The drawn parts of the HTML report. Each is empty where the runs hold nothing to draw.
+
+#include <string>
+
+#include "compare/comparison.h"
+
+namespace lockstep {
+
+std::string speed_figure(const Comparison& comparison);
+
+/// These are whole sections, with their headings.
+std::string loss_figures(const Comparison& comparison);
+std::string loss_difference_figures(const Comparison& comparison);
+std::string check_figures(const Comparison& comparison);
+
+}  // namespace lockstep
