@@ -5,6 +5,11 @@
 #include <cstring>
 #include <string_view>
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#include <immintrin.h>
+#endif
+
 namespace lockstep {
 namespace {
 
@@ -22,14 +27,12 @@ uint32_t load_big_endian(const unsigned char* bytes) {
   return uint32_t{bytes[0]} << 24 | uint32_t{bytes[1]} << 16 | uint32_t{bytes[2]} << 8 | bytes[3];
 }
 
-}  // namespace
-
-void Sha256::compress(const unsigned char* block) {
+void compress_portably(std::array<uint32_t, 8>& state, const unsigned char* block) {
   std::array<uint32_t, 16> schedule{};  // a ring of the last sixteen words
   for (size_t i = 0; i < 16; ++i) {
     schedule[i] = load_big_endian(block + 4 * i);
   }
-  auto [a, b, c, d, e, f, g, h] = state_;
+  auto [a, b, c, d, e, f, g, h] = state;
   // Unrolled, the ring's indices are constants and the shifts of a to h cost nothing.
 #pragma GCC unroll 64
   for (size_t i = 0; i < 64; ++i) {
@@ -55,9 +58,63 @@ void Sha256::compress(const unsigned char* block) {
     a = first + second;
   }
   const std::array<uint32_t, 8> mixed = {a, b, c, d, e, f, g, h};
-  for (size_t i = 0; i < state_.size(); ++i) {
-    state_[i] += mixed[i];
+  for (size_t i = 0; i < state.size(); ++i) {
+    state[i] += mixed[i];
   }
+}
+
+#ifdef __x86_64__
+bool has_sha_instructions() {
+  unsigned features = 0;
+  unsigned unused = 0;
+  return __get_cpuid_count(7, 0, &unused, &features, &unused, &unused) != 0 &&
+         (features & bit_SHA) != 0;
+}
+
+/// The instructions hold the state as (a, b, e, f) and (c, d, g, h), the highest lane first.
+[[gnu::target("sha,ssse3")]] void compress_with_sha_instructions(std::array<uint32_t, 8>& state,
+                                                                 const unsigned char* block) {
+  const auto load = [](const void* at) { return _mm_loadu_si128(static_cast<const __m128i*>(at)); };
+  const auto reversed = [](__m128i lanes) { return _mm_shuffle_epi32(lanes, 0x1B); };
+  const __m128i abcd = reversed(load(state.data()));
+  const __m128i efgh = reversed(load(state.data() + 4));
+  __m128i abef = _mm_unpackhi_epi64(efgh, abcd);
+  __m128i cdgh = _mm_unpacklo_epi64(efgh, abcd);
+  const __m128i big_endian = _mm_set_epi64x(0x0C0D0E0F08090A0B, 0x0405060700010203);
+  __m128i ring[4];  // the last sixteen words of the schedule
+#pragma GCC unroll 16
+  for (size_t i = 0; i < 16; ++i) {  // four rounds each
+    __m128i& words = ring[i % 4];
+    if (i < 4) {
+      words = _mm_shuffle_epi8(load(block + 16 * i), big_endian);
+    } else {
+      const __m128i seven_back = _mm_alignr_epi8(ring[(i - 1) % 4], ring[(i - 2) % 4], 4);
+      words = _mm_add_epi32(_mm_sha256msg1_epu32(words, ring[(i - 3) % 4]), seven_back);
+      words = _mm_sha256msg2_epu32(words, ring[(i - 1) % 4]);
+    }
+    const __m128i added = _mm_add_epi32(words, load(&kRoundConstants[4 * i]));
+    cdgh = _mm_sha256rnds2_epu32(cdgh, abef, added);
+    abef = _mm_sha256rnds2_epu32(abef, cdgh, _mm_shuffle_epi32(added, 0x0E));
+  }
+  auto* halves = reinterpret_cast<__m128i*>(state.data());
+  _mm_storeu_si128(halves, reversed(_mm_add_epi32(abcd, _mm_unpackhi_epi64(cdgh, abef))));
+  _mm_storeu_si128(halves + 1, reversed(_mm_add_epi32(efgh, _mm_unpacklo_epi64(cdgh, abef))));
+}
+#endif
+
+}  // namespace
+
+Sha256::Sha256() : compress_(compress_portably) {
+#ifdef __x86_64__
+  static const bool available = has_sha_instructions();
+  compress_ = available ? compress_with_sha_instructions : compress_;
+#endif
+}
+
+Sha256 Sha256::portable() {
+  Sha256 hash;
+  hash.compress_ = compress_portably;
+  return hash;
 }
 
 void Sha256::update(const void* data, size_t size) {
@@ -66,11 +123,11 @@ void Sha256::update(const void* data, size_t size) {
     const size_t held = total_bytes_ % kBlockBytes;
     const size_t taken = std::min(size, kBlockBytes - held);
     if (taken == kBlockBytes) {
-      compress(bytes);
+      compress_(state_, bytes);
     } else {
       std::memcpy(pending_.data() + held, bytes, taken);
       if (held + taken == kBlockBytes) {
-        compress(pending_.data());
+        compress_(state_, pending_.data());
       }
     }
     total_bytes_ += taken;

@@ -30,6 +30,10 @@ void check_limit(int64_t count, int64_t limit, const char* what) {
 
 /// One pass before the parser allocates anything: checks the limits and respells Python's words.
 std::string to_strict_json(std::string_view text) {
+  // The parser would take a zero for the end, and ignore what follows.
+  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    throw Error("it is corrupt or not text: byte " + std::to_string(zero) + " is zero");
+  }
   std::string strict;
   size_t copied = 0;
   const auto respell = [&](size_t at, std::string_view word, std::string_view replacement) {
@@ -67,8 +71,6 @@ std::string to_strict_json(std::string_view text) {
       case '-':
         respell(i, "-Infinity", "\"-Infinity\"");
         break;
-      case '\0':  // the parser would take it for the end and ignore what follows
-        throw Error("it is corrupt or not text: byte " + std::to_string(i) + " is zero");
       default:
         break;
     }
@@ -76,22 +78,45 @@ std::string to_strict_json(std::string_view text) {
   return strict.append(text.substr(copied));
 }
 
-}  // namespace
+Error unreadable(const std::filesystem::path& source, const std::string& cause) {
+  return Error{"cannot read " + source.string() + ": " + cause};
+}
 
-nlohmann::json parse_json(std::string bytes, const std::filesystem::path& source) {
-  const std::string unreadable = "cannot read " + source.string() + ": ";
-  if (bytes.empty()) {
-    throw Error(unreadable + "it is empty");
-  }
+nlohmann::json parse_strict_json(const std::string& text, const std::filesystem::path& source) {
   try {
-    return nlohmann::json::parse(to_strict_json(to_plain_utf8(std::move(bytes))));
-  } catch (const Error& error) {
-    throw Error(unreadable + error.what());
+    return nlohmann::json::parse(text);
   } catch (const nlohmann::json::exception& error) {
     const std::string message = error.what();  // starts with "[json.exception.<id>] "
-    throw Error(unreadable + "it is cut short or not valid JSON (" +
-                message.substr(message.find(' ') + 1, kMaxQuotedBytes) + ")");
+    throw unreadable(source, "it is cut short or not valid JSON (" +
+                                 message.substr(message.find(' ') + 1, kMaxQuotedBytes) + ")");
   }
+}
+
+}  // namespace
+
+std::string strict_json_text(std::string bytes, const std::filesystem::path& source) {
+  if (bytes.empty()) {
+    throw unreadable(source, "it is empty");
+  }
+  try {
+    return to_strict_json(to_plain_utf8(std::move(bytes)));
+  } catch (const Error& error) {
+    throw unreadable(source, error.what());
+  }
+}
+
+nlohmann::json parse_json(std::string bytes, const std::filesystem::path& source) {
+  return parse_strict_json(strict_json_text(std::move(bytes), source), source);
+}
+
+void refuse_json(const std::string& text, const std::filesystem::path& source) {
+  parse_strict_json(text, source);
+  throw unreadable(source, "it is not valid JSON");
+}
+
+std::optional<std::string> parse_json_string(std::string_view quoted) {
+  const auto json = nlohmann::json::parse(std::string(quoted), nullptr, /*allow_exceptions=*/false);
+  return json.is_string() ? std::optional(json.get<std::string>()) : std::nullopt;
 }
 
 nlohmann::json read_json_file(const std::filesystem::path& path) {

@@ -1,19 +1,19 @@
 #include <cmath>
 #include <limits>
-#include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
 #include "lockstep/error.h"
 #include "results/atomic_file.h"
 #include "results/json_file.h"
+#include "results/json_view.h"
 #include "results/manifest.h"
 #include "results/record_fields.h"
 
 namespace lockstep {
 namespace {
 
-using Json = nlohmann::json;
+using Kind = JsonValue::Kind;
 
 /// Where a value sits in the file. It is spelt out only for a message.
 struct Place {
@@ -44,24 +44,22 @@ double restore_float32(double loss) {
 
 /// Unknown keys are ignored and absent ones keep their defaults, but a wrong type is an error.
 struct RecordReader {
-  static void read(const Json& json, const Place& place, bool& value) {
-    if (!json.is_boolean()) {
+  static void read(const JsonValue& json, const Place& place, bool& value) {
+    if (json.kind != Kind::kBoolean) {
       refuse(place, "must be true or false");
     }
-    value = json.get<bool>();
+    value = json.text == "true";
   }
 
-  static void read(const Json& json, const Place& place, int64_t& value) {
-    constexpr double kExactInDouble = 0x1p53;
-    const double number = json.is_number() ? json.get<double>() : kNotMeasured;
-    const bool whole_float = std::abs(number) <= kExactInDouble && number == std::trunc(number);
-    if (!json.is_number_integer() && !whole_float) {
+  static void read(const JsonValue& json, const Place& place, int64_t& value) {
+    const auto integer = json.kind == Kind::kNumber ? json.integer() : std::nullopt;
+    if (!integer) {
       refuse(place, "must be a whole number");
     }
-    value = json.get<int64_t>();
+    value = *integer;
   }
 
-  static void read(const Json& json, const Place& place, int& value) {
+  static void read(const JsonValue& json, const Place& place, int& value) {
     int64_t wide = 0;
     read(json, place, wide);
     if (wide < 0 || wide > std::numeric_limits<int>::max()) {
@@ -70,91 +68,92 @@ struct RecordReader {
     value = static_cast<int>(wide);
   }
 
-  static void read(const Json& json, const Place& place, double& value) {
-    const auto* word = json.get_ptr<const std::string*>();
-    if (json.is_number()) {
-      value = json.get<double>();
-    } else if (json.is_null() || (word != nullptr && *word == "NaN")) {
+  static void read(const JsonValue& json, const Place& place, double& value) {
+    if (json.kind == Kind::kNumber) {
+      value = json.number();
+    } else if (json.is_null() || json.text == "NaN") {
       value = kNotMeasured;
-    } else if (word != nullptr && (*word == "Infinity" || *word == "-Infinity")) {
-      value = (word->front() == '-' ? -1 : 1) * std::numeric_limits<double>::infinity();
+    } else if (json.text == "Infinity" || json.text == "-Infinity") {
+      value = (json.text.front() == '-' ? -1 : 1) * std::numeric_limits<double>::infinity();
     } else {
       refuse(place, "must be a number");
     }
   }
 
-  static void read(const Json& json, const Place& place, std::string& value) {
-    if (!json.is_string() && !json.is_null()) {
+  static void read(const JsonValue& json, const Place& place, std::string& value) {
+    if (json.kind != Kind::kString && !json.is_null()) {
       refuse(place, "must be a string");
     }
-    value = json.is_null() ? "" : *json.get_ptr<const std::string*>();
+    value = json.is_null() ? "" : json.text;
   }
 
   template <typename Value>
-  static void read(const Json& json, const Place& place, std::optional<Value>& value) {
+  static void read(const JsonValue& json, const Place& place, std::optional<Value>& value) {
     if (!json.is_null()) {
       read(json, place, value.emplace());
     }
   }
 
   template <typename Value>
-  static void read(const Json& json, const Place& place, std::vector<Value>& values) {
-    if (!json.is_array() && !json.is_null()) {
+  static void read(const JsonValue& json, const Place& place, std::vector<Value>& values) {
+    if (json.kind != Kind::kArray && !json.is_null()) {
       refuse(place, "must be a list");
     }
-    for (const Json& element : json) {
-      const Place element_place = {&place, nullptr, values.size()};
-      read(element, element_place, values.emplace_back());
+    for (const JsonValue* item = json.first_child(); item != json.next(); item = item->next()) {
+      const Place item_place = {&place, nullptr, values.size()};
+      read(*item, item_place, values.emplace_back());
     }
   }
 
   template <typename Record>
-  static void read(const Json& json, const Place& place, Record& record) {
+  static void read(const JsonValue& json, const Place& place, Record& record) {
     require_keys(json, place, {});
     visit_fields(record, [&](const char* key, auto& field) { read_key(json, place, key, field); });
     finish(json, place, record);
   }
 
   template <typename Value>
-  static bool read_key(const Json& object, const Place& place, const char* key, Value& value) {
-    const auto found = object.find(key);
-    if (found != object.end()) {
+  static bool read_key(const JsonValue& object, const Place& place, const char* key, Value& value) {
+    const JsonValue* found = object.find(key);
+    if (found != nullptr) {
       read(*found, {&place, key}, value);
     }
-    return found != object.end();
+    return found != nullptr;
   }
 
-  static void require_keys(const Json& json, const Place& place,
+  static void require_keys(const JsonValue& json, const Place& place,
                            std::initializer_list<const char*> keys) {
-    if (!json.is_object()) {
+    if (json.kind != Kind::kObject) {
       refuse(place, "must be a JSON object");
     }
     for (const char* key : keys) {
-      if (!json.contains(key)) {
+      if (json.find(key) == nullptr) {
         refuse(place, "has no key '" + std::string(key) + "'");
       }
     }
   }
 
   template <typename Record>
-  static void finish(const Json& /*json*/, const Place& /*place*/, Record& /*record*/) {}
+  static void finish(const JsonValue& /*json*/, const Place& /*place*/, Record& /*record*/) {}
 
-  static void finish(const Json& /*json*/, const Place& place, RankRecord& rank) {
+  static void finish(const JsonValue& /*json*/, const Place& place, RankRecord& rank) {
     if (rank.rank < 0 || rank.rank >= rank.world_size || rank.world_size > kMaxWorldSize) {
       refuse(place, "must lie within a world of at most " + std::to_string(kMaxWorldSize));
     }
   }
 
-  static void finish(const Json& json, const Place& place, ModelRecord& model) {
+  static void finish(const JsonValue& json, const Place& place, ModelRecord& model) {
     if (model.name.empty()) {
       refuse(place, "has no name");
     }
     if (read_key(json, place, "error", model.error) && model.error.empty() &&
-        !json["error"].is_null()) {
+        !json.find("error")->is_null()) {
       model.error = "no message was recorded";  // Python's str() of some exceptions is empty
     }
-    if (json.contains("definition") && !json["definition"].is_null()) {
-      model.definition = json["definition"].dump();
+    const JsonValue* definition = json.find("definition");
+    if (definition != nullptr && !definition->is_null()) {
+      require_keys(*definition, {&place, "definition"}, {});
+      model.definition = canonical_json(std::string(definition->text));
     }
     for (double& loss : model.losses) {
       loss = restore_float32(loss);
@@ -162,7 +161,7 @@ struct RecordReader {
     model.defect = find_defect(json, place, model.losses);
   }
 
-  static std::string find_defect(const Json& json, const Place& place,
+  static std::string find_defect(const JsonValue& json, const Place& place,
                                  const std::vector<double>& losses) {
     constexpr double kContradiction = 0.1;  // relative; far beyond any rounding of the list
     double figure = 0;
@@ -180,7 +179,7 @@ struct RecordReader {
   }
 };
 
-RunRecord read_manifest(const Json& json) {
+RunRecord read_manifest(const JsonValue& json) {
   const Place root;
   RunRecord run;
   run.format_version = 0;
@@ -208,9 +207,9 @@ RunRecord read_manifest(const Json& json) {
 }  // namespace
 
 RunRecord parse_manifest(std::string bytes, const std::filesystem::path& source) {
-  const Json json = parse_json(std::move(bytes), source);
+  const JsonView json(std::move(bytes), source);
   try {
-    return read_manifest(json);
+    return read_manifest(json.root());
   } catch (const Error& error) {
     throw Error("cannot read " + source.string() + ": " + error.what());
   }

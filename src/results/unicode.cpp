@@ -101,9 +101,11 @@ std::string to_plain_utf8(std::string bytes) {
     }
   }
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  if (bytes.starts_with(kByteOrderMark)) {
-    bytes.erase(0, kByteOrderMark.size());
+  size_t start = 0;  // converting a file that has a mark may add a second
+  while (std::string_view(bytes).substr(start).starts_with(kByteOrderMark)) {
+    start += kByteOrderMark.size();
   }
+  bytes.erase(0, start);
   return bytes;
 }
 

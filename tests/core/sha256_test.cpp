@@ -43,5 +43,15 @@ TEST(Sha256, DoesNotDependOnHowTheBytesArrive) {
   }
 }
 
+TEST(Sha256, IsTheSameWithoutTheProcessorsInstructions) {
+  Sha256 portable = Sha256::portable();
+  std::string text;
+  for (int i = 0; i < 300; ++i) {
+    EXPECT_EQ(portable.hex_digest(), digest_of(text));
+    text += static_cast<char>(i * 37);
+    portable.update(&text.back(), 1);
+  }
+}
+
 }  // namespace
 }  // namespace lockstep
