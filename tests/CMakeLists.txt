@@ -31,7 +31,7 @@ if(LOCKSTEP_WITH_TORCH)
   lockstep_add_test(kernel_tests SOURCES ${sources} LINK lockstep_kernels ${gtest})
 
   lockstep_glob(sources tests/device/*.cpp tests/ops/*.cpp tests/models/*.cpp tests/train/*.cpp
-    tests/verify/*.cpp)
+    tests/verify/*.cpp tests/run/*.cpp)
   lockstep_add_test(training_tests SOURCES ${sources} LINK lockstep_cases lockstep_test_support)
 endif()
 
@@ -59,7 +59,7 @@ if(LOCKSTEP_BUILD_TOOLS)
   if(LOCKSTEP_WITH_TORCH)
     file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py bench/test_*.py)
   else()
-    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_compare*.py)
+    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_compare*.py e2e/test_html_report.py)
   endif()
   foreach(script IN LISTS scripts)
     cmake_path(GET script STEM name)

@@ -20,14 +20,12 @@ namespace {
 constexpr int kBadUsage = 2;
 
 constexpr const char* kDescription =
-    "Says whether training runs are right, and how fast they are. One run gives a scorecard, two "
-    "a\n"
-    "verdict, and more, or a directory of runs, a search for the machines that stand out.";
+    "Says whether training runs are right, and how fast they are. One run gives a scorecard.\n"
+    "Two give a verdict. More, or a directory of runs, are searched for machines that stand out.";
 
 constexpr const char* kFooter =
     "A FILE of - is standard output.\n"
-    "Exit codes: 0 pass; 1 differ, failed or too slow; 2 unreadable or bad usage; 3 not "
-    "comparable.";
+    "Exit: 0 pass; 1 differ, failed or too slow; 2 unreadable or bad usage; 3 not comparable.";
 
 struct Request {
   std::vector<std::string> runs;

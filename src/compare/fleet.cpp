@@ -22,10 +22,12 @@ int gravity_of(const std::optional<Cell>& cell) {
   return cell->judgement.left_out ? -1 : static_cast<int>(cell->judgement.verdict);
 }
 
+/// Among equal verdicts, one that rests on the losses alone stands for the rest, being the weakest.
 size_t gravest_cell(const std::vector<std::optional<Cell>>& cells) {
-  const auto less_grave = [](const auto& a, const auto& b) {
-    return gravity_of(a) < gravity_of(b);
+  const auto rank_of = [](const std::optional<Cell>& cell) {
+    return std::pair(gravity_of(cell), cell && cell->judgement.evidence == Evidence::kLosses);
   };
+  const auto less_grave = [&](const auto& a, const auto& b) { return rank_of(a) < rank_of(b); };
   return std::max_element(cells.begin(), cells.end(), less_grave) - cells.begin();
 }
 
@@ -57,7 +59,7 @@ ModelOutcome outcome_of_model(const std::vector<LoadedRun>& runs, const std::str
     outcome.judgement.reason =
         "there is no majority, so no run can be blamed: " + outcome.judgement.reason;
   } else if (!blamed.empty()) {
-    outcome.judgement.reason = "see " + join(blamed, ", ", 3);
+    outcome.judgement.reason = "see the outliers: " + join(blamed, ", ", 3);
   }
   return outcome;
 }

@@ -53,7 +53,8 @@ std::optional<std::string> different_start(const Subject& left, const Subject& r
 std::optional<Judgement> judge_s4_signs(const Subject& left, const Subject& right) {
   const ModelRecord& a = left.model.record;
   const ModelRecord& b = right.model.record;
-  if (!a.mixer.starts_with("UpstreamS4") || (!a.init_sha256.empty() && !b.init_sha256.empty()) ||
+  const bool is_s4 = a.mixer.starts_with("UpstreamS4") || b.mixer.starts_with("UpstreamS4");
+  if (!is_s4 || (!a.init_sha256.empty() && !b.init_sha256.empty()) ||
       first_losses_agree(left, right)) {
     return std::nullopt;
   }
@@ -70,8 +71,7 @@ std::optional<Judgement> judge_s4_signs(const Subject& left, const Subject& righ
   }
   judgement.reason =
       "the starting weights are different: the Python tool's S4 rows depend on its system's "
-      "LAPACK, "
-      "which says nothing of the device. Give both runs the same --init";
+      "LAPACK, which says nothing of the device. Give both runs the same --init";
   judgement.left_out = late_losses_agree(left, right);
   return judgement;
 }
@@ -158,13 +158,13 @@ Judgement judge_model(const Subject& left, const Subject& right) {
 
 Judgement judge_alone(const LoadedModel& model) {
   if (model.fault) {
-    return {model.fault->verdict, Evidence::kNone, "it " + model.fault->reason};
+    return {model.fault->verdict, Evidence::kNone, model.fault->reason};
   }
   if (model.checked) {
-    return {Verdict::kAgree, Evidence::kFloat64Check, "it passed its float64 check"};
+    return {Verdict::kAgree, Evidence::kFloat64Check, "passed the float64 check"};
   }
   return {Verdict::kUnchecked, Evidence::kNone,
-          "it trained, but had no float64 check, so nothing says that it trained correctly"};
+          "trained without a float64 check, so nothing says that the results are right"};
 }
 
 }  // namespace lockstep

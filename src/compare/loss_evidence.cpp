@@ -24,8 +24,7 @@ constexpr Rounding kMatmulTf32 = {1e-3, "TF32"};
 constexpr Rounding kHalfPrecision = {2e-2, "half precision"};
 
 // Training amplifies rounding, but not within ten steps: healthy float32 runs are then still within
-// 3e-6. One published GPU run is 3e-4 off, which is worth a note. Beyond 5% the gradients are
-// wrong.
+// 3e-6. One published GPU run is 3e-4 off, which is worth a note. At 5% the gradients are wrong.
 constexpr size_t kEarlySteps = 10;
 constexpr double kDriftOverTolerance = 10;
 constexpr double kGrossDrift = 0.05;
@@ -83,9 +82,8 @@ std::vector<std::string> early_notes(Losses left, Losses right, const Rounding& 
   const double drift = largest_difference(left, right);
   if (drift > kDriftOverTolerance * rounding.tolerance) {
     return {fmt::format(
-        "early drift: the losses part at step {} and are {:.1e} apart within {} steps, more than "
-        "rounding explains",
-        first_step_beyond(left, right, rounding.tolerance).value_or(0), drift, left.size())};
+        "early drift: the losses are {:.1e} apart within {} steps, more than rounding explains",
+        drift, left.size())};
   }
   if (drift > kFloat32.tolerance && !rounding.cause.empty()) {
     return {fmt::format("the losses part early because {} was in force, not because of the device",
@@ -133,11 +131,11 @@ Judgement judge_losses(const Subject& left, const Subject& right, bool both_chec
                         late_mean(a), late_mean(b), 100 * band),
             std::move(notes)};
   }
-  return {Verdict::kAgree, Evidence::kLosses,
-          fmt::format("by the losses alone, which is weak evidence: the first are within {}, and "
-                      "the late ones within a wide band",
-                      allowed),
-          std::move(notes)};
+  return {
+      Verdict::kAgree, Evidence::kLosses,
+      "by the losses alone, which is weak evidence: the first are within rounding, and the late "
+      "ones within a wide band",
+      std::move(notes)};
 }
 
 }  // namespace lockstep

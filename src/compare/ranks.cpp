@@ -28,7 +28,7 @@ std::filesystem::path launch_folder(const LoadedRun& run) {
 }
 
 /// A rank that dies before it starts leaves its directory as the launch before left it.
-void warn_of_stale_ranks(Comparison& comparison) {
+void find_stale_ranks(Comparison& comparison) {
   std::map<std::filesystem::path, std::time_t> latest;
   for (const LoadedRun& run : comparison.runs) {
     if (run.record.rank) {
@@ -45,9 +45,11 @@ void warn_of_stale_ranks(Comparison& comparison) {
     }
   }
   if (!stale.empty()) {
-    comparison.warnings.push_back(
-        join(stale, ", ", 10) +
-        ": started long before the other ranks, so perhaps left over from an earlier launch");
+    comparison.findings.push_back(
+        {Verdict::kNotComparable,
+         join(stale, ", ", 10) +
+             ": started long before the other ranks, so it is left over from an earlier launch, or "
+             "a clock is wrong"});
   }
 }
 
@@ -91,7 +93,7 @@ void find_missing_ranks(Comparison& comparison) {
                                          join(missing, ", ", 100))});
     }
   }
-  warn_of_stale_ranks(comparison);
+  find_stale_ranks(comparison);
 }
 
 }  // namespace lockstep

@@ -4,8 +4,7 @@
 
 namespace lockstep {
 
-/// Adds a finding for the ranks of a launch that left no run, and warns of ranks that seem to be
-/// left over from an earlier launch.
+/// Adds a finding for the ranks of a launch that left no run, or only an earlier launch's.
 void find_missing_ranks(Comparison& comparison);
 
 }  // namespace lockstep

@@ -19,6 +19,10 @@ struct Standing {
   bool fewer_threads = false;
 };
 
+bool is_timed(const LoadedModel& model) {
+  return std::isfinite(model.record.steps_per_second) && model.record.steps_per_second > 0;
+}
+
 /// Of an even number, the faster of the middle two is typical, so one of two can be slow.
 void rank_peers(const std::vector<LoadedRun>& runs, const Group& peers, const std::string& name,
                 std::vector<Standing>& standings) {
@@ -47,7 +51,7 @@ std::vector<Standing> standings_of(const Comparison& comparison) {
   for (const ModelOutcome& outcome : comparison.models) {
     const Group timed = indices_where(runs.size(), [&](size_t run) {
       const LoadedModel* model = runs[run].find(outcome.name);
-      return model != nullptr && !model->fault && model->record.steps_per_second > 0;
+      return model != nullptr && !model->fault && is_timed(*model);
     });
     const auto kind_of = [&](size_t run) {
       const RunRecord& record = runs[run].record;
@@ -70,8 +74,10 @@ void find_slow_runs(Comparison& comparison, std::optional<double> max_slowdown) 
   size_t untimed = 0;
   for (size_t run = 0; run < standings.size(); ++run) {
     const Standing& standing = standings[run];
+    const std::vector<LoadedModel>& models = comparison.runs[run].models;
+    const bool all_timed = std::all_of(models.begin(), models.end(), is_timed);
+    untimed += standing.ratios.empty() || !all_timed ? 1 : 0;
     if (standing.ratios.empty()) {
-      ++untimed;
       continue;
     }
     RunOutcome& outcome = comparison.run_outcomes[run];
@@ -94,8 +100,8 @@ void find_slow_runs(Comparison& comparison, std::optional<double> max_slowdown) 
   if (max_slowdown && untimed > 0) {
     comparison.findings.push_back(
         {Verdict::kNotComparable,
-         fmt::format("--max-slowdown cannot judge {} of the runs: no other run timed the same work "
-                     "on the same device",
+         fmt::format("--max-slowdown cannot judge {} of the runs: a timing is missing, or no other "
+                     "run did the same work on the same device",
                      untimed)});
   }
 }

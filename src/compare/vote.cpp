@@ -86,7 +86,12 @@ class Ballot {
   /// Among the runs that began as most did, the one whose first and late losses are nearest to
   /// the middle, so that a faulty run is not made the measure of the others.
   size_t choose_typical_run() const {
-    const Group alike = group_by(voters_, [&](size_t run) { return start_of(run); }).front();
+    const size_t usual = group_by(voters_, [&](size_t run) { return start_of(run); })[0][0];
+    Group alike = voters_;  // the Python tool's runs record less, so `start_of` sets them apart
+    std::erase_if(alike, [&](size_t run) {
+      return run != usual &&
+             judge_model(subject(usual), subject(run)).verdict == Verdict::kNotComparable;
+    });
     std::vector<double> firsts;
     std::vector<double> lates;
     for (const size_t run : alike) {

@@ -14,7 +14,7 @@ namespace {
 // A line chart's frame, in SVG units that are about a pixel each on a phone.
 constexpr double kChartWidth = 300;
 constexpr double kChartHeight = 160;
-constexpr double kPlotLeft = 42;
+constexpr double kPlotLeft = 52;
 constexpr double kPlotRight = 290;
 constexpr double kPlotTop = 8;
 constexpr double kPlotBottom = 138;
@@ -73,7 +73,11 @@ class LogAxis {
 };
 
 std::string tick_text(double tick) {
-  return tick >= 1e-3 && tick < 1e5 ? fmt::format("{:g}", tick) : fmt::format("{:.2g}", tick);
+  if (tick >= 1e-3 && tick < 1e5) {
+    return fmt::format("{:g}", tick);
+  }
+  std::string text = fmt::format("{:.1e}", tick);
+  return text[2] == '0' ? text.erase(1, 2) : text;
 }
 
 /// A long curve is drawn by the largest value of each stretch, so that no spike is lost.

@@ -157,9 +157,8 @@ std::string loss_difference_figures(const Comparison& comparison) {
   return small_multiples(
       comparison, "differences", "Loss difference by step",
       "The relative difference between two runs' losses, on a log scale. Equal losses lie along "
-      "the "
-      "bottom, at 1e-08. Training amplifies rounding, so a late rise is normal unless both runs "
-      "are fused.",
+      "the bottom, at 1e-08. Training amplifies rounding, so a late rise is normal unless both "
+      "runs are fused.",
       false, [](const Shown& shown, const std::string& name) -> std::string {
         if (shown.size() < 2 || shown[0] == nullptr || shown[1] == nullptr) {
           return {};

@@ -57,8 +57,7 @@ Section scorecard_results(const Comparison& comparison) {
   section.caption =
       "check: against float64, with the worst error over its budget. final, best: losses. 90%: the "
       "step, from 0, at which 90% of the improvement was reached. spread: the standard deviation "
-      "of "
-      "the last tenth of the losses.";
+      "of the last tenth of the losses.";
   return section;
 }
 
@@ -79,10 +78,8 @@ Section pair_results(const Comparison& comparison) {
   }
   section.caption =
       "left, right, gap: the final losses. step: the first, from 0, whose losses are over 1e-6 "
-      "apart, "
-      "relative. wt L2, wt max: the relative L2 and the largest gap between the final weights. "
-      "speed: "
-      "right over left, so above 1 the right run is the quicker.";
+      "apart, relative. wt L2, wt max: the relative L2 and the largest gap between the final "
+      "weights. speed: right over left, so above 1 the right run is the quicker.";
   return section;
 }
 

@@ -1,0 +1,76 @@
+#include <gtest/gtest.h>
+
+#include "core/text.h"
+#include "support/sample_comparison.h"
+#include "support/text_assertions.h"
+
+namespace lockstep::testing {
+namespace {
+
+Verdict gated(const RunRecord& right, double percent) {
+  return compare_records({timed_run(1), right}, {.max_slowdown = percent}).verdict;
+}
+
+SpeedRatio mean_against(const RunRecord& right) {
+  return compare_records({timed_run(1), right}).mean_speed.value_or(SpeedRatio{});
+}
+
+TEST(Speed, IsTheRightOverTheLeftWithBothKindsOfNoise) {
+  const Interval ratio = mean_against(timed_run(0.25)).typical;
+  EXPECT_NEAR(ratio.value, 4, 1e-12);
+  EXPECT_NEAR(ratio.low, 4 * 0.99 / 1.01 / kBetweenProcessNoise, 1e-12);
+  EXPECT_NEAR(ratio.high, 4 * 1.01 / 0.99 * kBetweenProcessNoise, 1e-12);
+  EXPECT_EQ(reading_of(ratio), "faster");
+  EXPECT_EQ(reading_of(mean_against(timed_run(4)).typical), "slower");
+  EXPECT_EQ(reading_of(mean_against(timed_run(1.01)).typical), "within noise");
+}
+
+TEST(Speed, TheMeanIsGeometric) {
+  RunRecord run = timed_run(1);
+  set_speed(run.models[0], 1.0 / 16);
+  EXPECT_NEAR(mean_against(run).typical.value, 4, 1e-12);
+}
+
+TEST(SpeedGate, TripsJustBeyondTheLimitAndTheNoise) {
+  const double edge = 1.1 * kBetweenProcessNoise * 1.01 / 0.99;
+  EXPECT_EQ(gated(timed_run(0.999 * edge), 10), Verdict::kIdentical);
+  EXPECT_EQ(gated(timed_run(1.001 * edge), 10), Verdict::kSlower);
+  EXPECT_EQ(gated(timed_run(0.1), 0), Verdict::kIdentical);
+  EXPECT_EQ(compare_records({timed_run(1), timed_run(9)}).verdict, Verdict::kIdentical);
+}
+
+TEST(SpeedGate, SeesOneSlowModelBehindAFastOne) {
+  RunRecord run = timed_run(0.25);
+  set_speed(run.models[1], 4);
+  EXPECT_EQ(gated(run, 10), Verdict::kSlower);
+}
+
+TEST(SpeedGate, SeesStallsThatTheMedianHides) {
+  RunRecord run = timed_run(1);
+  run.models[0].steps_per_second = run.models[1].steps_per_second = 0.5;
+  EXPECT_EQ(gated(run, 10), Verdict::kSlower);
+}
+
+TEST(SpeedGate, HoldsAcrossPathsAndPrecisions) {
+  RunRecord run = timed_run(3);
+  run.models[0].path = "reference";
+  run.precision.compute = "bf16";
+  const Comparison comparison = compare_records({timed_run(1), run}, {.max_slowdown = 10});
+  EXPECT_EQ(comparison.verdict, Verdict::kSlower);
+  EXPECT_TRUE(contains(join(comparison.notes), "different paths"));
+}
+
+TEST(SpeedGate, DoesNotPassWithoutTimings) {
+  for (const double rate : {kNotMeasured, 0.0, -1.0, HUGE_VAL}) {
+    RunRecord run = timed_run(1);
+    run.models[0].speed.reset();
+    run.models[0].steps_per_second = rate;
+    EXPECT_EQ(gated(run, 10), Verdict::kNotComparable) << rate;
+    EXPECT_EQ(compare_records({timed_run(1), timed_run(1), run}, {.max_slowdown = 10}).verdict,
+              Verdict::kNotComparable)
+        << rate;
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::testing
