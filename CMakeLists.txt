@@ -30,7 +30,7 @@ if(LOCKSTEP_WITH_TORCH)
     set(device_backend no_cuda)
   endif()
   lockstep_glob(sources src/device/*.cpp src/device/${device_backend}/*.cpp src/ops/*.cpp
-    src/models/*.cpp src/train/*.cpp src/verify/*.cpp)
+    src/models/*.cpp src/train/*.cpp src/verify/*.cpp src/run/*.cpp)
   lockstep_add_library(lockstep ${sources})
   add_library(lockstep::lockstep ALIAS lockstep)
   target_link_libraries(lockstep

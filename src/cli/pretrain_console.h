@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "lockstep/run.h"
+
+namespace lockstep {
+
+/// Results go to standard output and remarks to standard error, a whole line at a time. A terminal
+/// also gets a progress bar, unless several ranks share it.
+class Console : public RunObserver {
+ public:
+  explicit Console(const std::optional<Launch>& launch = std::nullopt);
+
+  void print(const std::string& line);
+  void note(const std::string& line);
+
+  void on_start(const RunRecord& run) override;
+  void on_notice(const std::string& text) override { note(text); }
+  bool on_progress(const std::string& model, int64_t pass, int steps_done) override;
+  void on_model(const ModelRecord& model) override;
+  void on_burn_in(const BurnInRecord& so_far) override;
+
+ private:
+  void draw_bar(const std::string& model, int64_t pass, int steps_done);
+  void erase_bar();
+
+  std::string prefix_;
+  bool wants_bar_;
+  bool bar_is_shown_ = false;
+  std::chrono::steady_clock::time_point bar_drawn_;
+  std::vector<std::string> requested_;
+  int64_t steps_ = 1;
+  size_t name_width_ = 0;
+  std::set<std::string> reasons_given_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,195 @@
+#include "cli/pretrain_flags.h"
+
+#include <CLI/CLI.hpp>
+#include <functional>
+#include <limits>
+
+#include "cli/pretrain_values.h"
+#include "core/suggestion.h"
+#include "core/text.h"
+#include "core/version.h"
+#include "lockstep/error.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int kMostSteps = 1'000'000;
+constexpr int kMostPositions = 1 << 24;  // batch × t_len × cells
+constexpr int kMostThreads = 1024;
+constexpr int64_t kLargestSeed =
+    std::numeric_limits<uint32_t>::max() - 2;  // seed + 2 is a seed too
+constexpr int64_t kMostPasses = 1'000'000'000;
+
+constexpr const char* kDescription =
+    "Trains a zoo of small models, checks each against float64, times it, and writes the results\n"
+    "to a directory for compare.";
+
+constexpr const char* kFooter =
+    "Under torchrun, mpirun or srun each rank takes its own GPU or its share of the cores, and\n"
+    "writes DIR/rank-N.\n"
+    "Exit codes: 0 every model passed; 1 a model failed; 2 bad usage or I/O.";
+
+/// Declares flags whose values we parse ourselves, for one wording of mistakes.
+class Flags {
+ public:
+  explicit Flags(CLI::App& app) : app_(app) {}
+
+  void start_group(const char* title) { group_ = title; }
+
+  CLI::Option* value(const std::string& flag, const std::string& kind, const char* help,
+                     const std::function<void(const std::string&)>& take) {
+    // As in Python's argparse, a repeated flag overrides the earlier one.
+    return app_.add_option_function<std::string>(flag, take, help)
+        ->type_name(kind)
+        ->group(group_)
+        ->take_last();
+  }
+
+  CLI::Option* path(const std::string& flag, const char* kind, const char* help,
+                    std::filesystem::path& target) {
+    return value(flag, kind, help, [flag, &target](const std::string& text) {
+      // CLI11 takes the next word even if it is a flag.
+      if (text.empty() || text.starts_with("--")) throw Error(flag + " needs a path");
+      target = text;
+    });
+  }
+
+  template <typename Integer>
+  CLI::Option* integer(const std::string& flag, const char* help, Integer& target, int64_t least,
+                       int64_t most) {
+    return value(flag, "N", help, [=, &target](const std::string& text) {
+      target = static_cast<Integer>(parse_integer(flag, text, least, most));
+    });
+  }
+
+  /// `choices` are in the order of the enumeration.
+  template <typename Enumeration>
+  void choice(const std::string& flag, const char* help, Enumeration& target,
+              const std::vector<std::string>& choices) {
+    value(flag, join(choices, "|"), help, [=, &target](const std::string& text) {
+      target = static_cast<Enumeration>(parse_choice(flag, text, choices));
+    });
+  }
+
+  void on_or_off(const std::string& flag, const char* help, bool& target) {
+    value(flag, "on|off", help, [flag, &target](const std::string& text) {
+      target = parse_choice(flag, text, {"on", "off"}) == 0;
+    });
+  }
+
+  void set(const std::string& flag, const char* help, bool& target, bool to = true) {
+    app_.add_flag_callback(
+            flag, [&target, to] { target = to; }, help)
+        ->group(group_)
+        ->disable_flag_override();
+  }
+
+ private:
+  CLI::App& app_;
+  std::string group_;
+};
+
+/// The flags that together choose the models.
+struct ZooChoice {
+  std::string size = "small";
+  std::filesystem::path file;
+  std::optional<std::string> only;
+};
+
+void declare_flags(Flags flags, PretrainRequest& request, ZooChoice& zoo) {
+  RunSettings& run = request.settings;
+  TrainingSettings& training = run.training;
+
+  flags.start_group("Results");
+  flags.path("--out", "DIR", "Required. An earlier run there moves to DIR/.previous", run.out);
+  flags.set("--resume", "Keep the models that the run in DIR finished", run.resume);
+  flags.set("--profile", "Write a trace of each model for Perfetto", training.profile);
+  flags.set("--tensorboard", "Write the loss curves for TensorBoard", run.tensorboard);
+
+  flags.start_group("Models");
+  flags.set("--list", "List the models and stop", request.list);
+  flags.value("--only", "A,B", "Train only these",
+              [&](const std::string& text) { zoo.only = text; });
+  CLI::Option* size =
+      flags.value("--size", "small|medium|large", "Default: small", [&](const std::string& text) {
+        parse_choice("--size", text, {"small", "medium", "large"});
+        zoo.size = text;
+      });
+  flags.path("--zoo", "FILE.json", "Train your own rows", zoo.file)->excludes(size);
+  flags.path("--init", "DIR", "Load starting weights, or write them there when absent", run.init);
+
+  flags.start_group("Training");
+  flags.integer("--steps", "Default: 300", training.steps, 1, kMostSteps);
+  flags.integer("--batch", "Default: 4", training.batch, 1, kMostPositions);
+  flags.integer("--t-len", "Time steps in a sample. Default: 6", training.t_len, 1, kMostPositions);
+  flags.integer("--seed", "Default: 20260803", training.seed, 0, kLargestSeed);
+  flags.choice("--precision", "Default: fp32. The others take the reference path",
+               training.precision, {"fp32", "bf16", "fp16"});
+
+  flags.start_group("Device");
+  flags.value("--device", "NAME", "cuda, cuda:N, mps, xpu, xpu:N or cpu. Default: the best present",
+              [&](const std::string& text) { run.device.name = parse_device(text); });
+  flags.integer("--threads", "Default: every core", run.device.threads, 1, kMostThreads);
+  flags.choice("--kernels", "Ours or LibTorch's. Default: auto, ours where they apply",
+               training.kernels, {"auto", "fused", "reference"});
+  flags.on_or_off("--graph", "Replay the step as a CUDA graph. Default: on", training.graph);
+  flags.choice("--tf32", "On the reference path. Default: torch, PyTorch's own settings",
+               run.device.tf32, {"torch", "on", "off"});
+  flags.on_or_off("--cudnn", "On the reference path. Default: on", run.device.cudnn);
+
+  flags.start_group("Checks");
+  flags.set("--no-verify", "Skip the check against float64", training.verify, false);
+  CLI::Option* repeat = flags.integer(
+      "--repeat", "Burn-in: train N times, and fail if a bit differs", run.repeat, 1, kMostPasses);
+  flags
+      .value("--duration", "TIME", "Burn-in for this long: 90s, 30m, 8h or 2d",
+             [&](const std::string& text) { run.duration_seconds = parse_duration(text); })
+      ->excludes(repeat);
+}
+
+void refuse_unknown_words(const CLI::App& app) {
+  const std::vector<std::string> words = app.remaining();
+  if (words.empty()) return;
+  const std::string& word = words.front();
+  if (!word.starts_with('-')) {
+    throw Error("'" + word + "' belongs to no flag; quote a value that has spaces, or see --help");
+  }
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app.get_options()) flags.push_back(option->get_name());
+  const std::string flag = word.substr(0, word.find('='));
+  throw Error("there is no flag " + flag + "; " +
+              (close_names(flag, flags).empty() ? "see --help" : suggest(flag, flags)));
+}
+
+}  // namespace
+
+std::optional<PretrainRequest> parse_pretrain_flags(int argc, char** argv) {
+  CLI::App app(kDescription, "pretrain");
+  const BuildRecord build = build_record();
+  app.set_version_flag("--version", "Lockstep pretrain " + build.version + " (" + build.git_commit +
+                                        "), numerics_version " + std::to_string(kNumericsVersion));
+  app.footer(kFooter);
+  app.allow_extras();
+  app.get_formatter()->column_width(36);
+  PretrainRequest request;
+  ZooChoice zoo;
+  declare_flags(Flags(app), request, zoo);
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    app.exit(help_or_version);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw Error(std::string(error.what()) + "; see --help");
+  }
+  refuse_unknown_words(app);
+
+  RunSettings& run = request.settings;
+  run.size = zoo.file.empty() ? zoo.size : "custom";
+  run.models = zoo.file.empty() ? preset_zoo(zoo.size) : read_zoo(zoo.file);
+  if (zoo.only) run.models = select_models(run.models, *zoo.only);
+  if (run.out.empty() && !request.list) throw Error("--out is required; see --help");
+  return request;
+}
+
+}  // namespace lockstep

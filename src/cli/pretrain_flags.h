@@ -1,0 +1,17 @@
+#pragma once
+
+#include <optional>
+
+#include "lockstep/run.h"
+
+namespace lockstep {
+
+struct PretrainRequest {
+  RunSettings settings;  // without a launch
+  bool list = false;
+};
+
+/// Nothing after `--help` or `--version`, which it answers itself. Throws `Error` on bad usage.
+std::optional<PretrainRequest> parse_pretrain_flags(int argc, char** argv);
+
+}  // namespace lockstep

@@ -1,0 +1,117 @@
+#include "cli/pretrain_text.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+#include "core/text.h"
+
+namespace lockstep {
+namespace {
+
+std::string rate_text(double steps_per_second) {
+  return steps_per_second >= 100 ? fmt::format("{:.0f}", steps_per_second)
+                                 : fmt::format("{:.3g}", steps_per_second);
+}
+
+std::string speed_text(const ModelRecord& model) {
+  if (!model.speed || !(model.speed->median_low > 0 && model.speed->median_high > 0)) {
+    return fmt::format("{:>5} steps/s", rate_text(model.steps_per_second));
+  }
+  return fmt::format("{:>5} steps/s ({}-{})", rate_text(1 / model.speed->median),
+                     rate_text(1 / model.speed->median_high),
+                     rate_text(1 / model.speed->median_low));
+}
+
+/// The largest share that was used of each kind of budget.
+std::string check_text(const ModelRecord& model) {
+  if (!model.verification) return "not checked";
+  std::map<std::string, double> worst;
+  for (const PathCheck& check : model.verification->checks) {
+    double& share = worst[check.budget == "tf32" ? "TF32" : check.budget];
+    if (!std::isnan(share) && !(check.worst_error_over_budget <= share)) {
+      share = check.worst_error_over_budget;
+    }
+  }
+  std::vector<std::string> parts;
+  for (const auto& [budget, share] : worst)
+    parts.push_back(fmt::format("{:.2f} of {}", share, budget));
+  return fmt::format("{}, {} budget", model.verification->passed ? "ok" : "FAILED", join(parts));
+}
+
+std::string lattice_text(const Lattice& lattice) {
+  std::vector<std::string> lengths;
+  for (const int64_t length : lattice.shape()) lengths.push_back(std::to_string(length));
+  const std::string shape = lengths.empty() ? "one cell" : join(lengths, "x");
+  const auto present = std::ssize(lattice.present_cells());
+  return present == lattice.cells() ? shape : fmt::format("{} ({} cells)", shape, present);
+}
+
+std::string passes_text(const BurnInRecord& burn_in) {
+  return fmt::format("{} passes in {:.0f} s gave the same bits", burn_in.passes, burn_in.seconds);
+}
+
+}  // namespace
+
+std::vector<std::string> zoo_lines(const std::vector<ModelDefinition>& zoo) {
+  constexpr std::array kCompositions = {"scan", "cafa", "flatten"};
+  size_t name_width = 0;
+  for (const ModelDefinition& model : zoo) name_width = std::max(name_width, model.name.size());
+  std::vector<std::string> lines;
+  for (const ModelDefinition& model : zoo) {
+    lines.push_back(fmt::format(
+        "{:<{}}  {:<14} {:<7} {:>2} x {:<4} {:>9} parameters  {}", model.name, name_width,
+        model.mixer, kCompositions.at(static_cast<size_t>(model.composition)), model.depth,
+        model.width, parameter_count(model), lattice_text(model.lattice)));
+  }
+  return lines;
+}
+
+std::string opening_line(const RunRecord& run) {
+  const std::string threads =
+      run.device == "cpu" ? ", " + count_of(run.machine.threads, "thread") : "";
+  return fmt::format("{} of {} on {} ({}{}), LibTorch {}", count_of(run.steps, "step"),
+                     count_of(run.requested.size(), "model"), run.device, run.device_name, threads,
+                     run.torch);
+}
+
+std::string model_line(const ModelRecord& model, size_t name_width) {
+  if (!model.error.empty() || model.losses.empty()) {
+    return fmt::format("{:<{}}  FAILED: {}", model.name, name_width, model.error);
+  }
+  return fmt::format("{:<{}}  loss {:.4f} {:<27}  {}  {}", model.name, name_width,
+                     model.losses.back(), speed_text(model), model.path, check_text(model));
+}
+
+std::string burn_in_line(const BurnInRecord& burn_in) {
+  return "burn-in: so far " + passes_text(burn_in);
+}
+
+std::string verdict_line(const RunOutcome& outcome) {
+  const RunRecord& run = outcome.record;
+  const std::string models = count_of(run.requested.size(), "model");
+  const std::string where = "results in " + outcome.directory.string();
+  if (outcome.passed()) {
+    const bool checked = std::all_of(run.models.begin(), run.models.end(),
+                                     [](const ModelRecord& model) { return model.verification; });
+    return fmt::format("{}: {} trained{}{}; {}", checked ? "PASS" : "DONE", models,
+                       checked ? " and checked against float64" : ", not checked against float64",
+                       run.burn_in ? "; " + passes_text(*run.burn_in) : "", where);
+  }
+  std::vector<std::string> failed;
+  for (const ModelRecord& model : run.models) {
+    if (!model.error.empty()) failed.push_back(model.name);
+  }
+  const std::string failures =
+      fmt::format("{} of {} failed ({})", failed.size(), models, join(failed, ", ", 4));
+  if (run.complete.value_or(false)) return fmt::format("FAIL: {}; {}", failures, where);
+  return fmt::format("INTERRUPTED after {} of {}{}{}; {}; --resume continues", run.models.size(),
+                     models, failed.empty() ? "" : "; " + failures,
+                     run.burn_in && run.burn_in->passes > 1 ? "; " + passes_text(*run.burn_in) : "",
+                     where);
+}
+
+}  // namespace lockstep

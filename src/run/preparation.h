@@ -1,0 +1,28 @@
+#pragma once
+
+// All that is settled and checked before a run writes anything.
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lockstep/run.h"
+#include "run/init_directory.h"
+#include "run/nvml.h"
+
+namespace lockstep {
+
+struct Preparation {
+  std::shared_ptr<Device> device;
+  std::unique_ptr<Nvml> nvml;
+  RunRecord record;                                // without models
+  std::map<std::string, std::string> definitions;  // a model's name to its JSON
+  std::optional<InitDirectory> init;
+  std::map<std::string, std::string> init_hashes;  // of the models whose files are there
+};
+
+/// Throws `Error` if the run cannot start.
+Preparation prepare_run(const RunSettings& settings, RunObserver& observer);
+
+}  // namespace lockstep
