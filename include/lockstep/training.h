@@ -1,0 +1,84 @@
+#pragma once
+
+// Training, checking and timing one model on one device.
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "lockstep/results.h"
+#include "lockstep/weights.h"
+#include "lockstep/zoo.h"
+
+namespace lockstep {
+
+/// Changes whenever the bits of the fused path do.
+inline constexpr int kNumericsVersion = 1;
+
+enum class Tf32 { kTorch, kOn, kOff };
+enum class Kernels { kAuto, kFused, kReference };
+enum class Precision { kFp32, kBf16, kFp16 };
+
+struct DeviceSettings {
+  std::string name;  // cpu, cuda, cuda:N, mps, xpu or xpu:N; empty for the best present
+  int threads = 0;   // 0 for every core that the process may use
+  Tf32 tf32 = Tf32::kTorch;
+  bool cudnn = true;
+};
+
+struct TrainingSettings {
+  int steps = 300;
+  int batch = 4;
+  int t_len = 6;
+  uint32_t seed = 20260803;
+  Kernels kernels = Kernels::kAuto;
+  Precision precision = Precision::kFp32;
+  bool graph = true;    // on CUDA
+  bool verify = true;   // check both paths against float64
+  bool measure = true;  // fill in `ModelRecord::speed`
+  bool profile = false;
+};
+
+class Device;
+
+/// Applies the settings to LibTorch, for the whole process. Throws `Error` if the device is absent.
+std::shared_ptr<Device> open_device(const DeviceSettings& settings);
+
+/// How many CUDA, ROCm or XPU devices this process sees.
+int gpu_count();
+
+/// Fills in what a manifest says of the device, LibTorch and the precision settings in force.
+/// Measuring the device's peak rate takes about a tenth of a second, once.
+void describe_device(Device& device, RunRecord& run);
+
+/// Throws `Error` if a size is past its limit, or if `Kernels::kFused` cannot be honoured on this
+/// device or at this precision. Quick at any size.
+void check_settings(const ModelDefinition& definition, const TrainingSettings& settings,
+                    const Device& device);
+
+/// The weights that a seed gives.
+Weights starting_weights(const ModelDefinition& definition, uint32_t seed);
+
+/// Throws `Error`, naming the tensor, unless these weights can start this model.
+void check_weights(const ModelDefinition& definition, const Weights& weights, int t_len);
+
+struct TrainingResult {
+  ModelRecord record;              // `weights_from` is "seed" or "loaded"
+  std::optional<Weights> weights;  // absent unless training reached its last step
+  std::string trace;               // with `profile`: JSON in the Trace Event format
+  bool interrupted = false;
+};
+
+/// Hears how many steps are done: often while training, and between the phases after it.
+/// Returning false interrupts.
+using OnProgress = std::function<bool(int steps_done)>;
+
+/// Starts from `start`, or from the seed if that is null. A failure of any kind, such as a
+/// non-finite loss, a failed check or a lack of memory, is returned in `record.error`.
+TrainingResult train(const ModelDefinition& definition, const TrainingSettings& settings,
+                     Device& device, const Weights* start = nullptr,
+                     const OnProgress& on_progress = {});
+
+}  // namespace lockstep

@@ -1,0 +1,97 @@
+#include "device/device.h"
+
+#include <ATen/DeviceAccelerator.h>
+#include <ATen/ops/ones.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "device/gpu_uuid.h"
+#include "device/host_memory.h"
+#include "device/stopwatch.h"
+#include "kernels/cpu/runner.h"
+
+namespace lockstep {
+namespace {
+
+class HostTimeline final : public Timeline {
+ public:
+  explicit HostTimeline(const Device& device) : device_(device) {}
+
+  void mark() override {
+    device_.synchronize();
+    const double now = clock_.seconds();
+    if (last_) intervals_.push_back(now - *last_);
+    last_ = now;
+  }
+  std::vector<double> intervals() override { return intervals_; }
+
+ private:
+  const Device& device_;
+  Stopwatch clock_;
+  std::optional<double> last_;
+  std::vector<double> intervals_;
+};
+
+double multiply_matrices(c10::Device id) {
+  constexpr int64_t kSize = 4096;
+  const at::Tensor ones = at::ones({kSize, kSize}, at::TensorOptions(id));
+  ones.mm(ones);
+  return 2.0 * kSize * kSize * kSize;
+}
+
+}  // namespace
+
+Device::Device(c10::Device id, DeviceSettings settings) : id_(id), settings_(std::move(settings)) {
+  if (id.is_cpu()) {
+    runner_ = kernels::cpu::make_runner(settings_.threads);
+  } else {
+    no_runner_reason_ = "this build has no fused kernels for " + id.str();
+  }
+}
+
+std::string Device::name() const {
+  return id_.is_cpu() || id_.is_mps() ? "" : c10::DeviceTypeName(id_.type()) + " device";
+}
+
+void Device::synchronize() const {
+  if (!id_.is_cpu()) at::accelerator::synchronizeDevice(std::max<c10::DeviceIndex>(id_.index(), 0));
+}
+
+std::unique_ptr<Timeline> Device::timeline() {
+  return std::make_unique<HostTimeline>(*this);
+}
+
+double Device::peak_flops() {
+  if (peak_flops_) return *peak_flops_;
+  // The best of several rounds, since a disturbance can only slow one down.
+  double best = 0;
+  const Stopwatch total;
+  for (int round = 0; round < 3 || total.seconds() < 0.1; ++round) {
+    const auto marks = timeline();
+    marks->mark();
+    const double flops = runner_ ? runner_->spin_multiply_adds() : multiply_matrices(id_);
+    marks->mark();
+    best = std::max(best, flops / marks->intervals()[0]);
+  }
+  return peak_flops_.emplace(best);
+}
+
+void Device::reset_memory() const {
+  if (keeps_memory_statistics()) {
+    at::accelerator::emptyCache();
+    at::accelerator::resetPeakStats(id_.index());
+  }
+  reset_peak_host_bytes();
+}
+
+std::optional<int64_t> Device::peak_device_bytes() const {
+  if (!keeps_memory_statistics()) return std::nullopt;
+  return at::accelerator::getDeviceStats(id_.index()).allocated_bytes[0].peak;
+}
+
+std::string gpu_uuid(const Device& device) {
+  return device.uuid();
+}
+
+}  // namespace lockstep

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/runner.h"
+#include "lockstep/training.h"
+
+namespace lockstep {
+
+/// Marks in a device's queue of work.
+class Timeline {
+ public:
+  virtual ~Timeline() = default;
+  virtual void mark() = 0;
+  /// The seconds from each mark to the next. Waits for the last.
+  virtual std::vector<double> intervals() = 0;
+};
+
+/// Any device of LibTorch's, through the calls that serve every vendor. CUDA refines it.
+class Device {
+ public:
+  using Work = std::function<void()>;
+
+  Device(c10::Device id, DeviceSettings settings);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  c10::Device id() const { return id_; }
+  const DeviceSettings& settings() const { return settings_; }
+  /// Empty where the host's processor names the device.
+  virtual std::string name() const;
+  virtual std::string uuid() const { return {}; }
+
+  virtual bool has_tf32() const { return id_.is_cuda(); }
+
+  /// Null where there are no fused kernels, for `no_runner_reason`.
+  kernels::Runner* runner() const { return runner_.get(); }
+  const std::string& no_runner_reason() const { return no_runner_reason_; }
+
+  void synchronize() const;
+  /// Without device events, each mark waits for the device.
+  virtual std::unique_ptr<Timeline> timeline();
+  /// Float32 multiply-adds a second, times two. Measured once.
+  double peak_flops();
+
+  virtual bool has_graphs() const { return false; }
+  /// A function that does what `work` does. With graphs, it replays what `work` queues now.
+  virtual Work capture(const Work& work, bool /*uses_libtorch*/) { return work; }
+
+  /// Ranges for a vendor's profiler.
+  virtual void begin_range(const std::string& /*name*/) {}
+  virtual void end_range() {}
+
+  /// Returns cached memory to the system, and starts the peaks anew.
+  void reset_memory() const;
+  std::optional<int64_t> peak_device_bytes() const;
+
+ protected:
+  std::shared_ptr<kernels::Runner> runner_;
+  std::string no_runner_reason_;
+
+ private:
+  bool keeps_memory_statistics() const { return id_.is_cuda() || id_.is_xpu(); }
+
+  c10::Device id_;
+  DeviceSettings settings_;
+  std::optional<double> peak_flops_;
+};
+
+/// From device/cuda, or from device/no_cuda in a build that cannot run our CUDA kernels.
+std::shared_ptr<Device> open_cuda_device(c10::Device id, const DeviceSettings& settings);
+
+}  // namespace lockstep

@@ -1,0 +1,103 @@
+#pragma once
+
+// The CPU's team: one thread, which takes the items of a stage in turn. See kernels/tile.h.
+
+#include "kernels/cpu/instruction_set.h"
+#include "kernels/cpu/product.h"
+#include "kernels/program.h"
+
+namespace lockstep::kernels::cpu {
+
+template <class Isa>
+struct Team {
+  using Vec = cpu::Vec<Isa>;
+  using Lanes = cpu::Lanes<Isa>;
+
+  Tile tile;
+  float* local_memory;
+
+  Rows rows(const Matrix& matrix) const { return tile_rows(matrix, tile, local_memory); }
+  Lanes lanes(int first, int end) const { return {first, smaller(end - first, kLanes)}; }
+
+  template <class F>
+  void each(int count, F f) const {
+    for (int i = 0; i < count; ++i) f(i);
+  }
+  template <class F>
+  void each(int outer, int inner, F f) const {
+    each(outer, [&](int i) { each(inner, [&](int j) { f(i, j); }); });
+  }
+  template <class... Arguments>
+  void each_scalar(Arguments... arguments) const {
+    each(arguments...);
+  }
+  template <class F>
+  void across(int width, F f) const {
+    if constexpr (Isa::kUnmaskedLoops) {
+      const int whole = width & -kLanes;
+      for (int first = 0; first < whole; first += kLanes) f(Lanes{first, kLanes});
+      if (whole < width) f(Lanes{whole, width - whole});
+    } else {
+      for (int first = 0; first < width; first += kLanes) f(lanes(first, width));
+    }
+  }
+  template <class F>
+  void each_vector(int count, int width, F f) const {
+    each(count, [&](int i) { across(width, [&](Lanes columns) { f(i, columns); }); });
+  }
+  template <class F>
+  void each_position(int length, int width, F f) const {
+    for (int line = 0; line < tile.rows; line += length) {
+      each_vector(length, width, [&](int t, Lanes columns) { f(line + t, t, columns); });
+    }
+  }
+
+  void sync() const {}
+  float sum_lanes(Vec v) const { return v.sum(); }
+  Vec swap_pairs(Vec v) const {
+    return Vec::from([&](int i) { return Isa::swap_pairs(v.part[i]); });
+  }
+  void store_once(float* to, float value) const { *to = value; }
+  void multiply(const Product& product) const { cpu::multiply<Isa>(product); }
+};
+
+template <class Isa, class Stage>
+__attribute__((flatten)) void run_stage(const StageSlot& slot, Team<Isa> team) {
+  const Stage stage = slot.as<Stage>();  // a copy, which no store can alias
+  stage.run(team);
+}
+
+template <class Isa, class... Stages>
+void run_tile(StageList<Stages...> /*list*/, const StageSlot* stages, const Team<Isa>& team) {
+  static constexpr void (*kRun[])(const StageSlot&, Team<Isa>) = {run_stage<Isa, Stages>...};
+  for (int i = team.tile.first_stage; i < team.tile.first_stage + team.tile.stages; ++i) {
+    kRun[stages[i].kind](stages[i], team);
+  }
+}
+
+/// Independent multiply-adds, enough to hide their latency on two ports.
+template <class Isa>
+__attribute__((flatten)) double spin_multiply_adds(int rounds) {
+  constexpr int kChains = 12 / Vec<Isa>::kParts;
+  Vec<Isa> chain[kChains];
+  for (int i = 0; i < kChains; ++i) chain[i] = static_cast<float>(i + rounds);
+  for (int round = 0; round < rounds; ++round) {
+    LOCKSTEP_UNROLL
+    for (auto& x : chain) x = mul_add(x, 0.999F, 0.001F);
+  }
+  Vec<Isa> total = 0.0F;
+  for (const auto& x : chain) total = total + x;
+  return total.sum() > 0.0F ? 2.0 * kLanes * kChains * rounds : 0.0;  // keeps the loop alive
+}
+
+/// Each instruction set's file calls this with a type of its own, so no code is shared.
+template <class Isa>
+constexpr InstructionSet compile_for(const char* name) {
+  return {name,
+          [](const StageSlot* stages, const Tile& tile, float* local_memory) {
+            run_tile(AllStages{}, stages, Team<Isa>{tile, local_memory});
+          },
+          spin_multiply_adds<Isa>};
+}
+
+}  // namespace lockstep::kernels::cpu

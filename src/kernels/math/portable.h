@@ -1,0 +1,66 @@
+#pragma once
+
+// The exactly rounded operations that all kernel arithmetic is built from, for `float`. A CPU
+// vector type offers the same set, so a function written on them runs on either.
+
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define LOCKSTEP_INLINE __device__ __forceinline__
+#define LOCKSTEP_UNROLL _Pragma("unroll")
+// Lets a GPU thread issue the loads of several iterations before it waits for the first.
+#define LOCKSTEP_PIPELINE _Pragma("unroll 4")
+#else
+// Always inlined: an out-of-line copy compiled for AVX-512 could be linked into the baseline.
+#define LOCKSTEP_INLINE __attribute__((always_inline)) inline
+#define LOCKSTEP_UNROLL _Pragma("GCC unroll 16")
+#define LOCKSTEP_PIPELINE
+#endif
+
+namespace lockstep::kernels {
+
+#ifdef __CUDACC__
+LOCKSTEP_INLINE float fused_multiply_add(float a, float b, float c) {
+  return __fmaf_rn(a, b, c);
+}
+LOCKSTEP_INLINE float square_root(float x) {
+  return __fsqrt_rn(x);
+}
+LOCKSTEP_INLINE float low_bits_as_exponent(float x) {
+  return __uint_as_float(__float_as_uint(x) << 23);
+}
+#else
+LOCKSTEP_INLINE float fused_multiply_add(float a, float b, float c) {
+  return __builtin_fmaf(a, b, c);
+}
+LOCKSTEP_INLINE float square_root(float x) {
+  return __builtin_sqrtf(x);
+}
+LOCKSTEP_INLINE float low_bits_as_exponent(float x) {
+  return __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, x) << 23);
+}
+#endif
+
+/// `a < b ? then : otherwise`. A NaN takes `otherwise`.
+LOCKSTEP_INLINE float where_less(float a, float b, float then, float otherwise) {
+  return a < b ? then : otherwise;
+}
+
+/// a·b + c, rounded once.
+template <class A, class B, class C>
+LOCKSTEP_INLINE auto mul_add(A a, B b, C c) {
+  using V = decltype(a * b + c);
+  return fused_multiply_add(V(a), V(b), V(c));
+}
+
+LOCKSTEP_INLINE int smaller(int a, int b) {
+  return a < b ? a : b;
+}
+LOCKSTEP_INLINE int larger(int a, int b) {
+  return a < b ? b : a;
+}
+LOCKSTEP_INLINE int ceil_div(int a, int b) {
+  return (a + b - 1) / b;
+}
+
+}  // namespace lockstep::kernels

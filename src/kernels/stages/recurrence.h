@@ -1,0 +1,110 @@
+#pragma once
+
+// One sweep for every gated recurrent cell. All lines of a tile advance together, so that the
+// hidden product has rows to share its weights between. A cell provides:
+//
+//   kGates, kSaved   how many values per feature it reads, and keeps for the backward pass;
+//                    the last saved one comes back at the next position as `memory`
+//   kOneGradient     whether the input's and the hidden part's gate gradients are equal
+//   forward, backward
+
+#include "kernels/tile.h"
+
+namespace lockstep::kernels {
+
+template <class Cell>
+struct Recurrence {
+  Matrix from_input;   // (rows, gates·width)
+  Matrix from_hidden;  // the same shape; scratch
+  Matrix out;          // (rows, width)
+  Matrix previous;     // (rows, width): the output one position earlier
+  Matrix saved;        // (rows, kSaved·width)
+  Rows weight;         // (width, gates·width)
+  const float* bias;
+  int width, length;
+
+  template <class Team>
+  LOCKSTEP_INLINE void run(Team& team) const {
+    using Vec = typename Team::Vec;
+    const Rows inputs = team.rows(from_input);
+    const Rows hidden = team.rows(from_hidden);
+    const Rows y = team.rows(out);
+    const Rows earlier = team.rows(previous);
+    const Rows kept = team.rows(saved);
+    const int lines = team.tile.rows / length;
+    for (int t = 0; t < length; ++t) {
+      team.multiply({y.every(length, larger(t - 1, 0)), 1, weight, bias, hidden, lines,
+                     Cell::kGates * width, t == 0 ? 0 : width});
+      team.sync();
+      team.each_vector(lines, width, [&](int line, auto lanes) {
+        const int row = line * length + t;
+        const int before = t == 0 ? row : row - 1;
+        Vec x[Cell::kGates];
+        Vec h[Cell::kGates];
+        Vec keep[Cell::kSaved];
+        LOCKSTEP_UNROLL
+        for (int g = 0; g < Cell::kGates; ++g) {
+          x[g] = lanes.load(inputs[row] + g * width);
+          h[g] = lanes.load(hidden[line] + g * width);
+        }
+        const Vec last = lanes.load_if(t > 0, y[before]);
+        const Vec memory = lanes.load_if(t > 0, kept[before] + (Cell::kSaved - 1) * width);
+        lanes.store(y[row], Cell::forward(x, h, last, memory, keep));
+        lanes.store(earlier[row], last);
+        LOCKSTEP_UNROLL
+        for (int k = 0; k < Cell::kSaved; ++k) lanes.store(kept[row] + k * width, keep[k]);
+      });
+      team.sync();
+    }
+  }
+};
+
+template <class Cell>
+struct RecurrenceBackward {
+  Matrix d_out, previous, saved;
+  Matrix d_from_input, d_from_hidden;  // (rows, gates·width); one buffer if kOneGradient
+  Matrix flow;  // (rows, 2·width) scratch: per line, what the hidden product and the cell hand back
+  Rows weight;  // (gates·width, width)
+  int width, length;
+
+  template <class Team>
+  LOCKSTEP_INLINE void run(Team& team) const {
+    using Vec = typename Team::Vec;
+    const Rows dy = team.rows(d_out);
+    const Rows earlier = team.rows(previous);
+    const Rows kept = team.rows(saved);
+    const Rows d_inputs = team.rows(d_from_input);
+    const Rows d_hidden = team.rows(d_from_hidden);
+    const Rows back = team.rows(flow);
+    const int lines = team.tile.rows / length;
+    for (int t = length - 1; t >= 0; --t) {
+      team.each_vector(lines, width, [&](int line, auto lanes) {
+        const int row = line * length + t;
+        const bool inner = t < length - 1;
+        Vec keep[Cell::kSaved];
+        Vec dx[Cell::kGates];
+        Vec dh[Cell::kGates];
+        LOCKSTEP_UNROLL
+        for (int k = 0; k < Cell::kSaved; ++k) keep[k] = lanes.load(kept[row] + k * width);
+        const Vec memory =
+            lanes.load_if(t > 0, kept[t == 0 ? row : row - 1] + (Cell::kSaved - 1) * width);
+        const Vec gradient = lanes.load(dy[row]) + lanes.load_if(inner, back[line]);
+        Vec carry = lanes.load_if(inner, back[line] + width);
+        Cell::backward(keep, lanes.load(earlier[row]), memory, gradient, carry, dx, dh);
+        lanes.store(back[line] + width, carry);
+        LOCKSTEP_UNROLL
+        for (int g = 0; g < Cell::kGates; ++g) {
+          lanes.store(d_inputs[row] + g * width, dx[g]);
+          if constexpr (!Cell::kOneGradient) lanes.store(d_hidden[row] + g * width, dh[g]);
+        }
+      });
+      if (t == 0) break;
+      team.sync();
+      team.multiply({d_hidden.every(length, t), 1, weight, nullptr, back, lines, width,
+                     Cell::kGates * width});
+      team.sync();
+    }
+  }
+};
+
+}  // namespace lockstep::kernels

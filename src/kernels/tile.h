@@ -1,0 +1,87 @@
+#pragma once
+
+// The vocabulary of stages. A stage is a plain struct of pointers and sizes with one method,
+// `run(team)`, which does the stage's work on one tile of rows. A team is one CPU thread or one
+// CUDA block, and offers:
+//
+//   Vec, Lanes            16 floats side by side, and the 16 or fewer columns that they stand for
+//   tile                  the rows to work on
+//   rows(matrix)          the matrix from the tile's first row on
+//   each(n, f), each(n, m, f), each_vector(n, width, f), each_position(length, width, f)
+//                         independent items of vector work, in any order or all at once
+//   each_scalar(n, f)     likewise, for scalar work
+//   across(width, f)      within an item: each 16 columns in turn
+//   store_once(to, x)     within an item: writes a number that all its lanes share
+//   sync()                makes what the items wrote visible to later items
+//   sum_lanes(v)          adds lanes i and i + 8, then i + 4, i + 2 and i + 1
+//   swap_pairs(v)         exchanges lanes 2j and 2j + 1
+//   multiply(product)     a matrix product
+//
+// Every sum that a stage writes has an order of its own, so no team can change a bit.
+
+#include <cstdint>
+
+#include "kernels/math/portable.h"
+
+namespace lockstep::kernels {
+
+inline constexpr int kLanes = 16;
+
+/// A (rows, columns) buffer, or some columns of one.
+struct Matrix {
+  float* data = nullptr;  // row 0, in device memory
+  int stride = 0;         // 0 repeats one row
+  int local = -1;         // from 0 up: the tile's rows are here in the team's own memory instead
+
+  LOCKSTEP_INLINE bool present() const { return data != nullptr || local >= 0; }
+  /// Any row of a matrix that is not local.
+  LOCKSTEP_INLINE float* at(int row) const { return data + static_cast<int64_t>(row) * stride; }
+};
+
+/// Rows counted from a tile's first.
+struct Rows {
+  float* data;
+  int stride;
+
+  LOCKSTEP_INLINE float* operator[](int row) const { return data + row * stride; }
+  LOCKSTEP_INLINE Rows from_column(int column) const { return {data + column, stride}; }
+  /// Row `first` of each run of `length` rows.
+  LOCKSTEP_INLINE Rows every(int length, int first = 0) const {
+    return {data + first * stride, stride * length};
+  }
+};
+
+/// What one team does in one launch: consecutive stages on consecutive rows.
+struct Tile {
+  int first_stage = 0;
+  int stages = 0;
+  int first_row = 0;
+  int rows = 0;
+  int index = 0;  // among the tiles of these stages
+};
+
+/// out[i][j] = start[j] + Σₖ left[i][k·left_step]·right[k][j], by one fma for each k in turn.
+struct Product {
+  Rows left;
+  int left_step;
+  Rows right;
+  const float* start;  // null for zeros
+  Rows out;
+  int rows;
+  int columns;
+  int depth;
+};
+
+LOCKSTEP_INLINE Rows tile_rows(const Matrix& matrix, const Tile& tile, float* local_memory) {
+  return {matrix.local >= 0 ? local_memory + matrix.local : matrix.at(tile.first_row),
+          matrix.stride};
+}
+
+template <class Team>
+LOCKSTEP_INLINE float dot(const Team& team, const float* a, const float* b, int width) {
+  typename Team::Vec sum = 0.0F;
+  team.across(width, [&](auto lanes) { sum = mul_add(lanes.load(a), lanes.load(b), sum); });
+  return team.sum_lanes(sum);
+}
+
+}  // namespace lockstep::kernels

@@ -1,0 +1,56 @@
+#include "lockstep/zoo.h"
+
+#include "lockstep/error.h"
+
+namespace lockstep {
+namespace {
+
+struct Preset {
+  int widen;
+  int extra_layers;
+  int heads;
+  Shape plane;
+  Shape volume;
+};
+
+Preset preset_named(std::string_view size) {
+  if (size == "small") return {1, 0, 4, {6, 8}, {4, 5, 6}};
+  if (size == "medium") return {4, 0, 8, {12, 16}, {6, 8, 8}};
+  if (size == "large") return {16, 2, 16, {32, 32}, {8, 8, 16}};
+  throw Error("the size must be small, medium or large, not \"" + std::string(size) + "\"");
+}
+
+}  // namespace
+
+std::vector<ModelDefinition> preset_zoo(std::string_view size) {
+  const Preset preset = preset_named(size);
+  const Lattice sparse = Lattice::random(preset.plane, 0.25, 11);
+  const Lattice dense(preset.volume);
+  constexpr Composition kScan = Composition::kScan;
+  std::vector<ModelDefinition> zoo{
+      {"lstm_2d_sparse", "lstm", 32, 6, sparse},
+      {"gru_2d_sparse", "gru", 32, 6, sparse},
+      {"s4d_portable_2d", "s4d_lin", 32, 4, sparse},
+      {"s4d_upstream_2d", "s4d_legs", 32, 4, sparse},
+      {"s4_upstream_2d", "s4", 32, 4, sparse},
+      {"mamba_portable_2d", "mamba", 32, 4, sparse, kScan, 8},
+      {"mamba_upstream_2d", "mamba_upstream", 32, 4, sparse, kScan, 8},
+      {"mamba2_2d", "mamba2", 64, 4, sparse},
+      {"mamba3_2d", "mamba3", 64, 4, sparse, kScan, 64},
+      {"transformer_scan_2d", "attention", 32, 4, sparse},
+      {"transformer_cafa_2d", "attention", 32, 4, sparse, Composition::kCafa},
+      {"transformer_flatten_2d", "attention", 32, 4, sparse, Composition::kFlatten},
+      {"cnn_2d_sparse", "cnn", 32, 4, sparse},
+      {"tcn_2d_sparse", "tcn", 32, 4, sparse},
+      {"mamba_upstream_3d", "mamba_upstream", 32, 6, dense, kScan, 8},
+      {"lstm_3d", "lstm", 32, 6, dense},
+  };
+  for (ModelDefinition& row : zoo) {
+    row.width *= preset.widen;
+    row.depth += preset.extra_layers;
+    row.heads = preset.heads;
+  }
+  return zoo;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,47 @@
+#include "ops/fused_pass.h"
+#include "ops/reference.h"
+
+namespace lockstep {
+
+Value selective_scan(Value u, Value delta, Value b, Value c, const Param& log_rate,
+                     const Param& skip) {
+  const int width = u.width;
+  const int state = b.width;
+  require(same_shape(u, delta) && same_shape(b, c) && same_rows(u, b),
+          "selective_scan: the shapes differ");
+  require(log_rate.shape == Shape{width, state} && skip.shape == Shape{width},
+          "selective_scan: the rates must be (width, state) and the skip (width)");
+  u.pass->count(u, 3.0 * width * state);
+  FusedPass* pass = u.pass->fused();
+  if (pass == nullptr) return reference::selective_scan(u, delta, b, c, log_rate, skip);
+
+  const auto by_state = [=](int n, int feature) { return feature * state + n; };
+  const kernels::Rows rates = pass->reordered(log_rate, state, width, by_state);
+  const auto inputs = [=] {
+    return kernels::ScanInputs{pass->use(u), pass->use(delta),   pass->use(b), pass->use(c),
+                               rates,        pass->weight(skip), width,        state,
+                               u.length};
+  };
+  const auto states = [=] { return pass->use(pass->create(u, state * width)); };
+  const Value y = pass->create(u, width);
+  pass->per_line(u, kernels::SelectiveScan{inputs(), states(), pass->use(y)});
+  pass->on_backward([=] {
+    const Buffer dy = pass->gradient(y);
+    const Buffer rate_terms = pass->allocate(u, kernels::ceil_div(state * width, u.length));
+    const Buffer skip_terms = pass->allocate(u, width);
+    const auto into = [=](Value x) { return pass->use(pass->new_gradient(x)); };
+    pass->per_line(
+        u, kernels::SelectiveScanBackward{inputs(), states(), states(), states(), pass->use(dy),
+                                          into(u), into(delta), into(b), into(c),
+                                          pass->use(rate_terms), pass->use(skip_terms)});
+    pass->sum_rows(
+        u, state * width, pass->gradient(log_rate), pass->destinations(state, width, by_state),
+        [&](auto partial) {
+          return kernels::ColumnSum{pass->use(rate_terms), partial, state * width, u.length};
+        });
+    pass->sum_into(skip, u, skip_terms);
+  });
+  return y;
+}
+
+}  // namespace lockstep

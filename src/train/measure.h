@@ -1,0 +1,19 @@
+#pragma once
+
+// Timing after the trained weights have been read, when the engine is a scratch copy.
+
+#include <string>
+#include <vector>
+
+#include "train/stepper.h"
+
+namespace lockstep {
+
+/// `samples` are the training loop's, in seconds a step. More are taken if they are too few.
+Speed measure_speed(Stepper& stepper, const Values& weights, const Grid& grid,
+                    std::vector<double> samples);
+
+/// A few steps without a graph, in the Trace Event format.
+std::string trace_steps(Stepper& stepper, const Values& weights, const std::string& model_name);
+
+}  // namespace lockstep

@@ -1,0 +1,68 @@
+#include "train/path_choice.h"
+
+#include <fmt/core.h>
+
+#include "device/device.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int kMostSteps = 1'000'000;
+constexpr int64_t kMostPositions = int64_t{1} << 24;
+constexpr uint32_t kLargestSeed = 0xFFFFFFFD;  // the probe's stream is seed + 2
+
+/// Empty if the fused path exists for this device and precision.
+std::string fused_obstacle(const TrainingSettings& settings, const Device& device) {
+  if (settings.precision != Precision::kFp32) return "the fused path computes in fp32 only";
+  return device.runner() == nullptr ? device.no_runner_reason() : "";
+}
+
+/// Empty unless LibTorch is the faster at this shape.
+std::string speed_obstacle(const ModelDefinition& /*definition*/, const Device& /*device*/) {
+  return {};
+}
+
+}  // namespace
+
+void check_settings(const ModelDefinition& definition, const TrainingSettings& settings,
+                    const Device& device) {
+  parameter_count(definition);
+  if (settings.steps < 1 || settings.steps > kMostSteps) {
+    throw Error(fmt::format("--steps must be from 1 to {}", kMostSteps));
+  }
+  if (settings.batch < 1 || settings.t_len < 1)
+    throw Error("--batch and --t-len must be at least 1");
+  if (int64_t{settings.batch} * settings.t_len > kMostPositions / definition.lattice.cells()) {
+    throw Error(fmt::format(
+        "--batch {} × --t-len {} × the {} cells of {} is past the limit of {} positions",
+        settings.batch, settings.t_len, definition.lattice.cells(), definition.name,
+        kMostPositions));
+  }
+  if (settings.seed > kLargestSeed)
+    throw Error(fmt::format("--seed must be at most {}", kLargestSeed));
+  const std::string obstacle = fused_obstacle(settings, device);
+  if (settings.kernels == Kernels::kFused && !obstacle.empty()) {
+    throw Error("--kernels fused cannot be honoured: " + obstacle);
+  }
+}
+
+ChosenPath choose_path(const ModelDefinition& definition, const Model& model,
+                       const TrainingSettings& settings, const Device& device) {
+  const EngineSettings engine{
+      {settings.batch, settings.t_len, model.lattice}, Objective::kTask, settings.steps};
+  std::string reason;
+  if (settings.kernels != Kernels::kReference) {
+    reason = fused_obstacle(settings, device);
+    if (reason.empty() && settings.kernels == Kernels::kAuto)
+      reason = speed_obstacle(definition, device);
+    try {
+      if (reason.empty()) return {make_fused_engine(model, engine, *device.runner()), {}};
+    } catch (const NoFusedKernel& error) {
+      reason = error.what();
+    }
+    if (settings.kernels == Kernels::kFused) throw NoFusedKernel(reason);
+  }
+  return {make_reference_engine(model, engine, device, settings.precision), reason};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,234 @@
+#include "lockstep/training.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "device/host_memory.h"
+#include "device/operator_log.h"
+#include "device/stopwatch.h"
+#include "models/mixers.h"
+#include "train/measure.h"
+#include "train/path_choice.h"
+#include "train/recipe.h"
+#include "verify/verify.h"
+
+namespace lockstep {
+namespace {
+
+struct Interrupted {};
+
+/// One model's way from its starting weights to its record.
+class Training {
+ public:
+  Training(const ModelDefinition& definition, const TrainingSettings& settings, Device& device,
+           const OnProgress& on_progress, TrainingResult& result)
+      : definition_(definition),
+        settings_(settings),
+        device_(device),
+        on_progress_(on_progress),
+        result_(result),
+        record_(result.record),
+        grid_{settings.batch, settings.t_len, definition.lattice} {}
+
+  void run(const Weights* start) {
+    describe();
+    device_.reset_memory();
+    model_ =
+        build_model(definition_, start == nullptr ? std::optional(settings_.seed) : std::nullopt);
+    if (start != nullptr) load_weights(model_, *start, settings_.t_len);
+    record_.weights_from = start == nullptr ? "seed" : "loaded";
+    record_.init_sha256 = weights_sha256(weights_of(model_));
+    record_.init_weight_norm = weight_norm(model_);
+    convert_for_lengths(model_, settings_.t_len);
+    starting_ = model_.values;
+
+    train();
+    if (result_.weights) {
+      record_.data_sha256 = data_sha256(grid_, settings_.seed, settings_.steps);
+      probe();
+    }
+    if (settings_.verify) verify();
+  }
+
+ private:
+  void describe() {
+    check_settings(definition_, settings_, device_);
+    record_.mixer = find_mixer(definition_.mixer).label;
+    record_.definition = definition_json(definition_);
+    record_.n_params = parameter_count(definition_);
+    record_.lr = recipe::kRate;
+    record_.recipe = recipe::kName;
+    record_.steps = settings_.steps;
+  }
+
+  void report(int steps_done) const {
+    if (on_progress_ && !on_progress_(steps_done)) throw Interrupted{};
+  }
+
+  void fail(const std::string& why) { record_.error += (record_.error.empty() ? "" : "; ") + why; }
+
+  void train() {
+    const Stopwatch setup;
+    const ChosenPath path = choose_path(definition_, model_, settings_, device_);
+    record_.path = path.engine->fused() ? "fused" : "reference";
+    record_.path_reason = path.reason;
+    Stepper stepper(*path.engine, device_, starting_, grid_, settings_);
+    record_.graph = stepper.replays_graph();
+    record_.setup_seconds = setup.seconds();
+
+    std::vector<double> samples = loop(stepper);
+    if (!record_.error.empty()) return;
+    const int64_t host_bytes = peak_host_bytes();
+    const std::optional<int64_t> device_bytes = device_.peak_device_bytes();
+    keep_weights(*path.engine);
+
+    if (settings_.measure) {
+      record_.speed = measure_speed(stepper, starting_, grid_, std::move(samples));
+      record_.speed->peak_host_bytes = host_bytes;
+      record_.speed->peak_device_bytes = device_bytes;
+    }
+    if (settings_.profile) result_.trace = trace_steps(stepper, starting_, definition_.name);
+  }
+
+  /// Returns the seconds a step of each whole block.
+  std::vector<double> loop(Stepper& stepper) {
+    constexpr double kLossCheckSeconds = 2;  // reading the losses waits for the device
+    const int block = stepper.block_steps();
+    const auto timeline = device_.timeline();
+    const Stopwatch clock;
+    double next_check = kLossCheckSeconds;
+    timeline->mark();
+    while (stepper.steps_done() < settings_.steps) {
+      const int count = std::min(block, settings_.steps - stepper.steps_done());
+      stepper.advance(count);
+      if (count == block) timeline->mark();
+      report(stepper.steps_done());
+      if (clock.seconds() < next_check) continue;
+      next_check = clock.seconds() + kLossCheckSeconds;
+      if (!read_losses(stepper)) return {};
+    }
+    device_.synchronize();
+    record_.seconds = clock.seconds();
+    record_.steps_per_second = settings_.steps / record_.seconds;
+    read_losses(stepper);
+    std::vector<double> samples = timeline->intervals();
+    for (double& seconds : samples) seconds /= block;
+    return samples;
+  }
+
+  /// False, with the failure recorded, if one is not finite.
+  bool read_losses(const Stepper& stepper) {
+    const std::vector<float> losses = stepper.engine().losses(stepper.steps_done());
+    const auto bad =
+        std::find_if(losses.begin(), losses.end(), [](float x) { return !std::isfinite(x); });
+    record_.losses.assign(losses.begin(), bad == losses.end() ? bad : bad + 1);
+    if (bad == losses.end()) return true;
+    fail(fmt::format("the loss is {} at step {}", *bad, bad - losses.begin()));
+    return false;
+  }
+
+  void keep_weights(Engine& engine) {
+    const Reals trained = engine.read(Quantity::kWeights);
+    for (size_t i = 0; i < trained.size(); ++i) {
+      std::transform(trained[i].begin(), trained[i].end(), model_.values[i].begin(),
+                     [](double weight) { return static_cast<float>(weight); });
+    }
+    result_.weights = weights_of(model_);
+    record_.weights_sha256 = weights_sha256(*result_.weights);
+    record_.final_weight_norm = weight_norm(model_);
+  }
+
+  void probe() {
+    const EngineSettings one{{1, settings_.t_len, model_.lattice}, Objective::kCheck};
+    const auto engine = record_.path == "fused"
+                            ? make_fused_engine(model_, one, *device_.runner())
+                            : make_reference_engine(model_, one, device_, settings_.precision);
+    engine->restart(model_.values);
+    engine->feed(0, repeated_batch(one.grid, settings_.seed + 2, 1));
+    engine->run(Part::kForward);
+    const std::vector<double> prediction = engine->observations().back().values;
+    record_.probe_sum = 0;
+    record_.probe_absmax = 0;
+    for (const double value : prediction) {
+      record_.probe_sum += value;
+      record_.probe_absmax = std::max(record_.probe_absmax, std::abs(value));
+    }
+    record_.probe_mean = record_.probe_sum / one.grid.rows();
+    // No loss has seen the last update.
+    if (!std::isfinite(record_.probe_sum + record_.final_weight_norm)) {
+      fail("the trained weights or their output are not finite");
+    }
+  }
+
+  void verify() {
+    const Stopwatch clock;
+    const Grid grid = checked_grid(definition_, settings_);
+    Verification verification{false, grid.batch, grid.t_len, 0, {}};
+    const auto check = [&](const Values& weights, const char* name) {
+      report(static_cast<int>(record_.losses.size()));
+      for (PathCheck& path : check_paths(model_, weights, name, grid, settings_, device_)) {
+        verification.checks.push_back(std::move(path));
+      }
+    };
+    const bool trained = record_.error.empty();
+    check(starting_, "starting");
+    if (trained) check(model_.values, "trained");
+    const std::string failure = failure_message(verification.checks);
+    if (!failure.empty()) fail(failure);
+    verification.passed = trained && failure.empty();
+    verification.seconds = clock.seconds();
+    record_.verification = std::move(verification);
+  }
+
+  const ModelDefinition& definition_;
+  const TrainingSettings& settings_;
+  Device& device_;
+  const OnProgress& on_progress_;
+  TrainingResult& result_;
+  ModelRecord& record_;
+  Grid grid_;
+  Model model_;
+  Values starting_;  // after any conversion
+};
+
+/// Without the stack trace that LibTorch appends.
+std::string message_of(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return "out of host memory";
+  const auto* libtorch = dynamic_cast<const c10::Error*>(&error);
+  const std::string text = libtorch != nullptr ? libtorch->what_without_backtrace() : error.what();
+  return text.empty() ? "an exception without a message" : text;
+}
+
+}  // namespace
+
+Weights starting_weights(const ModelDefinition& definition, uint32_t seed) {
+  return weights_of(build_model(definition, seed));
+}
+
+void check_weights(const ModelDefinition& definition, const Weights& weights, int t_len) {
+  Model model = build_model(definition, std::nullopt);
+  load_weights(model, weights, t_len);
+}
+
+TrainingResult train(const ModelDefinition& definition, const TrainingSettings& settings,
+                     Device& device, const Weights* start, const OnProgress& on_progress) {
+  TrainingResult result;
+  result.record.name = definition.name;
+  FallbackLog fallbacks;
+  std::string& error = result.record.error;
+  try {
+    Training(definition, settings, device, on_progress, result).run(start);
+  } catch (const Interrupted&) {
+    result.interrupted = true;
+    error += error.empty() ? "interrupted" : "; interrupted";
+  } catch (const std::exception& thrown) {
+    error += (error.empty() ? "" : "; ") + message_of(thrown);
+  }
+  result.record.cpu_fallbacks = fallbacks.operators();
+  return result;
+}
+
+}  // namespace lockstep

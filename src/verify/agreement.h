@@ -1,0 +1,59 @@
+#pragma once
+
+// The rule that says whether a pass agrees with float64. See docs/verification.md.
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lockstep/results.h"
+#include "train/engine.h"
+
+namespace lockstep {
+
+/// Relative errors that are allowed. They are constants, so no device has a say in them.
+struct Budget {
+  const char* name;
+  double tolerance;
+  double cancelling_tolerance;  // for gradients whose sums nearly cancel
+};
+
+inline constexpr Budget kFp32Budget{"fp32", 2e-5, 4e-4};
+inline constexpr Budget kTf32Budget{"tf32", 1e-2, 5e-2};
+inline constexpr Budget kFp16Budget{"fp16", 2e-2, 1e-1};
+inline constexpr Budget kBf16Budget{"bf16", 1e-1, 5e-1};
+
+/// What one forward and backward pass gave.
+struct PassResult {
+  std::vector<Observed> forward;
+  Reals gradients;
+};
+
+/// Runs a pass on the batch that the engine was last fed.
+PassResult run_pass(Engine& engine);
+
+/// The larger of the L2 error over the L2 norm and the largest error over the largest value.
+/// Elements of `want` count as being at least `floor` in size. NaN if `got` holds one.
+double relative_error(std::span<const double> got, std::span<const double> want, double floor = 0);
+
+/// Collects tensors' errors, in the order of computation, as the worst of each layer and phase.
+class Findings {
+ public:
+  void add(const LayerError& error);
+  /// Fills in the layers, the worst error, the first failure and whether the check passed.
+  void conclude(PathCheck& check) const;
+
+ private:
+  std::vector<LayerError> layers_;
+  std::optional<LayerError> first_failure_;
+};
+
+void compare_passes(const Model& model, const PassResult& got, const PassResult& want,
+                    const Budget& budget, Findings& findings);
+
+/// The first tensor whose bits differ, as an error of the phase "repeat".
+std::optional<LayerError> first_difference(const Model& model, const PassResult& a,
+                                           const PassResult& b);
+
+}  // namespace lockstep

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "verify/agreement.h"
+
+namespace lockstep {
+
+/// Two, so that the second meets moments that are not zero.
+inline constexpr int kCheckedUpdates = 2;
+
+/// Runs each of the engine's update methods from `weights`, on the gradients that it holds, and
+/// compares weights and moments with AdamW in double. The engine must have been fed
+/// `kCheckedUpdates` slots at the full rate.
+void check_updates(Engine& engine, const Model& model, const Values& weights,
+                   const Reals& gradients, Findings& findings);
+
+}  // namespace lockstep

@@ -1,0 +1,22 @@
+#pragma once
+
+// One machine checks itself against float64. See docs/verification.md.
+
+#include "verify/agreement.h"
+
+namespace lockstep {
+
+/// The run's own sizes, unless positions × width × depth is past the limit. Then the batch shrinks,
+/// and after it t_len.
+Grid checked_grid(const ModelDefinition& definition, const TrainingSettings& settings);
+
+/// Checks both paths on one set of weights, called "starting" or "trained". The fused path is left
+/// out where it does not exist.
+std::vector<PathCheck> check_paths(const Model& model, const Values& weights,
+                                   const std::string& weights_name, const Grid& grid,
+                                   const TrainingSettings& settings, const Device& device);
+
+/// Names the path, phase, layer and tensor of the first failure; empty if there is none.
+std::string failure_message(const std::vector<PathCheck>& checks);
+
+}  // namespace lockstep
