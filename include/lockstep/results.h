@@ -165,7 +165,7 @@ struct RunRecord {
   BuildRecord build;
   std::optional<RankRecord> rank;
   std::optional<BurnInRecord> burn_in;
-  std::vector<std::string> warnings;  // what may have spoilt the timings
+  std::vector<std::string> warnings;  // what may have spoilt the timings; failures since resumed
   std::vector<ModelRecord> models;
 };
 

@@ -50,6 +50,19 @@ void add_cautions(Comparison& comparison) {
   }
 }
 
+/// `compare job/rank-*` names only the ranks that survived, and two of them make no fleet.
+void warn_of_unseen_ranks(Comparison& comparison) {
+  for (const LoadedRun& run : comparison.runs) {
+    if (run.record.rank && run.record.rank->world_size > std::ssize(comparison.runs)) {
+      comparison.warnings.push_back(fmt::format(
+          "{} is one of {} ranks, and this verdict does not cover them all. To find ranks that "
+          "failed or are missing, compare the directory above it",
+          run.path, run.record.rank->world_size));
+      return;
+    }
+  }
+}
+
 Verdict overall_verdict(const Comparison& comparison) {
   std::vector<Verdict> verdicts;
   for (const ModelOutcome& model : comparison.models) {
@@ -131,6 +144,7 @@ Comparison compare_runs(Mode mode, std::vector<LoadedRun> runs, const CompareOpt
       }
     }
     mode == Mode::kPair ? compare_pair(comparison, options) : score_run(comparison);
+    warn_of_unseen_ranks(comparison);
   }
   comparison.settings = describe_setups(comparison.runs);
   add_cautions(comparison);

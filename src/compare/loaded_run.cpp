@@ -44,8 +44,9 @@ std::optional<std::string> verification_failure(const ModelRecord& model) {
       return failure;
     }
   }
-  if (!model.verification->passed) {
-    return "failed its float64 check" + (model.error.empty() ? "" : ": " + model.error);
+  // With an error, it is training that failed, before its weights could be checked.
+  if (!model.verification->passed && model.error.empty()) {
+    return "failed its float64 check";
   }
   return std::nullopt;
 }
@@ -88,7 +89,8 @@ LoadedRun examine_run(std::string path, RunRecord record) {
     LoadedModel& loaded = run.models.emplace_back();
     std::optional<std::string> failure = verification_failure(model);
     loaded.failed_check = failure.has_value();
-    loaded.checked = !failure && model.verification && !model.verification->checks.empty();
+    loaded.checked = !failure && model.verification && model.verification->passed &&
+                     !model.verification->checks.empty();
     failure = failure ? failure : training_failure(model, record.steps);
     if (failure) {
       loaded.fault = {Verdict::kDiffer, std::move(*failure)};

@@ -29,6 +29,9 @@ class RunDirectory {
   /// first write, so that the record of a failure is not lost.
   const std::optional<std::filesystem::path>& moved_to() const { return moved_to_; }
 
+  /// The run that is being resumed, if any.
+  const std::optional<RunRecord>& earlier() const { return earlier_; }
+
   /// False on a file system without locks, where a second writer cannot be refused.
   bool locked() const { return lock_.held(); }
 

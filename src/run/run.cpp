@@ -35,6 +35,7 @@ class ZooRun {
 
   RunRecord run() {
     keep_finished_models();
+    recall_earlier_trouble();
     directory_.write_manifest(record_);
     observer_.on_start(record_);
     report_directory();
@@ -72,8 +73,18 @@ class ZooRun {
                                 settings_.init.string()));
       }
     }
+  }
+
+  void recall_earlier_trouble() {
+    const std::optional<RunRecord>& earlier = directory_.earlier();
+    if (!earlier) return;
     // What spoilt the timings that are kept still does.
-    if (!record_.models.empty()) add_warnings(read_run(result_directory(settings_)).warnings);
+    if (!record_.models.empty()) add_warnings(earlier->warnings);
+    // A rare fault passes on the second try, which must not hide the first.
+    for (const ModelRecord& model : earlier->models) {
+      if (!has_failed(model)) continue;
+      add_warnings({fmt::format("{} had failed before --resume: {}", model.name, model.error)});
+    }
   }
 
   void report_directory() {

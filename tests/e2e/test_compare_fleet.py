@@ -71,6 +71,11 @@ class Fleet(CompareTestCase):
         self.write_run("out/rank-0", self.rank(0, 2))
         self.assertEqual(self.report("out", code=1)["missing_ranks"], [1])
 
+    def test_two_ranks_named_out_of_three_do_not_speak_for_the_launch(self):
+        self.launch(3)
+        (warning,) = self.report("out/rank-0", "out/rank-2", code=0)["warnings"]
+        self.assertIn("out/rank-0 is one of 3 ranks", warning)
+
     def test_ranks_gathered_host_by_host_are_one_launch(self):
         self.launch(3, "job/host{0}/rank-{0}")
         self.assertEqual(len(self.report("job", code=0)["runs"]), 3)

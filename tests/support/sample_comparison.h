@@ -85,6 +85,11 @@ inline std::vector<Change> faults() {
       {"has no losses", [](RunRecord& run) { run.models[0].losses.clear(); }},
       {"39 losses for 40 steps", [](RunRecord& run) { run.models[0].losses.pop_back(); }},
       {"out of memory", [](RunRecord& run) { run.models[0].error = "out of memory"; }},
+      {"failed: the loss is nan",
+       [](RunRecord& run) {
+         run.models[0].error = "the loss is nan";
+         if (run.models[0].verification) run.models[0].verification->passed = false;
+       }},
       {"its probe", [](RunRecord& run) { run.models[0].defect = "its probe is not finite"; }},
       {"requested but is missing", [](RunRecord& run) { run.models.pop_back(); }},
       {"unfinished", [](RunRecord& run) { run.complete = false; }},
