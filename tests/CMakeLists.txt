@@ -19,8 +19,8 @@ endfunction()
 configure_file(${PROJECT_SOURCE_DIR}/cmake/CTestCustom.cmake.in
   ${PROJECT_BINARY_DIR}/CTestCustom.cmake @ONLY)
 
-lockstep_glob(sources tests/support/*.cpp)
-lockstep_add_objects(lockstep_test_support SOURCES ${sources} LINK lockstep_results ${gtest})
+add_library(lockstep_test_support INTERFACE)
+target_link_libraries(lockstep_test_support INTERFACE lockstep_results ${gtest})
 
 lockstep_glob(sources tests/core/*_test.cpp tests/results/*_test.cpp tests/compare/*_test.cpp
   tests/report/*_test.cpp)
@@ -33,6 +33,10 @@ if(LOCKSTEP_WITH_TORCH)
   lockstep_glob(sources tests/device/*.cpp tests/ops/*.cpp tests/models/*.cpp tests/train/*.cpp
     tests/verify/*.cpp tests/run/*.cpp)
   lockstep_add_test(training_tests SOURCES ${sources} LINK lockstep_cases lockstep_test_support)
+  add_library(mock_nvml MODULE run/mock/nvml.cpp)
+  target_link_libraries(mock_nvml PRIVATE lockstep_internal)
+  add_dependencies(training_tests mock_nvml)
+  target_compile_definitions(training_tests PRIVATE LOCKSTEP_MOCK_NVML="$<TARGET_FILE:mock_nvml>")
 endif()
 
 # The fuzzers run the readers of untrusted files under ASan and UBSan.

@@ -62,6 +62,13 @@ class Packaging(unittest.TestCase):
         run(CMAKE, "-S", EXAMPLE, "-B", folder, "-G", "Ninja", *options)
         return folder
 
+    def build_and_run_example(self, folder):
+        run(CMAKE, "--build", folder)
+        shown = run(folder / "custom_mixer", folder / "out")
+        self.assertRegex(shown, r"gated_conv_2d: .* on the fused path, 4 checks passed")
+        self.assertRegex(shown, r"running_sum_2d: .* on the reference path, 2 checks passed")
+        self.assertIn("Verdict: agree", run(self.prefix / "bin/lockstep-compare", folder / "out"))
+
     def test_programs_run_elsewhere_without_environment(self):
         bare = {"env": {}, "cwd": self.scratch}
         for prefix in ("lockstep-", ""):
@@ -95,8 +102,7 @@ class Packaging(unittest.TestCase):
 
     def test_example_trains_against_the_installed_library(self):
         folder = self.configure_example("installed", f"-DCMAKE_PREFIX_PATH={self.prefix}")
-        run(CMAKE, "--build", folder)
-        run(folder / "custom_mixer", folder / "out")
+        self.build_and_run_example(folder)
 
     def test_example_fetches_the_library_from_git(self):
         if not (ROOT / ".git").exists():
@@ -109,8 +115,7 @@ class Packaging(unittest.TestCase):
             f"-DCMAKE_PREFIX_PATH={CACHE.get('CMAKE_PREFIX_PATH', '')}",
         )
         if os.environ.get("LOCKSTEP_FULL_FETCH"):
-            run(CMAKE, "--build", folder)
-            run(folder / "custom_mixer", folder / "out")
+            self.build_and_run_example(folder)
             return
         # Building the library again takes minutes: compile the user's file, and read the rest.
         run(CMAKE, "--build", folder, "--target", "CMakeFiles/custom_mixer.dir/main.cpp.o")

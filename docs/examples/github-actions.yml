@@ -1,0 +1,39 @@
+# Fails a pull request if the runner's CPU trains wrongly. Copy it to .github/workflows/, and set
+# the repository variable LOCKSTEP_GIT_URL to the address of a Lockstep repository.
+name: Lockstep
+on: [push, pull_request]
+permissions:
+  contents: read
+
+jobs:
+  cpu:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - name: Get Lockstep
+        env:
+          URL: ${{ vars.LOCKSTEP_GIT_URL }}
+        run: git clone --depth 1 "$URL" lockstep
+
+      # ./run takes the LibTorch of python3's torch. This build is far smaller than PyPI's.
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install torch==2.11.0 --index-url https://download.pytorch.org/whl/cpu
+
+      - name: Train, and check against float64
+        run: lockstep/run pretrain --device cpu --out results
+
+      # To require the very bits of a run that you trust, name it before `results`.
+      - name: Give the verdict
+        if: ${{ !cancelled() }}
+        run: lockstep/run compare results --out "$GITHUB_STEP_SUMMARY" --html report.html --junit junit.xml
+
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: lockstep
+          path: |
+            results
+            report.html
+            junit.xml

@@ -1,0 +1,160 @@
+#include "lockstep/run.h"
+
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "core/text.h"
+#include "lockstep/mixer.h"
+#include "run/burn_in.h"
+#include "support/scratch_directory.h"
+#include "support/text_assertions.h"
+
+namespace lockstep {
+namespace {
+
+using testing::contains;
+using testing::fails_with;
+
+enum class Health { kSound, kMiscomputes, kThrows };
+Health fickle_health = Health::kSound;
+
+Mixer make_fickle(const ParameterScope& scope, const ModelDefinition& sizes, int /*sweep*/) {
+  const Affine map = scope.linear("map", sizes.width, sizes.width);
+  return [=](Value x) {
+    if (fickle_health == Health::kThrows) throw std::runtime_error("out of order");
+    return activate(fickle_health == Health::kSound ? Activation::kTanh : Activation::kGelu,
+                    linear(x, map));
+  };
+}
+
+/// Runs three small models, of which the second is as healthy as a test says.
+class RunZoo : public ::testing::Test, public RunObserver {
+ protected:
+  static void SetUpTestSuite() { register_mixer("fickle", "FickleMixer", make_fickle); }
+
+  RunZoo() {
+    fickle_health = Health::kSound;
+    const Lattice line({3});
+    settings.out = scratch / "run";
+    settings.models = {
+        {"a", "cnn", 8, 1, line}, {"b", "fickle", 8, 1, line}, {"c", "gru", 8, 1, line}};
+    settings.device.name = "cpu";
+    settings.training.steps = 5;
+    settings.training.measure = false;
+  }
+
+  bool on_progress(const std::string& model, int64_t pass, int steps_done) override {
+    return !at_step || at_step(model, pass, steps_done);
+  }
+
+  testing::ScratchDirectory scratch;
+  RunSettings settings;
+  std::function<bool(const std::string& model, int64_t pass, int steps_done)> at_step;
+};
+
+TEST_F(RunZoo, TheManifestIsThereFirstAndAfterEachModel) {
+  std::vector<size_t> on_disk;
+  at_step = [&](const std::string& model, int64_t, int) {
+    const RunRecord run = read_run(settings.out);
+    EXPECT_EQ(run.complete, false);
+    if (on_disk.size() == static_cast<size_t>(model[0] - 'a')) on_disk.push_back(run.models.size());
+    return true;
+  };
+  EXPECT_TRUE(run_zoo(settings, *this).passed());
+  EXPECT_EQ(on_disk, (std::vector<size_t>{0, 1, 2}));
+  EXPECT_EQ(read_run(settings.out).complete, true);
+}
+
+TEST_F(RunZoo, GoesOnAfterAModelThrowsAndResumesWithItAlone) {
+  fickle_health = Health::kThrows;
+  EXPECT_FALSE(run_zoo(settings).passed());
+  const RunRecord first = read_run(settings.out);
+  ASSERT_EQ(first.models.size(), 3);
+  EXPECT_TRUE(contains(first.models[1].error, "out of order"));
+  EXPECT_EQ(first.models[2].error, "");
+
+  fickle_health = Health::kSound;
+  settings.resume = true;
+  at_step = [](const std::string& model, int64_t, int) { return model == "b"; };
+  const RunOutcome resumed = run_zoo(settings, *this);
+  ASSERT_TRUE(resumed.passed());
+  EXPECT_EQ(resumed.record.models[1].name, "b");
+  EXPECT_TRUE(contains(join(read_run(settings.out).warnings),
+                       "b had failed before --resume: out of order"));
+  EXPECT_TRUE(contains(read_run(settings.out / ".previous/1").models[1].error, "out of order"));
+}
+
+TEST_F(RunZoo, AnInterruptedRunDoesNotPass) {
+  at_step = [](const std::string& model, int64_t, int step) { return model != "c" || step == 0; };
+  EXPECT_FALSE(run_zoo(settings, *this).passed());
+  const RunRecord run = read_run(settings.out);
+  EXPECT_EQ(run.complete, false);
+  EXPECT_EQ(run.models.size(), 2);
+}
+
+TEST_F(RunZoo, BadSettingsWriteNothing) {
+  const auto refuses = [&](const char* message, auto change) {
+    RunSettings bad = settings;
+    change(bad);
+    EXPECT_TRUE(fails_with(message, [&] { run_zoo(bad); }));
+    EXPECT_TRUE(std::filesystem::is_empty(scratch.path()));
+  };
+  refuses("no model", [](RunSettings& bad) { bad.models.clear(); });
+  refuses("used twice", [](RunSettings& bad) { bad.models[2].name = "A"; });
+  refuses("folder", [](RunSettings& bad) { bad.models[2].name = "../c"; });
+  refuses("'c': width", [](RunSettings& bad) { bad.models[2].width = 0; });
+  refuses("steps", [](RunSettings& bad) { bad.training.steps = 0; });
+  refuses("--duration", [](RunSettings& bad) { bad.duration_seconds = std::nan(""); });
+}
+
+TEST_F(RunZoo, ABurnInStopsAtTheFirstPassThatDiffers) {
+  settings.repeat = 10;
+  at_step = [](const std::string&, int64_t pass, int) {
+    if (pass == 3) fickle_health = Health::kMiscomputes;
+    return true;
+  };
+  EXPECT_FALSE(run_zoo(settings, *this).passed());
+  const RunRecord run = read_run(settings.out);
+  EXPECT_EQ(run.burn_in.value().passes, 3);
+  EXPECT_EQ(run.models[0].error, "");
+  EXPECT_TRUE(contains(run.models[1].error, "pass 3 differs from pass 1 at step 0"));
+  EXPECT_TRUE(contains(testing::contents_of(settings.out / "b/metrics.json"), "pass 3 differs"));
+}
+
+TEST_F(RunZoo, AnInterruptedBurnInIsUnfinishedAndResumesFromItsRecords) {
+  settings.repeat = 4;
+  at_step = [](const std::string&, int64_t pass, int) { return pass < 3; };
+  const RunOutcome interrupted = run_zoo(settings, *this);
+  EXPECT_FALSE(interrupted.passed());
+  EXPECT_EQ(interrupted.record.burn_in.value().passes, 2);
+  settings.resume = true;
+  EXPECT_TRUE(run_zoo(settings).passed());
+}
+
+TEST(BurnIn, OneBitAnywhereIsADifference) {
+  ModelRecord first;
+  first.path = "fused";
+  first.losses = {3, 2, 1};
+  first.weights_sha256 = "aa";
+  first.probe_sum = first.probe_absmax = 1;
+  const auto difference = [&](auto change) {
+    ModelRecord again = first;
+    change(again);
+    return pass_difference(first, again, 7);
+  };
+  const auto one_bit = [](ModelRecord& again) { again.losses[1] = std::nextafter(2.0F, 3.0F); };
+  EXPECT_EQ(difference([](ModelRecord&) {}), "");
+  EXPECT_EQ(difference(one_bit),
+            "burn-in pass 7 differs from pass 1 at step 1: the loss is 2.00000024, not 2");
+  EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.losses[2] = kNotMeasured; }), "step 2"));
+  EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.losses.pop_back(); }), "step 2"));
+  EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.error = "no memory"; }), "no memory"));
+  EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.weights_sha256 = "ab"; }), "weights"));
+  EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.probe_sum += 1e-15; }), "probe"));
+  first.path = "reference";
+  EXPECT_TRUE(contains(difference(one_bit), "LibTorch itself may vary"));
+}
+
+}  // namespace
+}  // namespace lockstep
