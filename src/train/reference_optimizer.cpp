@@ -68,6 +68,17 @@ void update_strided(const Lists& lists, const Coefficients& c) {
 
 }  // namespace
 
+at::Tensor gradient_norm(const Tensors& gradients) {
+  // On the CPU, LibTorch's norm adds squares one after another in float32, which on millions of
+  // elements is off by more than the check allows. A large matrix goes row by row.
+  constexpr int64_t kMostInOneSum = 1 << 16;
+  Tensors parts = gradients;
+  for (at::Tensor& part : parts) {
+    while (part.is_cpu() && part.numel() > kMostInOneSum) part = part.norm(2, -1);
+  }
+  return at::stack(at::_foreach_norm(parts)).norm();
+}
+
 ReferenceOptimizer::ReferenceOptimizer(Tensors weights,
                                        const std::vector<ParameterInfo>& parameters)
     : weights_(std::move(weights)) {
@@ -88,7 +99,7 @@ void ReferenceOptimizer::restart() {
 
 at::Tensor ReferenceOptimizer::update(const Tensors& gradients, const at::Tensor& rate_factor,
                                       Method method, bool skip_overflow) {
-  const at::Tensor norm = at::stack(at::_foreach_norm(gradients)).norm();
+  const at::Tensor norm = gradient_norm(gradients);
   const Tensors clipped =
       at::_foreach_mul(gradients, (norm + recipe::kClipEpsilon).reciprocal().clamp_max(1));
   at::Tensor skipped;

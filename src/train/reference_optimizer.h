@@ -8,6 +8,9 @@
 
 namespace lockstep {
 
+/// What the recipe clips by: one L2 norm over all tensors. It does not wait for the device.
+at::Tensor gradient_norm(const std::vector<at::Tensor>& gradients);
+
 /// Clipping and AdamW in LibTorch's operators.
 class ReferenceOptimizer {
  public:

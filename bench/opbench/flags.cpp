@@ -1,0 +1,135 @@
+#include "opbench/flags.h"
+
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+
+#include "core/suggestion.h"
+#include "core/version.h"
+
+namespace lockstep::opbench {
+namespace {
+
+// The float64 check keeps several tensors of each of these sizes.
+constexpr int kMostValues = 1 << 24;
+constexpr int kMostStates = 1 << 28;
+
+struct LatticeFlags {
+  Shape shape{4, 5, 6};
+  double absent = 0;
+};
+
+std::vector<std::pair<std::string, std::string>> names_and_summaries() {
+  std::vector<std::pair<std::string, std::string>> all;
+  for (const auto& each : cases::operator_cases()) all.emplace_back(each.name, each.summary);
+  for (const auto& each : optimizer_cases()) all.emplace_back(each.name, each.summary);
+  return all;
+}
+
+/// In the table's order; all of them if none is typed.
+std::vector<std::string> select_cases(std::vector<std::string> typed) {
+  std::vector<std::string> names;
+  for (const auto& [name, summary] : names_and_summaries()) names.push_back(name);
+  for (std::string& name : typed) {
+    CLI::detail::trim(name);
+    if (std::ranges::count(names, name) == 0) {
+      throw Error(fmt::format("--op: there is no case \"{}\"; {}", name, suggest(name, names)));
+    }
+  }
+  std::erase_if(names, [&](const std::string& name) {
+    return !typed.empty() && std::ranges::count(typed, name) == 0;
+  });
+  return names;
+}
+
+void complete_sizes(const LatticeFlags& lattice, cases::Sizes& sizes) {
+  if (!(lattice.absent >= 0 && lattice.absent < 1)) {
+    throw Error("--absent must be at least 0 and below 1");
+  }
+  try {
+    sizes.grid.lattice = lattice.absent == 0 ? Lattice(lattice.shape)
+                                             : Lattice::random(lattice.shape, lattice.absent, 11);
+  } catch (const Error& error) {
+    throw Error(std::string("--lattice: ") + error.what());
+  }
+  const double values =
+      1.0 * sizes.grid.batch * sizes.grid.t_len * sizes.grid.lattice.cells() * sizes.width;
+  if (values > kMostValues || values * sizes.state > kMostStates) {
+    throw Error(fmt::format(
+        "--batch × --t-len × the cells of --lattice × --width is {:.0f}; the limit is {}, and {} "
+        "with --state as a further factor",
+        values, kMostValues, kMostStates));
+  }
+}
+
+void declare_flags(CLI::App& app, Request& request, LatticeFlags& lattice) {
+  const auto count = [&](const char* flag, int& value, int least, int most, const char* help) {
+    app.add_option(flag, value, help)->check(CLI::Range(least, most))->capture_default_str();
+  };
+  app.add_option("--op", request.operators, "Cases to run, with commas; all if left out")
+      ->delimiter(',');
+  app.add_option("--mode", request.modes, "One or several, with commas")
+      ->delimiter(',')
+      ->check(CLI::IsMember({"fwd", "bwd", "fwd_bwd"}))
+      ->capture_default_str();
+  app.add_option("--device", request.device.name, "cuda, cuda:N, mps or cpu; the best if left out");
+  count("--threads", request.device.threads, 0, 1024, "CPU threads; 0 for every core");
+  count("--batch", request.sizes.grid.batch, 1, kMostValues, "Samples");
+  count("--t-len", request.sizes.grid.t_len, 1, kMostValues, "Time steps: the length of a line");
+  app.add_option("--lattice", lattice.shape, "The lattice's shape, with commas")
+      ->delimiter(',')
+      ->capture_default_str();
+  app.add_option("--absent", lattice.absent, "The share of cells that are absent")
+      ->capture_default_str();
+  count("--width", request.sizes.width, 1, 4096, "Features");
+  count("--state", request.sizes.state, 1, 256, "State size of S4 and the Mambas");
+  count("--heads", request.sizes.heads, 1, 256, "Heads of attention, Mamba-2 and Mamba-3");
+  app.add_option_function<std::string>(
+         "--graph", [&](const std::string& text) { request.timing.graph = text == "on"; },
+         "Replay the calls as a CUDA graph; on if left out")
+      ->check(CLI::IsMember({"on", "off"}));
+  count("--warmup", request.timing.warmup, 0, 100'000, "Untimed calls after the check");
+  count("--iter", request.timing.samples, 0, 100'000, "Samples; 0 until the median is steady");
+  const CLI::Validator named(
+      [](const std::string& path) { return path.empty() ? "needs a file name" : ""; }, "");
+  app.add_option("--csv", request.csv, "Write the rows as CSV")->type_name("FILE")->check(named);
+  app.add_option("--json", request.json, "Write the rows as JSON")->type_name("FILE")->check(named);
+}
+
+}  // namespace
+
+std::optional<Request> parse_flags(int argc, char** argv) {
+  Request request;
+  request.sizes.grid = {4, 6, {}};
+  LatticeFlags lattice;
+  bool list = false;
+  CLI::App app("Checks each operator against float64, then times it: fused beside LibTorch.");
+  declare_flags(app, request, lattice);
+  app.add_flag("--list", list, "List the cases");
+  const BuildRecord build = build_record();
+  app.set_version_flag("--version",
+                       fmt::format("Lockstep opbench {} ({})", build.version, build.git_commit));
+  app.footer("A FILE of - is standard output.\nExit: 0; 1 if a case failed; 2 bad usage or I/O.");
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    app.exit(help_or_version);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw Error(std::string(error.what()) + "; see --help");
+  }
+  if (list) {
+    for (const auto& [name, summary] : names_and_summaries()) {
+      fmt::print("{:<20}{}\n", name, summary);
+    }
+    return std::nullopt;
+  }
+  if (!request.csv.empty() && request.csv == request.json) {
+    throw Error("--csv and --json name the same file");
+  }
+  request.operators = select_cases(request.operators);
+  complete_sizes(lattice, request.sizes);
+  return request;
+}
+
+}  // namespace lockstep::opbench

@@ -1,0 +1,94 @@
+#include <algorithm>
+#include <iostream>
+
+#include "core/version.h"
+#include "opbench/flags.h"
+#include "opbench/output.h"
+#include "opbench/timing.h"
+#include "report/escape.h"
+#include "results/atomic_file.h"
+#include "run/host.h"
+
+namespace lockstep::opbench {
+namespace {
+
+void show(const std::string& text) {
+  if (!(std::cout << text << std::flush)) throw Error("cannot write to standard output");
+}
+
+/// Opened before the sweep, so that a bad path costs no time.
+class Destination {
+ public:
+  explicit Destination(const std::string& path) : shown_(path == kToStandardOutput) {
+    if (!path.empty() && !shown_) file_.emplace(path);
+  }
+
+  bool shown() const { return shown_; }
+  void write(const std::string& text) {
+    if (shown_) show(text);
+    if (!file_) return;
+    file_->write(text);
+    file_->commit();
+  }
+
+ private:
+  bool shown_;
+  std::optional<AtomicFile> file_;
+};
+
+Setup describe_setup(Device& device) {
+  RunRecord run;
+  describe_device(device, run);
+  const std::string name = run.device_name.empty() ? cpu_model() : run.device_name;
+  return {build_record(),
+          run.device,
+          name,
+          run.torch,
+          device.settings().threads,
+          measure_copy_bandwidth(device)};
+}
+
+std::vector<Row> measure_case(const std::string& name, const Request& request, Device& device) {
+  const auto& operators = cases::operator_cases();
+  const auto found = std::ranges::find(operators, name, &cases::OperatorCase::name);
+  if (found != operators.end()) return measure_operator(*found, request, device);
+  return measure_optimizer(*std::ranges::find(optimizer_cases(), name, &OptimizerCase::name),
+                           request.timing, device);
+}
+
+int sweep(const Request& request) {
+  const std::shared_ptr<Device> device = open_device(request.device);
+  Destination csv(request.csv);
+  Destination json(request.json);
+  const bool table = !csv.shown() && !json.shown();
+  const Setup setup = describe_setup(*device);
+  if (table) show(table_title(setup));
+
+  std::vector<Row> rows;
+  for (const std::string& name : request.operators) {
+    for (const Row& row : measure_case(name, request, *device)) {
+      const bool new_table = rows.empty() || table_heading(rows.back()) != table_heading(row);
+      if (table) show((new_table ? table_heading(row) : "") + table_line(row, setup));
+      rows.push_back(row);
+    }
+    // A graph's memory returns only here. A device that has broken down fails the next rows too.
+    Side ignored;
+    attempt(ignored, [&] { device->reset_memory(); });
+  }
+  csv.write(csv_text(rows, setup));
+  json.write(json_text(rows, setup));
+  return std::ranges::count(rows, Status::kFailed, &Row::status) == 0 ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace lockstep::opbench
+
+int main(int argc, char** argv) {
+  try {
+    const auto request = lockstep::opbench::parse_flags(argc, argv);
+    return request ? lockstep::opbench::sweep(*request) : 0;
+  } catch (const std::exception& error) {
+    std::cerr << "opbench: " << lockstep::printable(error.what()) << '\n';
+    return 2;
+  }
+}

@@ -1,0 +1,182 @@
+#include "opbench/output.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <variant>
+
+#include "core/text.h"
+#include "report/escape.h"
+#include "results/json_writer.h"
+
+namespace lockstep::opbench {
+namespace {
+
+using Cells = std::vector<std::pair<std::string, std::variant<std::string, double, bool>>>;
+
+const char* status_name(Status status) {
+  return status == Status::kOk ? "ok" : status == Status::kFailed ? "failed" : "unsupported";
+}
+
+/// NaN unless positive: a backward time is a difference, which noise can push below zero.
+double median_of(const Side& side) {
+  return side.latency.seconds.median > 0 ? side.latency.seconds.median : kNotMeasured;
+}
+
+double speedup(const Row& row) {
+  return median_of(row.reference) / median_of(row.fused);
+}
+
+double billions_a_second(double amount, const Side& side) {
+  return amount / median_of(side) / 1e9;
+}
+
+double share_of_copy(const Row& row, const Side& side, const Setup& setup) {
+  return row.bytes / median_of(side) / setup.copy_bytes_per_second;
+}
+
+bool is_optimizer(const Row& row) {
+  return row.mode.ends_with("step");
+}
+
+std::string figure(double value, const char* unit = "") {
+  if (!std::isfinite(value)) return "-";
+  return fmt::format("{:.{}f}{}", value, value < 10 ? 2 : value < 100 ? 1 : 0, unit);
+}
+
+std::string percent(double share) {
+  return std::isfinite(share) ? fmt::format("{:.0f}%", 100 * share) : "-";
+}
+
+std::string latency_text(const Side& side) {
+  return fmt::format("{:>9} {:>4}", figure(1e6 * median_of(side)),
+                     percent(side.latency.seconds.spread));
+}
+
+Cells setup_cells(const Setup& setup) {
+  return {{"version", setup.build.version},
+          {"git_commit", setup.build.git_commit},
+          {"build_type", setup.build.build_type},
+          {"torch", setup.torch},
+          {"device", setup.device},
+          {"device_name", setup.device_name},
+          {"threads", static_cast<double>(setup.threads)},
+          {"copy_gb_per_second", setup.copy_bytes_per_second / 1e9}};
+}
+
+Cells row_cells(const Row& row, const Setup& setup) {
+  Cells cells{{"op", row.op},
+              {"size", row.size},
+              {"mode", row.mode},
+              {"reference", row.rival},
+              {"status", std::string(status_name(row.status()))},
+              {"problem", row.problem()},
+              {"flops", row.flops},
+              {"bytes", row.bytes},
+              {"speedup", speedup(row)}};
+  for (const Side* side : {&row.fused, &row.reference}) {
+    const Cells own{{"error_over_budget", side->error_over_budget},
+                    {"seconds", median_of(*side)},
+                    {"seconds_low", side->latency.seconds.low},
+                    {"seconds_high", side->latency.seconds.high},
+                    {"spread", side->latency.seconds.spread},
+                    {"samples", static_cast<double>(side->latency.samples)},
+                    {"graph", side->latency.graph},
+                    {"gflop_per_second", billions_a_second(row.flops, *side)},
+                    {"gb_per_second", billions_a_second(row.bytes, *side)},
+                    {"share_of_copy", share_of_copy(row, *side, setup)}};
+    for (const auto& [key, value] : own) {
+      cells.emplace_back((side == &row.fused ? "fused_" : "reference_") + key, value);
+    }
+  }
+  return cells;
+}
+
+std::string csv_line_of(const Row& row, const Setup& setup, bool keys) {
+  std::vector<std::string> texts;
+  for (const Cells& cells : {row_cells(row, setup), setup_cells(setup)}) {
+    for (const auto& [key, value] : cells) {
+      if (keys) {
+        texts.push_back(key);
+      } else if (const auto* text = std::get_if<std::string>(&value)) {
+        texts.push_back(escape_csv(*text));
+      } else if (const auto* number = std::get_if<double>(&value)) {
+        texts.push_back(std::isnan(*number) ? "" : fmt::format("{}", *number));
+      } else {
+        texts.emplace_back(std::get<bool>(value) ? "true" : "false");
+      }
+    }
+  }
+  return join(texts, ",") + '\n';
+}
+
+void write_cells(const Cells& cells, JsonWriter& json) {
+  for (const auto& [key, value] : cells) {
+    json.key(key);
+    if (const auto* text = std::get_if<std::string>(&value)) json.string(*text);
+    if (const auto* number = std::get_if<double>(&value)) json.number(*number);
+    if (const auto* flag = std::get_if<bool>(&value)) json.boolean(*flag);
+  }
+}
+
+}  // namespace
+
+std::string table_title(const Setup& setup) {
+  return fmt::format("opbench {} ({}, {}), LibTorch {}\n{}: {}, {}; a copy moves {} GB/s\n",
+                     setup.build.version, setup.build.git_commit, setup.build.build_type,
+                     setup.torch, setup.device, printable(setup.device_name),
+                     count_of(setup.threads, "thread"), figure(setup.copy_bytes_per_second / 1e9));
+}
+
+std::string table_heading(const Row& row) {
+  if (is_optimizer(row)) {
+    return fmt::format(
+        "\n{} on {} parameters\n{:<9} {:<19} {:>9} {:>4} {:>9} {:>4} {:>8} {:>7} {}\n", row.op,
+        row.size, "mode", "reference", "fused us", "IQR", "ref. us", "IQR", "speed-up", "GB/s",
+        "of copy error");
+  }
+  return fmt::format(
+      "\noperators at {}\n{:<18} {:<7} {:>9} {:>4} {:>9} {:>4} {:>8} {:>7} {:>7} error\n", row.size,
+      "op", "mode", "fused us", "IQR", "ref. us", "IQR", "speed-up", "GFLOP/s", "GB/s");
+}
+
+std::string table_line(const Row& row, const Setup& setup) {
+  std::string line = is_optimizer(row) ? fmt::format("{:<9} {:<19}", row.mode, row.rival)
+                                       : fmt::format("{:<18} {:<7}", row.op, row.mode);
+  if (row.fused.status == Status::kOk || row.reference.status == Status::kOk) {
+    const std::string bandwidth = figure(billions_a_second(row.bytes, row.fused));
+    const auto [left, right] =
+        is_optimizer(row) ? std::pair(bandwidth, percent(share_of_copy(row, row.fused, setup)))
+                          : std::pair(figure(billions_a_second(row.flops, row.fused)), bandwidth);
+    line += fmt::format(" {} {} {:>8} {:>7} {:>7} {:>5}", latency_text(row.fused),
+                        latency_text(row.reference), figure(speedup(row), "x"), left, right,
+                        figure(row.fused.error_over_budget));
+  }
+  if (row.status() != Status::kOk) {
+    line += fmt::format(" {}: {}", status_name(row.status()), printable(row.problem()));
+  }
+  return line + '\n';
+}
+
+std::string csv_text(const std::vector<Row>& rows, const Setup& setup) {
+  std::string text = csv_line_of({}, setup, true);
+  for (const Row& row : rows) text += csv_line_of(row, setup, false);
+  return text;
+}
+
+std::string json_text(const std::vector<Row>& rows, const Setup& setup) {
+  JsonWriter json;
+  json.begin_object();
+  write_cells(setup_cells(setup), json);
+  json.key("rows").begin_array();
+  for (const Row& row : rows) {
+    json.begin_object();
+    write_cells(row_cells(row, setup), json);
+    json.end();
+  }
+  json.end();
+  json.end();
+  return json.text();
+}
+
+}  // namespace lockstep::opbench

@@ -1,0 +1,203 @@
+// Every case of the table, at awkward sizes: the output and all gradients against float64.
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "cases/operands.h"
+#include "cases/test_device.h"
+#include "kernels/cpu/runner.h"
+
+namespace lockstep::cases {
+namespace {
+
+Sizes lines(int count, int length, int width, int state, int heads) {
+  return {{count, length, Lattice()}, width, state, heads};
+}
+
+Sizes lattice(int batch, int t_len, Lattice cells, int width, int heads) {
+  return {{batch, t_len, std::move(cells)}, width, 4, heads};
+}
+
+std::vector<Sizes> awkward_sizes() {
+  const Lattice empty_row_and_column({3, 3}, {true, false, true, false, false, false,  //
+                                              true, false, true});
+  return {
+      lines(1, 1, 1, 1, 1),
+      lines(5, 1, 32, 16, 4),
+      lines(3, 2, 3, 2, 3),
+      lines(7, 5, 15, 5, 3),
+      lines(9, 17, 34, 18, 2),
+      lines(2, 33, 21, 64, 1),
+      lines(3, 65, 16, 8, 2),
+      lines(2, 301, 20, 6, 4),
+      lines(331, 3, 17, 3, 1),
+      lines(3, 7, 264, 20, 11),
+      lattice(2, 6, Lattice::random({6, 8}, 0.25, 11), 32, 4),
+      lattice(2, 3, Lattice::random({7}, 0.3, 1), 5, 1),
+      lattice(1, 2, Lattice({131}), 18, 2),
+      lattice(3, 1, empty_row_and_column, 19, 1),
+      lattice(1, 2, Lattice({2, 3}), 272, 17),
+      lattice(1, 3, Lattice({3, 5, 2}), 12, 3),
+      lattice(2, 1, Lattice::random({2, 17, 3}, 0.5, 2), 33, 3),
+      lattice(1, 2, Lattice::random({2, 3, 1, 4}, 0.4, 3), 7, 1),
+  };
+}
+
+std::string label(const Sizes& sizes) {
+  std::string text =
+      fmt::format("{}, state {}, heads {}, lattice", describe(sizes), sizes.state, sizes.heads);
+  for (const int64_t length : sizes.grid.lattice.shape()) text += fmt::format(" {}", length);
+  return text;
+}
+
+/// A case's own gradient is its output, so a kernel could mistake one for the other unnoticed.
+/// This adds a tensor to the output, which makes the two differ.
+Instance with_offset_output(const OperatorCase& plain, const Sizes& sizes, uint32_t seed) {
+  Instance probe = instantiate(plain, sizes, seed);
+  Value output;
+  probe.model.body = [&output, body = probe.model.body](Value x) { return output = body(x); };
+  const auto engine = make_float64_engine(probe.model, probe.settings);
+  engine->run(Part::kForward);
+
+  const auto make = [&](const Operands& operands) -> Body {
+    const Body body = plain.make(operands);
+    const Input offset{operands.uniform("offset", {output.lines, output.length, output.width})};
+    return [=](Pass& pass) {
+      const Value y = body(pass);
+      pass.observe("operator's output", y);
+      return y + offset(pass);
+    };
+  };
+  return instantiate({plain.name, plain.summary, make}, sizes, seed);
+}
+
+/// Runs on the CPU, but cuts the work as a GPU does.
+class SmallTiles final : public kernels::Runner {
+ public:
+  kernels::Tiling tiling() const override {
+    kernels::Tiling tiling = cpu_->tiling();
+    tiling.whole_chunks = false;
+    tiling.teams = 132;
+    return tiling;
+  }
+  std::shared_ptr<void> allocate(size_t bytes) override { return cpu_->allocate(bytes); }
+  void upload(void* to, const void* from, size_t bytes) override { cpu_->upload(to, from, bytes); }
+  void download(void* to, const void* from, size_t bytes) override {
+    cpu_->download(to, from, bytes);
+  }
+  void launch(const kernels::Launch& work) override { cpu_->launch(work); }
+  double spin_multiply_adds() override { return cpu_->spin_multiply_adds(); }
+
+ private:
+  std::shared_ptr<kernels::Runner> cpu_ = kernels::cpu::make_runner(1);
+};
+
+PassResult fused_pass(const Instance& instance, kernels::Runner& runner) {
+  return run_instance(instance, *make_fused_engine(instance.model, instance.settings, runner));
+}
+
+testing::AssertionResult agrees(const Instance& instance, const PassResult& got) {
+  const PathCheck check = judge(instance, got, float64_pass(instance));
+  if (check.passed) return testing::AssertionSuccess();
+  const LayerError failure = check.first_failure.value_or(LayerError{});
+  return testing::AssertionFailure() << failure.phase << ": " << failure.tensor << " is off by "
+                                     << failure.error_over_budget << " times the budget";
+}
+
+testing::AssertionResult same_bits(const Instance& instance, const PassResult& a,
+                                   const PassResult& b) {
+  const std::optional<LayerError> difference = first_difference(instance.model, a, b);
+  if (!difference) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << "the bits of " << difference->tensor << " differ";
+}
+
+bool all_finite(const std::vector<double>& values) {
+  return std::ranges::all_of(values, [](double x) { return std::isfinite(x); });
+}
+
+class Operator : public testing::TestWithParam<size_t> {
+ protected:
+  static const OperatorCase& tested() { return operator_cases()[GetParam()]; }
+
+  static void for_each_size(const std::function<void(const Instance&)>& test) {
+    uint32_t seed = 0;
+    int fitting = 0;
+    for (const Sizes& sizes : awkward_sizes()) {
+      SCOPED_TRACE(label(sizes));
+      try {
+        test(with_offset_output(tested(), sizes, ++seed));
+        ++fitting;
+      } catch (const UnfitSizes&) {
+        continue;
+      }
+    }
+    EXPECT_GE(fitting, 3);
+  }
+
+  std::shared_ptr<Device> device_ = open_test_device();
+};
+
+TEST_P(Operator, FusedAgreesWithFloat64AndHasTheSameBitsEverywhere) {
+  if (device_->runner() == nullptr) GTEST_SKIP() << device_->no_runner_reason();
+  std::vector<std::pair<std::string, std::shared_ptr<kernels::Runner>>> others;
+  others.emplace_back("the CPU, with three threads", kernels::cpu::make_runner(3));
+  if (device_->id().is_cpu()) {
+    others.emplace_back("a GPU's tiling", std::make_shared<SmallTiles>());
+    for (const kernels::cpu::InstructionSet* set : kernels::cpu::usable_instruction_sets()) {
+      others.emplace_back(set->name, kernels::cpu::make_runner(1, *set));
+    }
+  }
+  for_each_size([&](const Instance& instance) {
+    const auto engine = make_fused_engine(instance.model, instance.settings, *device_->runner());
+    const PassResult got = run_instance(instance, *engine);
+    EXPECT_TRUE(agrees(instance, got));
+    EXPECT_TRUE(same_bits(instance, got, run_pass(*engine))) << "in a second pass";
+    for (const auto& [name, runner] : others) {
+      EXPECT_TRUE(same_bits(instance, got, fused_pass(instance, *runner))) << "on " << name;
+    }
+  });
+}
+
+TEST_P(Operator, ReferenceAgreesWithFloat64) {
+  for_each_size([&](const Instance& instance) {
+    const auto engine =
+        make_reference_engine(instance.model, instance.settings, *device_, Precision::kFp32);
+    EXPECT_TRUE(agrees(instance, run_instance(instance, *engine)));
+  });
+}
+
+/// Each tensor in turn gets one bad number, at the second position of the first line.
+TEST_P(Operator, NanAndInfinityComeThrough) {
+  if (device_->runner() == nullptr) GTEST_SKIP() << device_->no_runner_reason();
+  Instance instance = instantiate(tested(), lattice(2, 5, Lattice({2, 3, 2}), 18, 2), 1);
+  const auto fused = make_fused_engine(instance.model, instance.settings, *device_->runner());
+  const auto float64 = make_float64_engine(instance.model, instance.settings);
+  for (size_t i = 0; i < instance.model.values.size(); ++i) {
+    const ParameterInfo& info = instance.model.parameters[i];
+    const bool has_lines = info.shape.size() == 3 && info.shape[1] > 1;
+    float& element = instance.model.values[i].at(has_lines ? info.shape[2] : 0);
+    const float healthy = element;
+    for (const float bad : {std::nanf(""), std::numeric_limits<float>::infinity()}) {
+      SCOPED_TRACE(fmt::format("{} in {}", bad, info.name));
+      element = bad;
+      const PassResult want = run_instance(instance, *float64);
+      const PassResult got = run_instance(instance, *fused);
+      // An infinity may end as a limit, as in tanh. A NaN may not.
+      if (!std::isnan(bad) && all_finite(want.forward.back().values)) continue;
+      EXPECT_FALSE(all_finite(got.forward.back().values));
+      EXPECT_FALSE(std::ranges::all_of(got.gradients, all_finite));
+    }
+    element = healthy;
+  }
+  EXPECT_TRUE(agrees(instance, run_instance(instance, *fused))) << "a bad number stayed behind";
+}
+
+INSTANTIATE_TEST_SUITE_P(Table, Operator, testing::Range<size_t>(0, operator_cases().size()),
+                         [](const auto& index) { return operator_cases()[index.param].name; });
+
+}  // namespace
+}  // namespace lockstep::cases
