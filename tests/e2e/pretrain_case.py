@@ -100,6 +100,11 @@ class PretrainCase(unittest.TestCase):
         row = {"mixer": "cnn", "width": 8, "depth": 2, "lattice": [3]} | sizes
         self.zoo.write_text(json.dumps([row | {"name": name} for name in names]))
 
+    def resize_model(self, index, **sizes):
+        rows = json.loads(self.zoo.read_text())
+        rows[index] |= sizes
+        self.zoo.write_text(json.dumps(rows))
+
     def tiny(self, *flags, out=None):
         return command_for(out or self.out, "--zoo", self.zoo, "--steps", 20, *flags)
 

@@ -5,13 +5,16 @@ import json
 import os
 import random
 import resource
+import shutil
 import signal
 import time
 
 from pretrain_case import (
+    DEVICE,
     PretrainCase,
     compare,
     files_below,
+    finish,
     has_models,
     hashes_of,
     manifest_of,
@@ -118,9 +121,7 @@ class Signals(PretrainCase):
 
 class Disks(PretrainCase):
     def test_a_write_that_finds_no_room_loses_nothing(self):
-        rows = json.loads(self.zoo.read_text())
-        rows[1]["width"] = 256
-        self.zoo.write_text(json.dumps(rows))
+        self.resize_model(1, width=256)
 
         def limit_files():
             resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
@@ -133,6 +134,25 @@ class Disks(PretrainCase):
         self.assertFalse(manifest_of(self.out)["complete"])
         self.assertIn("kept 1 finished model", self.pretrain("--resume").stderr)
 
+    def test_a_disk_that_fills_keeps_the_finished_models(self):
+        disk = self.scratch / "disk"
+        disk.mkdir()
+        # The small disk exists only in this shell's own namespace, so the results are copied out.
+        script = """mount -t tmpfs -o size=500k tmpfs "$1" || exit
+                    disk=$1 copy=$2 && shift 2 && "$@"
+                    status=$? && cp -r "$disk" "$copy" && exit $status"""
+        on_small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh", disk]
+        trial = [*on_small_disk, self.scratch / "trial", "true"]
+        if not shutil.which("unshare") or finish(trial, expect=None).returncode != 0:
+            self.skipTest("cannot mount a small disk")
+        self.resize_model(1, width=256)
+        message = finish([*on_small_disk, self.out, *self.tiny(out=disk)], expect=2).stderr
+        self.assertRegex(message, r"cannot write .*/b/weights\.pt: No space left")
+        self.assertCountEqual(
+            files_below(self.out), ["manifest.json", "a/metrics.json", "a/weights.pt"]
+        )
+        self.assertIn("unfinished", compare(self.out, expect=1))
+
     def test_read_only_directories_are_refused(self):
         self.pretrain()
         before = files_below(self.out)
@@ -144,3 +164,20 @@ class Disks(PretrainCase):
         message = self.pretrain("--init", self.out / "init", out=other, **refused).stderr
         self.assertRegex(message, "--init: .* cannot be written: Permission denied")
         self.assertEqual((files_below(self.out), other.exists()), (before, False))
+
+
+class Memory(PretrainCase):
+    def test_a_model_that_does_not_fit_fails_alone(self):
+        self.write_zoo("abc")
+        # Each of its layers keeps several activations of 600 MB.
+        self.resize_model(1, mixer="gru", width=32, depth=64, lattice=[32, 32])
+
+        def limit_memory():
+            resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+
+        options = {"preexec_fn": limit_memory} if DEVICE == "cpu" else {}
+        for path in ("fused", "reference"):
+            with self.subTest(path):
+                flags = ("--kernels", path, "--steps", 2, "--batch", 768, "--threads", 2)
+                shown = self.pretrain(*flags, expect=1, **options).stdout
+                self.assertRegex(shown, r"\na  loss .*\nb  FAILED: .*memory.*\nc  loss .* ok, ")
