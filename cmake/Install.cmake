@@ -50,8 +50,10 @@ if(LOCKSTEP_BUILD_TOOLS)
     endif()
   endif()
 endif()
-install(FILES LICENSE README.md DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/lockstep
-  COMPONENT Runtime)
+set(doc_dir ${CMAKE_INSTALL_DATAROOTDIR}/doc/lockstep)
+install(FILES LICENSE DESTINATION ${doc_dir} COMPONENT Runtime)
+install(FILES README.md DESTINATION ${doc_dir} COMPONENT Runtime OPTIONAL)
+install(DIRECTORY docs DESTINATION ${doc_dir} COMPONENT Runtime)
 
 if(LOCKSTEP_WITH_TORCH)
   set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Lockstep)

@@ -56,8 +56,13 @@ if(LOCKSTEP_BUILD_TOOLS)
   if(LibTorch_PREFIX MATCHES "^(.*)/lib(64)?/python[^/]*/site-packages/torch$")
     set(python_hint ${CMAKE_MATCH_1}/bin)
   endif()
-  find_program(LOCKSTEP_TEST_PYTHON python3 HINTS ${python_hint} NO_CMAKE_PATH REQUIRED
+  find_program(LOCKSTEP_TEST_PYTHON python3 HINTS ${python_hint} NO_CMAKE_PATH
     DOC "The Python that runs the end-to-end tests")
+  if(NOT LOCKSTEP_TEST_PYTHON)
+    # The programs need no Python, so its absence fails the tests and not the build.
+    add_test(NAME end_to_end_tests_need_python3 COMMAND ${CMAKE_COMMAND} -E false)
+    return()
+  endif()
   cmake_path(GET LOCKSTEP_TEST_PYTHON PARENT_PATH python_dir)
 
   if(LOCKSTEP_WITH_TORCH)

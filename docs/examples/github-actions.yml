@@ -15,12 +15,7 @@ jobs:
           URL: ${{ vars.LOCKSTEP_GIT_URL }}
         run: git clone --depth 1 "$URL" lockstep
 
-      # ./run takes the LibTorch of python3's torch. This build is far smaller than PyPI's.
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.12"
-      - run: pip install torch==2.11.0 --index-url https://download.pytorch.org/whl/cpu
-
+      # This downloads LibTorch and builds first.
       - name: Train, and check against float64
         run: lockstep/run pretrain --device cpu --out results
 
