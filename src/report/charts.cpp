@@ -47,6 +47,8 @@ class LogAxis {
     std::vector<double> digits = {1};
     if (span < 0.5) {
       digits = {1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 8};
+    } else if (span < 0.9) {
+      digits = {1, 1.5, 2, 3, 5, 7};
     } else if (span < 1.7) {
       digits = {1, 2, 5};
     } else if (span < 2.5) {
