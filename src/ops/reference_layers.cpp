@@ -154,11 +154,14 @@ Value convolve_depthwise(Value x, const Affine& filter) {
 }
 
 Value lstm(Value x, const Affine& input, const Affine& hidden) {
-  const at::Tensor zeros = tensor_of(x).new_zeros({1, x.lines, x.width});
-  return value_of(
-      std::get<0>(at::lstm(tensor_of(x), {zeros, zeros}, recurrent_weights(input, hidden, x), true,
-                           1, 0.0, true, false, true)),
-      x);
+  // LibTorch chooses oneDNN by the input's type. Were autocast to narrow it only afterwards, a
+  // processor without that type would fail.
+  at::Tensor in = tensor_of(x);
+  if (in.is_cpu()) in = in.to(ReferencePass::of(*x.pass).product_type());
+  const at::Tensor zeros = in.new_zeros({1, x.lines, x.width});
+  return value_of(std::get<0>(at::lstm(in, {zeros, zeros}, recurrent_weights(input, hidden, x),
+                                       true, 1, 0.0, true, false, true)),
+                  x);
 }
 
 Value gru(Value x, const Affine& input, const Affine& hidden) {

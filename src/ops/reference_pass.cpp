@@ -8,9 +8,12 @@ namespace lockstep {
 const at::Tensor& Constants::reals(const std::string& key,
                                    const std::function<std::vector<double>()>& make) {
   at::Tensor& tensor = tensors_[key];
-  // The type changes before the device does, since MPS has no float64.
-  if (!tensor.defined())
-    tensor = at::tensor(make(), at::kDouble).to(options_.dtype()).to(options_.device());
+  if (tensor.defined()) return tensor;
+  const std::vector<double> values = make();
+  // Rounded here, since MPS has no float64.
+  tensor = options_.dtype() == at::kDouble
+               ? at::tensor(values, options_)
+               : at::tensor(std::vector<float>(values.begin(), values.end()), options_);
   return tensor;
 }
 

@@ -42,10 +42,11 @@ class ReferencePass final : public Pass {
   };
 
   ReferencePass(Grid grid, const std::vector<at::Tensor>& parameters, Constants& constants,
-                bool observing, const GateReplay* replay)
+                at::ScalarType product_type, bool observing, const GateReplay* replay)
       : Pass(std::move(grid)),
         parameters_(parameters),
         constants_(constants),
+        product_type_(product_type),
         observing_(observing),
         replay_(replay) {}
 
@@ -59,6 +60,8 @@ class ReferencePass final : public Pass {
   const at::Tensor& tensor(Value x) const { return values_[x.id]; }
   const at::Tensor& tensor(const Param& param) const { return parameters_[param.index]; }
   Constants& constants() { return constants_; }
+  /// What autocast narrows the inputs of products to; without it, the parameters' type.
+  at::ScalarType product_type() const { return product_type_; }
   /// The lattice's mask, in its shape.
   at::Tensor mask();
   at::Tensor relu(const at::Tensor& x);
@@ -66,6 +69,7 @@ class ReferencePass final : public Pass {
  private:
   const std::vector<at::Tensor>& parameters_;
   Constants& constants_;
+  at::ScalarType product_type_;
   bool observing_;
   const GateReplay* replay_;
   std::vector<at::Tensor> values_;

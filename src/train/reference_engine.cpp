@@ -25,9 +25,11 @@ at::Tensor view_of(std::span<const float> values) {
 
 template <class T>
 std::vector<T> to_host(const at::Tensor& tensor) {
-  // The device changes before the type does, since MPS has no float64.
-  const at::Tensor host = tensor.detach().cpu().to(c10::CppTypeToScalarType<T>::value).contiguous();
-  return {host.const_data_ptr<T>(), host.const_data_ptr<T>() + host.numel()};
+  const at::Tensor host = tensor.detach().cpu().contiguous();
+  const auto copy = [&](const auto* data) { return std::vector<T>(data, data + host.numel()); };
+  // Widened here, since MPS has no float64.
+  return host.dtype() == at::kDouble ? copy(host.const_data_ptr<double>())
+                                     : copy(host.to(at::kFloat).const_data_ptr<float>());
 }
 
 class ReferenceEngine final : public Engine {
@@ -111,7 +113,10 @@ class ReferenceEngine final : public Engine {
   void forward() {
     root_ = at::Tensor();  // frees the last pass before this one
     const Autocast autocast(ring_.device().type(), precision_);
-    ReferencePass pass(settings_.grid, weights_, constants_,
+    const at::ScalarType product_type = precision_ == Precision::kBf16   ? at::kBFloat16
+                                        : precision_ == Precision::kFp16 ? at::kHalf
+                                                                         : losses_.scalar_type();
+    ReferencePass pass(settings_.grid, weights_, constants_, product_type,
                        settings_.objective != Objective::kTask, replay_ ? &*replay_ : nullptr);
     if (settings_.objective == Objective::kOperator) {
       const Value output = model_.body(Value{&pass});
@@ -156,31 +161,29 @@ class ReferenceEngine final : public Engine {
   }
 
   void backward() {
-    differentiate();
-    // Training skips a step that overflows. A check has no other, so it tries a lower scale.
-    constexpr int kMostHalvings = 10;
-    if (!loss_scale_ || settings_.objective == Objective::kTask) return;
-    const auto finite = [](const at::Tensor& x) { return x.isfinite().all().item<bool>(); };
-    for (int i = 0; i < kMostHalvings; ++i) {
-      if (std::all_of(gradients_.begin(), gradients_.end(), finite)) break;
-      loss_scale_->halve();
-      differentiate();
+    if (settings_.objective == Objective::kOperator) return differentiate(root_.detach(), true);
+    if (!loss_scale_) return differentiate({}, false);
+    if (settings_.objective == Objective::kTask) {
+      differentiate(loss_scale_->value(), false);
+      gradients_ = at::_foreach_mul(gradients_, loss_scale_->value().reciprocal());
+      return;
     }
+    // Training skips a step that overflows. A check has no other, so it takes the highest scale
+    // that does not: underflow would count against the device.
+    const auto finite = [](const at::Tensor& x) { return x.isfinite().all().item<bool>(); };
+    for (;; check_scale_ /= 8) {
+      differentiate(loss_.new_full({}, check_scale_), true);
+      if (check_scale_ < 1 || std::all_of(gradients_.begin(), gradients_.end(), finite)) break;
+    }
+    gradients_ = at::_foreach_mul(gradients_, 1 / check_scale_);
   }
 
-  void differentiate() {
-    const bool again = settings_.objective == Objective::kOperator ||
-                       (loss_scale_ && settings_.objective == Objective::kCheck);
-    at::Tensor seed = settings_.objective == Objective::kOperator ? root_.detach() : at::Tensor();
-    if (loss_scale_ && !seed.defined()) seed = loss_scale_->value();
-    gradients_ = torch::autograd::grad({root_}, weights_, {seed}, again, false, true);
+  void differentiate(const at::Tensor& seed, bool keep_graph) {
+    gradients_ = torch::autograd::grad({root_}, weights_, {seed}, keep_graph, false, true);
     for (size_t i = 0; i < weights_.size(); ++i) {
       // `_fused_adamw_` goes wrong on strides that differ from the weight's.
       gradients_[i] = gradients_[i].defined() ? gradients_[i].contiguous()
                                               : at::zeros(weights_[i].sizes(), losses_.options());
-    }
-    if (loss_scale_ && settings_.objective != Objective::kOperator) {
-      gradients_ = at::_foreach_mul(gradients_, loss_scale_->value().reciprocal());
     }
   }
 
@@ -208,6 +211,7 @@ class ReferenceEngine final : public Engine {
   std::optional<ReferenceOptimizer> optimizer_;
   ReferenceOptimizer::Method method_ = ReferenceOptimizer::Method::kFused;
   std::optional<LossScale> loss_scale_;
+  double check_scale_ = 0x1p18;  // in place of `loss_scale_`, under `Objective::kCheck`
   std::vector<ReferencePass::Observation> observations_;
   double flops_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "device/device.h"
 #include "device/operator_log.h"
@@ -20,6 +21,7 @@ const Budget& reference_budget(const TrainingSettings& settings, const Device& d
                                const std::vector<OperatorLog::Call>& calls) {
   if (settings.precision == Precision::kBf16) return kBf16Budget;
   if (settings.precision == Precision::kFp16) return kFp16Budget;
+  if (device.settings().tf32 == Tf32::kOff) return kFp32Budget;  // whatever LibTorch then reports
   const PrecisionRecord flags = precision_in_force(device.id(), device.settings());
   const bool cudnn = std::any_of(calls.begin(), calls.end(), [](const OperatorLog::Call& call) {
     return call.name == "aten::_cudnn_rnn" || call.name.starts_with("aten::cudnn_conv");
@@ -139,11 +141,11 @@ std::string failure_message(const std::vector<PathCheck>& checks) {
   for (const PathCheck& check : checks) {
     if (check.passed) continue;
     const LayerError failure = check.first_failure.value_or(LayerError{});
-    const std::string finding =
-        failure.phase == "repeat"
-            ? "changed between two passes over the same input"
-            : fmt::format("is off by {:.3g} times the {} budget", failure.error_over_budget,
-                          failure.phase == "update" ? kFp32Budget.name : check.budget);
+    std::string finding =
+        fmt::format("is off by {:.3g} times the {} budget", failure.error_over_budget,
+                    failure.phase == "update" ? kFp32Budget.name : check.budget);
+    if (std::isnan(failure.error_over_budget)) finding = "is not finite";
+    if (failure.phase == "repeat") finding = "changed between two passes over the same input";
     return fmt::format("the {} path failed its check on the {} weights: {} phase, {}, {} {}",
                        check.path, check.weights, failure.phase, failure.layer, failure.tensor,
                        finding);

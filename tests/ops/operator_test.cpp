@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "cases/forwarding_runner.h"
 #include "cases/operands.h"
 #include "cases/test_device.h"
 #include "kernels/cpu/runner.h"
@@ -76,50 +77,42 @@ Instance with_offset_output(const OperatorCase& plain, const Sizes& sizes, uint3
 }
 
 /// Runs on the CPU, but cuts the work as a GPU does.
-class SmallTiles final : public kernels::Runner {
+class SmallTiles final : public ForwardingRunner {
  public:
+  SmallTiles() : ForwardingRunner(kernels::cpu::make_runner(1)) {}
+
   kernels::Tiling tiling() const override {
-    kernels::Tiling tiling = cpu_->tiling();
+    kernels::Tiling tiling = ForwardingRunner::tiling();
     tiling.whole_chunks = false;
     tiling.teams = 132;
     return tiling;
   }
-  std::shared_ptr<void> allocate(size_t bytes) override { return cpu_->allocate(bytes); }
-  void upload(void* to, const void* from, size_t bytes) override { cpu_->upload(to, from, bytes); }
-  void download(void* to, const void* from, size_t bytes) override {
-    cpu_->download(to, from, bytes);
-  }
-  void launch(const kernels::Launch& work) override { cpu_->launch(work); }
-  double spin_multiply_adds() override { return cpu_->spin_multiply_adds(); }
-
- private:
-  std::shared_ptr<kernels::Runner> cpu_ = kernels::cpu::make_runner(1);
 };
 
 PassResult fused_pass(const Instance& instance, kernels::Runner& runner) {
   return run_instance(instance, *make_fused_engine(instance.model, instance.settings, runner));
 }
 
-testing::AssertionResult agrees(const Instance& instance, const PassResult& got) {
+::testing::AssertionResult agrees(const Instance& instance, const PassResult& got) {
   const PathCheck check = judge(instance, got, float64_pass(instance));
-  if (check.passed) return testing::AssertionSuccess();
+  if (check.passed) return ::testing::AssertionSuccess();
   const LayerError failure = check.first_failure.value_or(LayerError{});
-  return testing::AssertionFailure() << failure.phase << ": " << failure.tensor << " is off by "
-                                     << failure.error_over_budget << " times the budget";
+  return ::testing::AssertionFailure() << failure.phase << ": " << failure.tensor << " is off by "
+                                       << failure.error_over_budget << " times the budget";
 }
 
-testing::AssertionResult same_bits(const Instance& instance, const PassResult& a,
-                                   const PassResult& b) {
+::testing::AssertionResult same_bits(const Instance& instance, const PassResult& a,
+                                     const PassResult& b) {
   const std::optional<LayerError> difference = first_difference(instance.model, a, b);
-  if (!difference) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "the bits of " << difference->tensor << " differ";
+  if (!difference) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << "the bits of " << difference->tensor << " differ";
 }
 
 bool all_finite(const std::vector<double>& values) {
   return std::ranges::all_of(values, [](double x) { return std::isfinite(x); });
 }
 
-class Operator : public testing::TestWithParam<size_t> {
+class Operator : public ::testing::TestWithParam<size_t> {
  protected:
   static const OperatorCase& tested() { return operator_cases()[GetParam()]; }
 
@@ -188,15 +181,17 @@ TEST_P(Operator, NanAndInfinityComeThrough) {
       const PassResult got = run_instance(instance, *fused);
       // An infinity may end as a limit, as in tanh. A NaN may not.
       if (!std::isnan(bad) && all_finite(want.forward.back().values)) continue;
-      EXPECT_FALSE(all_finite(got.forward.back().values));
       EXPECT_FALSE(std::ranges::all_of(got.gradients, all_finite));
+      // LibTorch's only NaN is then ∞·0 with the starting state, a product that we never form.
+      if (!std::isnan(bad) && info.name == "hidden.weight") continue;
+      EXPECT_FALSE(all_finite(got.forward.back().values));
     }
     element = healthy;
   }
   EXPECT_TRUE(agrees(instance, run_instance(instance, *fused))) << "a bad number stayed behind";
 }
 
-INSTANTIATE_TEST_SUITE_P(Table, Operator, testing::Range<size_t>(0, operator_cases().size()),
+INSTANTIATE_TEST_SUITE_P(Table, Operator, ::testing::Range<size_t>(0, operator_cases().size()),
                          [](const auto& index) { return operator_cases()[index.param].name; });
 
 }  // namespace

@@ -1,0 +1,128 @@
+// A healthy machine must pass, whatever the seed, sizes and precision. The suite tries one seed;
+// LOCKSTEP_TEST_SEEDS=1-100 tries those, and the shares of each budget that they used are printed.
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <array>
+#include <cstdio>
+#include <map>
+
+#include "verify/checks.h"
+
+namespace lockstep {
+namespace {
+
+std::pair<int, int> seeds_to_try() {
+  std::pair range{1, 1};
+  const char* text = std::getenv("LOCKSTEP_TEST_SEEDS");
+  if (text != nullptr && (std::sscanf(text, "%d-%d", &range.first, &range.second) != 2 ||
+                          range.first > range.second)) {
+    throw Error("LOCKSTEP_TEST_SEEDS must be a range, such as 1-100");
+  }
+  return range;
+}
+
+struct Trial {
+  ModelDefinition definition;
+  TrainingSettings settings;
+
+  std::string label() const {
+    return fmt::format("seed {}, batch {}, t_len {}, {} steps: {}", settings.seed, settings.batch,
+                       settings.t_len, settings.steps, definition_json(definition));
+  }
+};
+
+/// One trial in three changes the row's own sizes, as a `--zoo` file may.
+Trial draw_trial(ModelDefinition row, uint32_t seed, RandomStream& random) {
+  const auto any = [&]<class T>(std::initializer_list<T> choices) {
+    return choices.begin()[static_cast<size_t>(random.uniform() * choices.size())];
+  };
+  TrainingSettings settings;
+  settings.seed = seed;
+  settings.verify = settings.measure = false;
+  std::tie(settings.batch, settings.t_len, settings.steps) =
+      any({std::tuple(4, 6, 30), std::tuple(1, 1, 300), std::tuple(1, 2, 100), std::tuple(2, 3, 30),
+           std::tuple(7, 1, 10), std::tuple(3, 5, 3), std::tuple(1, 17, 10), std::tuple(1, 33, 1)});
+  if (random.uniform() < 1.0 / 3) {
+    row.width = any({6, 18, 48});
+    row.depth = any({1, 3, 8});
+    row.state = any({4, 12, 32});
+    row.heads = any({1, 3});
+    row.head_width = any({4, 12});
+    row.lattice = Lattice::random(any({Shape{5}, Shape{1, 9}, Shape{2, 3, 2}}), any({0.0, 0.4}), 1);
+  }
+  return {row, settings};
+}
+
+/// The largest share of the budget, for each path and phase.
+class Shares {
+ public:
+  void add(const PathCheck& check, const std::string& model) {
+    ++checks_;
+    for (const LayerError& layer : check.layers) {
+      auto& [share, where] = worst_[check.path + " " + check.budget + " " + layer.phase];
+      if (layer.error_over_budget <= share) continue;
+      share = layer.error_over_budget;
+      where = model + " " + layer.tensor;
+    }
+  }
+  void print() const {
+    fmt::print("{} checks used at most:\n", checks_);
+    for (const auto& [kind, worst] : worst_) {
+      fmt::print("  {:<24} {:.3f}  {}\n", kind, worst.first, worst.second);
+    }
+  }
+
+ private:
+  int checks_ = 0;
+  std::map<std::string, std::pair<double, std::string>> worst_;
+};
+
+void expect_no_false_alarm(Device& device, Precision precision, const std::string& budget) {
+  Shares shares;
+  const auto [first, last] = seeds_to_try();
+  for (int seed = first; seed <= last; ++seed) {
+    RandomStream random(seed);
+    for (const ModelDefinition& row : preset_zoo("small")) {
+      Trial trial = draw_trial(row, seed, random);
+      SCOPED_TRACE(trial.label());
+      const TrainingResult trained = train(trial.definition, trial.settings, device);
+      ASSERT_EQ(trained.record.error, "");
+      trial.settings.precision = precision;
+      const Grid grid = checked_grid(trial.definition, trial.settings);
+      for (const auto& [name, weights] :
+           {std::pair("starting", starting_weights(trial.definition, seed)),
+            std::pair("trained", trained.weights.value_or(Weights{}))}) {
+        const Model model = model_from(trial.definition, weights, grid.t_len);
+        const auto checks = check_paths(model, model.values, name, grid, trial.settings, device);
+        EXPECT_EQ(failure_message(checks), "");
+        EXPECT_EQ(checks.size(), trained.record.path == "fused" ? 2U : 1U);
+        EXPECT_EQ(checks.back().budget, budget);
+        for (const PathCheck& check : checks) shares.add(check, row.name);
+      }
+    }
+  }
+  shares.print();
+}
+
+TEST(NoFalseAlarm, InFp32) {
+  expect_no_false_alarm(*cases::open_test_device(), Precision::kFp32, "fp32");
+}
+
+TEST(NoFalseAlarm, InBf16) {
+  expect_no_false_alarm(*cases::open_test_device(), Precision::kBf16, "bf16");
+}
+
+TEST(NoFalseAlarm, InFp16) {
+  expect_no_false_alarm(*cases::open_test_device(), Precision::kFp16, "fp16");
+}
+
+TEST(NoFalseAlarm, WithTf32) {
+  const auto device = cases::open_test_device(Tf32::kOn);
+  if (!device->has_tf32()) GTEST_SKIP() << "this device has no TF32";
+  expect_no_false_alarm(*device, Precision::kFp32, "tf32");
+}
+
+}  // namespace
+}  // namespace lockstep
