@@ -22,8 +22,7 @@ lockstep_add_library(lockstep_kernels ${sources})
 target_compile_options(lockstep_kernels PRIVATE -O2)
 target_link_libraries(lockstep_kernels PRIVATE Threads::Threads)
 
-file(GLOB any_cu CONFIGURE_DEPENDS src/kernels/cuda/*.cu)  # EARLY
-if(LOCKSTEP_CUDA_COMPILED AND any_cu)
+if(LOCKSTEP_CUDA_COMPILED)
   lockstep_glob(sources src/kernels/cuda/*.cu)
   # A target of its own, so that pretrain does not wait for kernels that its LibTorch cannot use.
   add_library(lockstep_cuda_kernels OBJECT ${sources})
@@ -33,6 +32,10 @@ if(LOCKSTEP_CUDA_COMPILED AND any_cu)
     -std=c++20 --fmad=false --expt-relaxed-constexpr --threads=0
     -Xcompiler=-ffp-contract=off,-fno-math-errno,-Wall,-Wextra
     $<$<BOOL:${LOCKSTEP_WERROR}>:--Werror=all-warnings>)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 12.4)
+    # A block then reaches each stage in one jump, not by a search.
+    target_compile_options(lockstep_cuda_kernels PRIVATE --jump-table-density=0)
+  endif()
   if(LOCKSTEP_CUDA_USABLE)
     # A static runtime works whichever CUDA version LibTorch brings. Its symbols stay private, or
     # LibTorch's calls would be split between two runtimes.

@@ -57,9 +57,9 @@ class LayerMerger {
 }  // namespace
 
 int RowSpace::chunk_rows() const {
-  // A multiple of 16 chunks shares out evenly among threads; 96 rows stay in a core's cache. The
+  // A multiple of 16 chunks shares out evenly among threads; 192 rows stay in a core's cache. The
   // cap bounds the memory of the partial sums.
-  const int wanted = std::min(16 * ceil_div(rows(), 16 * 96), 128);
+  const int wanted = std::min(16 * ceil_div(rows(), 16 * 192), 128);
   const int size = ceil_div(rows(), wanted);
   return length <= std::max(size, 96) ? round_up(size, length) : round_up(size, kLanes);
 }
@@ -83,7 +83,7 @@ std::vector<PlannedLaunch> plan_launches(const std::vector<StageNeeds>& stages,
                                                            : Part::kUpdate;
       auto& launches = sections[section];
       if (launches.empty() || needs.barrier) launches.push_back({part, kLabels[section], {}, 0});
-      launches.back().jobs.push_back({{index}, needs.space.rows(), needs.granule});
+      launches.back().jobs.push_back({{index}, needs.space.rows(), needs.granule, needs.parts});
     }
   }
   std::vector<PlannedLaunch> all;

@@ -73,10 +73,12 @@ Program::Program(Runner& runner, const std::function<void(Recorder&)>& record) {
     std::vector<Tile> tiles;
     for (const Job& job : planned.jobs) {
       const int count = static_cast<int>(job.stages.size());
-      for (int index = 0; index < ceil_div(job.rows, job.tile_rows); ++index) {
+      for (int i = 0; i < ceil_div(job.rows, job.tile_rows) * job.parts; ++i) {
+        const int index = i / job.parts;
         const int first = index * job.tile_rows;
         tiles.push_back({static_cast<int>(slots.size()), count, first,
-                         std::min(job.tile_rows, job.rows - first), index});
+                         std::min(job.tile_rows, job.rows - first), index, i % job.parts,
+                         job.parts});
       }
       for (const int stage : job.stages) {
         slots.push_back(recorder.slots_[stage]);

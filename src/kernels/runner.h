@@ -12,9 +12,10 @@ struct Tiling {
   /// A CPU takes whole chunks and sums them while they are in cache. A GPU takes small tiles, and
   /// leaves all sums to one launch at the end.
   bool whole_chunks = true;
-  int teams = 1;         // that run at once
-  int local_floats = 0;  // the most that one may have
-  int most_stages = 0;   // in one tile
+  int teams = 1;                   // that run at once
+  int local_floats = 0;            // the most that one may have
+  int most_stages = 0;             // in one tile
+  bool weights_in_panels = false;  // see panels.h; otherwise in plain rows
 };
 
 /// A device that runs programs. Work is done in the order of the calls.

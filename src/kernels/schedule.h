@@ -34,6 +34,7 @@ struct Placement {
   RowSpace space;
   int granule = 1;       // tiles are multiples of this; outside `kLayers`, exactly this
   bool barrier = false;  // it reads rows of other tiles
+  int parts = 1;         // teams that share each tile
 };
 
 struct StageNeeds {
@@ -55,6 +56,7 @@ struct Job {
   std::vector<int> stages;
   int rows = 0;
   int tile_rows = 0;
+  int parts = 1;
 };
 
 struct PlannedLaunch {

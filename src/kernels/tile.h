@@ -15,7 +15,8 @@
 //   sync()                makes what the items wrote visible to later items
 //   sum_lanes(v)          adds lanes i and i + 8, then i + 4, i + 2 and i + 1
 //   swap_pairs(v)         exchanges lanes 2j and 2j + 1
-//   multiply(product)     a matrix product
+//   multiply(product)     a matrix product; `right` holds weights, laid out as `Tiling` asks
+//   multiply_transposed(product)   the same with left[k][i], plain rows and no start
 //
 // Every sum that a stage writes has an order of its own, so no team can change a bit.
 
@@ -35,7 +36,9 @@ struct Matrix {
 
   LOCKSTEP_INLINE bool present() const { return data != nullptr || local >= 0; }
   /// Any row of a matrix that is not local.
-  LOCKSTEP_INLINE float* at(int row) const { return data + static_cast<int64_t>(row) * stride; }
+  LOCKSTEP_INLINE float* at(int row) const {
+    return data + uint64_t{static_cast<uint32_t>(row)} * static_cast<uint32_t>(stride);
+  }
 };
 
 /// Rows counted from a tile's first.
@@ -47,23 +50,24 @@ struct Rows {
   LOCKSTEP_INLINE Rows from_column(int column) const { return {data + column, stride}; }
   /// Row `first` of each run of `length` rows.
   LOCKSTEP_INLINE Rows every(int length, int first = 0) const {
-    return {data + first * stride, stride * length};
+    return {(*this)[first], stride * length};
   }
 };
 
 /// What one team does in one launch: consecutive stages on consecutive rows.
-struct Tile {
-  int first_stage = 0;
-  int stages = 0;
-  int first_row = 0;
-  int rows = 0;
-  int index = 0;  // among the tiles of these stages
+struct alignas(16) Tile {
+  int first_stage;
+  int stages;
+  int first_row;
+  int rows;
+  int index;  // among the tiles of these stages
+  int part;   // among the `parts` teams that share one `multiply_transposed`
+  int parts;
 };
 
-/// out[i][j] = start[j] + Σₖ left[i][k·left_step]·right[k][j], by one fma for each k in turn.
+/// out[i][j] = start[j] + Σₖ left[i][k]·right[k][j], by one fma for each k in turn.
 struct Product {
   Rows left;
-  int left_step;
   Rows right;
   const float* start;  // null for zeros
   Rows out;
@@ -73,8 +77,9 @@ struct Product {
 };
 
 LOCKSTEP_INLINE Rows tile_rows(const Matrix& matrix, const Tile& tile, float* local_memory) {
-  return {matrix.local >= 0 ? local_memory + matrix.local : matrix.at(tile.first_row),
-          matrix.stride};
+  float* const shared = matrix.at(tile.first_row);
+  float* const own = local_memory + matrix.local;
+  return {matrix.local >= 0 ? own : shared, matrix.stride};
 }
 
 template <class Team>

@@ -78,9 +78,7 @@ Value attend_along_axis(Value x, Value query, Value key, const Param& bias, Axis
                    pass->use_whole(x), pass->use_whole(y), pass->use_whole(gain),
                    pass->use_whole(dy), pass->use(query), pass->use(key), pass->use(kernel),
                    into(query), into(key), pass->use(d_scores), mask, shape, scale});
-    pass->sum_rows(query, length * length, pass->gradient(bias), nullptr, [&](auto partial) {
-      return kernels::ColumnSum{pass->use(d_scores), partial, length * length, length};
-    });
+    pass->sum_columns(query, d_scores, length * length, length, pass->gradient(bias));
   });
   return y;
 }

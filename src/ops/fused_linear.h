@@ -11,6 +11,9 @@ struct WeightView {
   int inputs;
   IndexMap order;  // empty if the parameter is stored that way
 
+  int position(int output, int input) const {
+    return order ? order(output, input) : output * inputs + input;
+  }
   /// (inputs, outputs), as the forward product reads it. May emit a stage.
   kernels::Rows transposed(FusedPass& pass) const;
   /// (outputs, inputs), as the backward product reads it. May emit a stage.

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "kernels/panels.h"
+
 namespace lockstep {
 
 FusedPass::FusedPass(Grid grid, kernels::Recorder& recorder,
@@ -23,8 +25,11 @@ Value FusedPass::wrap(kernels::RowSpace space, const Buffer& data) {
 
 Value FusedPass::create(kernels::RowSpace space, int width) {
   // Stages index within a tile, and within a line, by 32 bits.
-  if (int64_t{std::max(space.chunk_rows(), space.length)} * width > (1 << 24)) {
-    throw NoFusedKernel("the fused kernels take at most 2^24 values in a line or a chunk of rows");
+  const int64_t rows = std::max(space.chunk_rows(), space.length);
+  if (rows > (1 << 20) || rows * width > (1 << 24)) {
+    throw NoFusedKernel(
+        "the fused kernels take at most 2^20 positions and 2^24 values in a line or a chunk of "
+        "rows");
   }
   return wrap(space, recorder_.allocate(space.rows(), width));
 }
@@ -50,6 +55,17 @@ kernels::Rows FusedPass::reordered(const Param& param, int rows, int columns,
   return view;
 }
 
+kernels::Rows FusedPass::packed(const Param& param, int depth, int columns,
+                                const IndexMap& source) {
+  if (!recorder_.tiling().weights_in_panels) return reordered(param, depth, columns, source);
+  return reordered(param, kernels::panel_count(columns), kernels::panel_floats(depth),
+                   [&](int panel, int i) {  // the padding repeats the last step and column
+                     const int column = panel * kernels::kPanelColumns + kernels::panel_column(i);
+                     return source(std::min(kernels::panel_step(i), depth - 1),
+                                   std::min(column, columns - 1));
+                   });
+}
+
 const int* FusedPass::destinations(int rows, int columns, const IndexMap& source) {
   std::vector<int> places;
   for (int i = 0; i < rows; ++i) {
@@ -58,10 +74,27 @@ const int* FusedPass::destinations(int rows, int columns, const IndexMap& source
   return recorder_.table(places);
 }
 
-void FusedPass::sum_into(const Param& param, Value rows, const Buffer& terms) {
-  sum_rows(rows, terms.width, gradient(param), nullptr, [&](kernels::Matrix partial) {
-    return kernels::ColumnSum{use(terms), partial, terms.width, 1};
+kernels::Placement FusedPass::sum_placement(kernels::RowSpace rows, int size,
+                                            kernels::Sharing sharing) const {
+  kernels::Placement placement{kernels::Section::kRowSums, rows, rows.chunk_rows(), false};
+  if (recorder_.tiling().whole_chunks) return placement;
+  // A GPU's team holds 256 column sums, or 4096 sums of products.
+  if (sharing == kernels::Sharing::kChunksShareATeam)
+    placement.granule *= std::max(256 / std::max(size, kernels::kLanes), 1);
+  if (sharing == kernels::Sharing::kTeamsShareAChunk)
+    placement.parts = kernels::ceil_div(size, 4096);
+  return placement;
+}
+
+void FusedPass::sum_columns(Value rows, const Buffer& terms, int size, int period, float* out,
+                            const int* destination) {
+  sum_rows(rows, size, out, destination, [&](kernels::Matrix partial) {
+    return kernels::ColumnSum{use(terms), partial, size, period, space(rows).chunk_rows()};
   });
+}
+
+void FusedPass::sum_into(const Param& param, Value rows, const Buffer& terms) {
+  sum_columns(rows, terms, terms.width, 1, gradient(param));
 }
 
 void FusedPass::on_backward(std::function<void()> record) {

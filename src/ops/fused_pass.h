@@ -4,6 +4,7 @@
 // backward ones; `record_backward` calls those in reverse. Nothing is computed here.
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,8 @@ class FusedPass final : public Pass {
   void observe(const std::string& name, Value x) override;
   const std::vector<Observation>& observations() const { return observations_; }
   kernels::Recorder& recorder() { return recorder_; }
+  /// On the device, for each pair of axes that `regroup` has met.
+  std::map<std::pair<Axis, Axis>, const int*>& gather_tables() { return gather_tables_; }
 
   // Values and buffers.
   Value wrap(kernels::RowSpace space, const Buffer& data);
@@ -79,20 +82,25 @@ class FusedPass final : public Pass {
   float* gradient(const Param& param);
   /// A (rows, columns) view of a parameter, copied at the start of each step. Emits a stage.
   kernels::Rows reordered(const Param& param, int rows, int columns, const IndexMap& source);
+  /// The same, laid out as the device's products read their weights.
+  kernels::Rows packed(const Param& param, int depth, int columns, const IndexMap& source);
   /// The `destination` of `sum_rows` for the gradient of such a view.
   const int* destinations(int rows, int columns, const IndexMap& source);
 
   /// Sums `size` numbers over the rows of a value, into `out`. `make_stage(partial)` gives the
-  /// stage for one chunk; see kernels/stages/reduce.h.
+  /// stage for the chunks; see kernels/stages/reduce.h.
   template <class MakeStage>
   void sum_rows(Value rows, int size, float* out, const int* destination, MakeStage make_stage) {
     const kernels::RowSpace all = space(rows);
     const Buffer partial = recorder_.allocate(all.chunks(), size);
-    recorder_.emit({kernels::Section::kRowSums, all, all.chunk_rows(), false},
-                   make_stage(use_whole(partial)));
+    const auto stage = make_stage(use_whole(partial));
+    recorder_.emit(sum_placement(all, size, stage.kSharing), stage);
     recorder_.emit_flat(kernels::Section::kChunkSums, size, flat_tile(),
                         kernels::SumChunks{use_whole(partial), out, destination, all.chunks()});
   }
+  /// `sum_rows` of the first `size` numbers from every `period`-th row of `terms`.
+  void sum_columns(Value rows, const Buffer& terms, int size, int period, float* out,
+                   const int* destination = nullptr);
   /// The gradient of `param` is the sum of the rows of `terms`.
   void sum_into(const Param& param, Value rows, const Buffer& terms);
 
@@ -123,6 +131,8 @@ class FusedPass final : public Pass {
     std::function<void()> record;
   };
 
+  kernels::Placement sum_placement(kernels::RowSpace rows, int size,
+                                   kernels::Sharing sharing) const;
   int flat_tile() const { return recorder_.tiling().whole_chunks ? 2048 : 256; }
 
   kernels::Recorder& recorder_;
@@ -133,6 +143,7 @@ class FusedPass final : public Pass {
   std::vector<Node> nodes_;
   std::vector<TapeEntry> tape_;
   std::vector<Observation> observations_;
+  std::map<std::pair<Axis, Axis>, const int*> gather_tables_;
 };
 
 }  // namespace lockstep

@@ -4,14 +4,12 @@
 namespace lockstep {
 
 kernels::Rows WeightView::transposed(FusedPass& pass) const {
-  if (!order && (inputs == 1 || outputs == 1)) return {pass.weight(param), outputs};
-  return pass.reordered(param, inputs, outputs,
-                        [&](int i, int o) { return order ? order(o, i) : o * inputs + i; });
+  return pass.packed(param, inputs, outputs, [&](int i, int o) { return position(o, i); });
 }
 
 kernels::Rows WeightView::plain(FusedPass& pass) const {
-  return order ? pass.reordered(param, outputs, inputs, order)
-               : kernels::Rows{pass.weight(param), inputs};
+  if (!order && !pass.recorder().tiling().weights_in_panels) return {pass.weight(param), inputs};
+  return pass.packed(param, outputs, inputs, [&](int o, int i) { return position(o, i); });
 }
 
 void WeightView::sum_gradient(FusedPass& pass, Value rows, const Buffer& d_out,

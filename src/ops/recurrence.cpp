@@ -30,11 +30,12 @@ Value recur(Value x, const Affine& input, const Affine& hidden,
   pass->on_backward([=] {
     const Buffer dy = pass->gradient(y);
     const Buffer d_input = pass->new_gradient(from_input);
+    const kernels::Rows plain = weight.plain(*pass);
     const Buffer d_hidden = Cell::kOneGradient ? d_input : pass->allocate(x, gates);
     pass->per_line(x, kernels::RecurrenceBackward<Cell>{
                           pass->use(dy), pass->use(previous), pass->use(saved), pass->use(d_input),
-                          pass->use(d_hidden), pass->use(pass->allocate(x, 2 * width)),
-                          weight.plain(*pass), width, x.length});
+                          pass->use(d_hidden), pass->use(pass->allocate(x, 2 * width)), plain,
+                          width, x.length});
     weight.sum_gradient(*pass, x, d_hidden, previous);
     pass->sum_into(*hidden.bias, x, d_hidden);
   });

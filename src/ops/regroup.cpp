@@ -19,16 +19,22 @@ std::vector<int> rows_along(const Grid& grid, Axis axis) {
   return rows;
 }
 
-void gather(FusedPass& pass, const Buffer& in, Axis from, Value rows, const Buffer& out, Axis to) {
-  const std::vector<int> sources = rows_along(pass.grid(), from);
-  const std::vector<int> targets = rows_along(pass.grid(), to);
-  std::vector<int> table(FusedPass::space(rows).rows(), -1);
+/// For each row along `to`, its row along `from`.
+std::vector<int> source_rows(const Grid& grid, Axis from, Axis to) {
+  const std::vector<int> sources = rows_along(grid, from);
+  const std::vector<int> targets = rows_along(grid, to);
+  std::vector<int> table(static_cast<size_t>(grid.lines(to)) * grid.length(to), -1);
   for (size_t i = 0; i < targets.size(); ++i) {
     if (targets[i] >= 0) table[targets[i]] = sources[i];
   }
+  return table;
+}
+
+void gather(FusedPass& pass, const Buffer& in, Axis from, Value rows, const Buffer& out, Axis to) {
+  const auto [table, is_new] = pass.gather_tables().try_emplace({from, to});
+  if (is_new) table->second = pass.recorder().table(source_rows(pass.grid(), from, to));
   pass.emit(rows, 1, true,
-            kernels::GatherRows{pass.use_whole(in), pass.use(out), pass.recorder().table(table),
-                                in.width});
+            kernels::GatherRows{pass.use_whole(in), pass.use(out), table->second, in.width});
 }
 
 }  // namespace

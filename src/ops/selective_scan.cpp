@@ -34,11 +34,8 @@ Value selective_scan(Value u, Value delta, Value b, Value c, const Param& log_ra
         u, kernels::SelectiveScanBackward{inputs(), states(), states(), states(), pass->use(dy),
                                           into(u), into(delta), into(b), into(c),
                                           pass->use(rate_terms), pass->use(skip_terms)});
-    pass->sum_rows(
-        u, state * width, pass->gradient(log_rate), pass->destinations(state, width, by_state),
-        [&](auto partial) {
-          return kernels::ColumnSum{pass->use(rate_terms), partial, state * width, u.length};
-        });
+    pass->sum_columns(u, rate_terms, state * width, u.length, pass->gradient(log_rate),
+                      pass->destinations(state, width, by_state));
     pass->sum_into(skip, u, skip_terms);
   });
   return y;

@@ -60,7 +60,9 @@ void FlatOptimizer::record(kernels::Recorder& recorder) const {
   }
 
   // A small model needs small tiles to keep a GPU busy.
-  const int tile = recorder.tiling().whole_chunks || size_ > (1 << 22) ? 4096 : 1024;
+  const int tile = size_ > (1 << 24)                                     ? 8192
+                   : recorder.tiling().whole_chunks || size_ > (1 << 22) ? 4096
+                                                                         : 1024;
   for (const Group group : recipe::kGroups) {
     const Span& span = groups_[static_cast<size_t>(group)];
     if (span.size == 0) continue;

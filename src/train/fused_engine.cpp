@@ -131,10 +131,7 @@ class FusedEngine final : public Engine {
     const auto share = static_cast<float>(1 / (1.0 * x.lines * x.length * x.width));
     pass.per_row(x, kernels::SquaredError{pass.use(x), pass.use(target), pass.use(terms),
                                           pass.use(gradient), x.width, share});
-    if (loss == nullptr) return;
-    pass.sum_rows(x, 1, loss, nullptr, [&](kernels::Matrix partial) {
-      return kernels::ColumnSum{pass.use(terms), partial, 1, 1};
-    });
+    if (loss != nullptr) pass.sum_columns(x, terms, 1, 1, loss);
   }
 
   const Model& model_;

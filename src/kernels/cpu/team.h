@@ -58,7 +58,8 @@ struct Team {
     return Vec::from([&](int i) { return Isa::swap_pairs(v.part[i]); });
   }
   void store_once(float* to, float value) const { *to = value; }
-  void multiply(const Product& product) const { cpu::multiply<Isa>(product); }
+  void multiply(const Product& product) const { cpu::multiply<Isa, false>(product); }
+  void multiply_transposed(const Product& product) const { cpu::multiply<Isa, true>(product); }
 };
 
 template <class Isa, class Stage>

@@ -93,6 +93,15 @@ struct Lanes {
       Isa::store(row + first + i * Vector::kWidth, count - i * Vector::kWidth, value.part[i]);
     }
   }
+  /// For whole lanes from 0: 64 aligned floats, dealt to the vectors in an order of the device's.
+  LOCKSTEP_INLINE void load_four(const float* from, Vector (&out)[4]) const {
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < 4; ++i) out[i] = load(from + i * kLanes);
+  }
+  LOCKSTEP_INLINE void store_four(float* to, const Vector (&in)[4]) const {
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < 4; ++i) store(to + i * kLanes, in[i]);
+  }
   /// Zeroes the other lanes.
   LOCKSTEP_INLINE Vector keep(Vector value) const {
     static constexpr float kIndex[kLanes] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};

@@ -32,24 +32,28 @@ LOCKSTEP_INLINE void run_stage(StageList<Stages...> /*list*/, const StageSlot& s
 template <class List, int kBlocksAtOnce>
 __global__ void __launch_bounds__(kBlockThreads, kBlocksAtOnce) run_tiles(const Launch work) {
   extern __shared__ int4 shared[];
+  // Read anew for each stage: kept in registers across all of them, it would be spilled.
+  __shared__ Team resident;
   constexpr int kSlotWords = sizeof(StageSlot) / sizeof(int4);
-  Team team{work.tiles[blockIdx.x],
-            reinterpret_cast<float*>(shared + work.most_stages * kSlotWords)};
-  const auto* source = reinterpret_cast<const int4*>(work.stages + team.tile.first_stage);
-  team.each_scalar(team.tile.stages * kSlotWords, [&](int i) { shared[i] = source[i]; });
+  const Team first{work.tiles[blockIdx.x],
+                   reinterpret_cast<float*>(shared + work.most_stages * kSlotWords)};
+  const auto* source = reinterpret_cast<const int4*>(work.stages + first.tile.first_stage);
+  first.each_scalar(first.tile.stages * kSlotWords, [&](int i) { shared[i] = source[i]; });
+  if (threadIdx.x == 0) resident = first;
 #if __CUDA_ARCH__ >= 900
   // So far only the program was read, which lets this much overlap the launch before.
   cudaTriggerProgrammaticLaunchCompletion();
   cudaGridDependencySynchronize();
 #endif
-  for (int i = 0; i < team.tile.stages; ++i) {
-    team.sync();
+  for (int i = 0; i < first.tile.stages; ++i) {
+    first.sync();
+    Team team = resident;
     run_stage(List{}, reinterpret_cast<const StageSlot*>(shared)[i], team);
   }
 }
 
 constexpr auto kFullKernel = run_tiles<AllStages, 2>;
-constexpr auto kStreamingKernel = run_tiles<StreamingStages, 6>;
+constexpr auto kStreamingKernel = run_tiles<StreamingStages, 4>;
 
 __global__ void spin(int rounds, float* sink) {
   float chain[8];
@@ -73,7 +77,7 @@ int shared_bytes_limit() {
   int bytes = 0;
   cudaGetDevice(&device);
   cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
-  return std::min(bytes, kLocalBytes + kStageBytes);
+  return std::min(bytes - static_cast<int>(sizeof(Team)), kLocalBytes + kStageBytes);
 }
 
 /// Whether the code that this device runs has the wait that overlapping launches need.
@@ -97,7 +101,7 @@ const char* prepare_device() {
 Tiling tiling(int multiprocessors) {
   return {false, 2 * multiprocessors,
           (shared_bytes_limit() - kStageBytes) / static_cast<int>(sizeof(float)),
-          kStageBytes / static_cast<int>(sizeof(StageSlot))};
+          kStageBytes / static_cast<int>(sizeof(StageSlot)), true};
 }
 
 const char* launch(const Launch& work, void* stream) {

@@ -18,6 +18,16 @@ struct Lanes {
   LOCKSTEP_INLINE void store(float* row, float value) const {
     if (active) row[column] = value;
   }
+  LOCKSTEP_INLINE void load_four(const float* from, float (&out)[4]) const {
+    const float4 quad = reinterpret_cast<const float4*>(from)[column];
+    out[0] = quad.x;
+    out[1] = quad.y;
+    out[2] = quad.z;
+    out[3] = quad.w;
+  }
+  LOCKSTEP_INLINE void store_four(float* to, const float (&in)[4]) const {
+    reinterpret_cast<float4*>(to)[column] = {in[0], in[1], in[2], in[3]};
+  }
   LOCKSTEP_INLINE float keep(float value) const { return active ? value : 0.0F; }
 
   /// Loads a batch of rows before adding any. A sum that starts from +0 is never −0, so the zeros
@@ -25,12 +35,14 @@ struct Lanes {
   LOCKSTEP_INLINE float sum_rows(Rows rows, int count) const {
     constexpr int kBatch = 16;
     float sum = 0.0F;
-    for (int first = 0; first < count; first += kBatch) {
+    const float* term = rows.data + column;
+    LOCKSTEP_NO_UNROLL
+    for (int left = active ? count : 0; left > 0; left -= kBatch) {
       float terms[kBatch];
       LOCKSTEP_UNROLL
-      for (int i = 0; i < kBatch; ++i) terms[i] = load_if(first + i < count, rows[first + i]);
+      for (int i = 0; i < kBatch; ++i, term += rows.stride) terms[i] = i < left ? *term : 0.0F;
       LOCKSTEP_UNROLL
-      for (const float term : terms) sum = sum + term;
+      for (const float each : terms) sum = sum + each;
     }
     return sum;
   }
@@ -67,6 +79,21 @@ struct Lanes {
   }
 };
 
+/// Calls f(i, j) for every `step`-th pair of (outer, inner), from the `first` on.
+template <class F>
+LOCKSTEP_INLINE void each_pair(int first, int step, int outer, int inner, F f) {
+  int i = small_quotient(first, inner);
+  int j = first - i * inner;
+  const int carry = small_quotient(step, inner);
+  LOCKSTEP_NO_UNROLL
+  while (i < outer) {
+    f(i, j);
+    j += step - carry * inner;
+    i += carry + (j >= inner ? 1 : 0);
+    j -= j >= inner ? inner : 0;
+  }
+}
+
 struct Team {
   using Vec = float;
   using Lanes = cuda::Lanes;
@@ -76,6 +103,7 @@ struct Team {
   float* local_memory;
 
   static LOCKSTEP_INLINE int lane() { return static_cast<int>(threadIdx.x % kLanes); }
+  static LOCKSTEP_INLINE int group() { return static_cast<int>(threadIdx.x / kLanes); }
   static LOCKSTEP_INLINE unsigned half_warp() { return 0xFFFFU << (threadIdx.x & kLanes); }
 
   LOCKSTEP_INLINE Rows rows(const Matrix& matrix) const {
@@ -87,21 +115,21 @@ struct Team {
 
   template <class F>
   LOCKSTEP_INLINE void each(int count, F f) const {
-    _Pragma("unroll 1") for (int i = static_cast<int>(threadIdx.x / kLanes); i < count;
-                             i += kGroups) f(i);
+    LOCKSTEP_NO_UNROLL
+    for (int i = group(); i < count; i += kGroups) f(i);
   }
   template <class F>
   LOCKSTEP_INLINE void each(int outer, int inner, F f) const {
-    each(outer * inner, [&](unsigned i) { f(i / inner, i % inner); });
+    each_pair(group(), kGroups, outer, inner, f);
   }
   template <class F>
   LOCKSTEP_INLINE void each_scalar(int count, F f) const {
-    _Pragma("unroll 1") for (int i = static_cast<int>(threadIdx.x); i < count; i += kBlockThreads)
-        f(i);
+    LOCKSTEP_NO_UNROLL
+    for (int i = static_cast<int>(threadIdx.x); i < count; i += kBlockThreads) f(i);
   }
   template <class F>
   LOCKSTEP_INLINE void each_scalar(int outer, int inner, F f) const {
-    each_scalar(outer * inner, [&](unsigned i) { f(i / inner, i % inner); });
+    each_pair(static_cast<int>(threadIdx.x), kBlockThreads, outer, inner, f);
   }
   template <class F>
   LOCKSTEP_INLINE void across(int width, F f) const {
@@ -109,11 +137,12 @@ struct Team {
   }
   template <class F>
   LOCKSTEP_INLINE void each_vector(int count, int width, F f) const {
-    each(count, ceil_div(width, kLanes), [&](int i, int j) { f(i, lanes(j * kLanes, width)); });
+    each(count, (width + kLanes - 1) >> 4, [&](int i, int j) { f(i, lanes(j * kLanes, width)); });
   }
   template <class F>
   LOCKSTEP_INLINE void each_position(int length, int width, F f) const {
-    each_vector(tile.rows, width, [&](int row, Lanes columns) { f(row, row % length, columns); });
+    each_vector(tile.rows, width,
+                [&](int row, Lanes columns) { f(row, small_remainder(row, length), columns); });
   }
 
   LOCKSTEP_INLINE void sync() const { __syncthreads(); }
@@ -127,6 +156,9 @@ struct Team {
     if (lane() == 0) *to = value;
   }
   LOCKSTEP_INLINE void multiply(const Product& product) const { cuda::multiply(product); }
+  LOCKSTEP_INLINE void multiply_transposed(const Product& product) const {
+    cuda::multiply_transposed(product, tile);
+  }
 };
 
 }  // namespace lockstep::kernels::cuda

@@ -10,11 +10,13 @@
 #define LOCKSTEP_UNROLL _Pragma("unroll")
 // Lets a GPU thread issue the loads of several iterations before it waits for the first.
 #define LOCKSTEP_PIPELINE _Pragma("unroll 4")
+#define LOCKSTEP_NO_UNROLL _Pragma("unroll 1")
 #else
 // Always inlined: an out-of-line copy compiled for AVX-512 could be linked into the baseline.
 #define LOCKSTEP_INLINE __attribute__((always_inline)) inline
 #define LOCKSTEP_UNROLL _Pragma("GCC unroll 16")
 #define LOCKSTEP_PIPELINE
+#define LOCKSTEP_NO_UNROLL
 #endif
 
 namespace lockstep::kernels {
@@ -29,6 +31,12 @@ LOCKSTEP_INLINE float square_root(float x) {
 LOCKSTEP_INLINE float low_bits_as_exponent(float x) {
   return __uint_as_float(__float_as_uint(x) << 23);
 }
+/// a / b for 0 ≤ a ≤ 2²⁰, where an approximate reciprocal is exact and four times as quick.
+LOCKSTEP_INLINE int small_quotient(int a, int b) {
+  float inverse = 0.0F;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(static_cast<float>(b)));
+  return __float_as_int(__fmaf_rz(static_cast<float>(a) + 0.5F, inverse, 0x1p23F)) & 0x7FFFFF;
+}
 #else
 LOCKSTEP_INLINE float fused_multiply_add(float a, float b, float c) {
   return __builtin_fmaf(a, b, c);
@@ -39,7 +47,14 @@ LOCKSTEP_INLINE float square_root(float x) {
 LOCKSTEP_INLINE float low_bits_as_exponent(float x) {
   return __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, x) << 23);
 }
+LOCKSTEP_INLINE int small_quotient(int a, int b) {
+  return a / b;
+}
 #endif
+
+LOCKSTEP_INLINE int small_remainder(int a, int b) {
+  return a - small_quotient(a, b) * b;
+}
 
 /// `a < b ? then : otherwise`. A NaN takes `otherwise`.
 LOCKSTEP_INLINE float where_less(float a, float b, float then, float otherwise) {

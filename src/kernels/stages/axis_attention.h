@@ -18,7 +18,7 @@ struct AxisKernel {
   LOCKSTEP_INLINE void run(Team& team) const {
     const Rows scores = team.rows(kernel);
     team.each(team.tile.rows, axis.length, [&](int row, int s) {
-      const int position = row % axis.length;
+      const int position = small_remainder(row, axis.length);
       const float match =
           dot(team, team.rows(query)[row], team.rows(key)[row - position + s], axis.width);
       team.store_once(scores[row] + s, match * scale + bias[position * axis.length + s]);
@@ -112,20 +112,17 @@ struct AxisKernelBackward {
     const Rows scores = team.rows(d_scores);
     // `out` does not change when a row of the kernel is scaled, so the softmax's own sum drops out.
     team.each(team.tile.rows, axis.length, [&](int row, int s) {
-      const int position = row % axis.length;
+      const int position = small_remainder(row, axis.length);
       const int slab = (team.tile.first_row + row) / axis.length * axis.cells();
       Vec sum = 0.0F;
       team.across(axis.width, [&](auto lanes) {
-        for (int block = 0; block < axis.cells(); block += axis.length * axis.inner) {
-          LOCKSTEP_PIPELINE
-          for (int line = block; line < block + axis.inner; ++line) {
-            const int source = line + s * axis.inner;
-            const int reader = slab + line + position * axis.inner;
-            const Vec pull = lanes.load(in.at(slab + source)) - lanes.load(out.at(reader));
-            sum = mul_add(lanes.load(d_out.at(reader)) * (mask[source] * *gain.at(reader)), pull,
-                          sum);
-          }
-        }
+        axis.each_line([&](int line) {
+          const int source = line + s * axis.inner;
+          const int reader = slab + line + position * axis.inner;
+          const Vec pull = lanes.load(in.at(slab + source)) - lanes.load(out.at(reader));
+          sum =
+              mul_add(lanes.load(d_out.at(reader)) * (mask[source] * *gain.at(reader)), pull, sum);
+        });
       });
       team.store_once(scores[row - position] + position * axis.length + s,
                       team.sum_lanes(sum) * team.rows(kernel)[row][s]);

@@ -13,6 +13,20 @@ struct AxisShape {
   LOCKSTEP_INLINE int cells() const { return outer * length * inner; }
   LOCKSTEP_INLINE int position(int row) const { return row / inner % length; }
   LOCKSTEP_INLINE int pooled_row(int row) const { return row / cells() * length + position(row); }
+
+  /// Calls f with the first cell of each line of a slab. One loop, so that its loads overlap.
+  template <class F>
+  LOCKSTEP_INLINE void each_line(F f) const {
+    int cell = 0;
+    int block_end = inner;
+    LOCKSTEP_PIPELINE
+    for (int line = 0; line < outer * inner; ++line) {
+      f(cell);
+      const bool last = ++cell == block_end;
+      cell += last ? (length - 1) * inner : 0;
+      block_end += last ? length * inner : 0;
+    }
+  }
 };
 
 /// out = the sum over the other axes, divided by `count` at that position. Rows are pooled.
@@ -27,10 +41,7 @@ struct AxisMean {
       const int slab = (team.tile.first_row + row) / axis.length;
       const Rows cells{in.at(slab * axis.cells() + position * axis.inner), in.stride};
       typename Team::Vec sum = 0.0F;
-      LOCKSTEP_PIPELINE
-      for (int i = 0; i < axis.inner; ++i) {
-        sum = sum + lanes.sum_rows(cells.every(axis.length * axis.inner, i), axis.outer);
-      }
+      axis.each_line([&](int line) { sum = sum + lanes.load(cells[line]); });
       lanes.store(team.rows(out)[row], sum / count[position]);
     });
   }

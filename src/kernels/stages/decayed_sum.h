@@ -49,7 +49,7 @@ struct DecayedSum {
     const Rows shares = team.rows(pairs);
     const int direction = reversed ? 1 : -1;
     team.each(team.tile.rows, heads, [&](int row, int head) {
-      const int t = row % length;
+      const int t = small_remainder(row, length);
       float kept = 1.0F;
       for (int gap = 1; gap <= (reversed ? length - 1 - t : t); ++gap) {
         const int other = row + direction * gap;
@@ -62,7 +62,7 @@ struct DecayedSum {
     });
     team.sync();
     team.each(team.tile.rows, heads, [&](int row, int head) {
-      const int t = row % length;
+      const int t = small_remainder(row, length);
       team.across(value_width, [&](auto lanes) {
         typename Team::Vec sum = 0.0F;
         LOCKSTEP_PIPELINE
@@ -81,35 +81,37 @@ struct DecayedSum {
     const Rows decays = team.rows(decay);
     const Rows weights = team.rows(weight);
     const int direction = reversed ? -1 : 1;
-    team.each_vector(team.tile.rows / length * heads, value_width, [&](int item, auto lanes) {
-      const int head = item % heads;
-      const int start = item / heads * length + (reversed ? length - 1 : 0);
-      const Rows q = team.rows(query.matrix).from_column(head * query.head_stride);
-      const Rows k = team.rows(key.matrix).from_column(head * key.head_stride);
-      const Rows v = team.rows(value.matrix).from_column(head * value.head_stride);
-      const Rows y = team.rows(out).from_column(head * value_width);
-      lanes.store(y[start], Vec(0.0F));
-      for (int block = 0; block < key_width; block += kKeyBlock) {
-        Vec state[kKeyBlock];
-        LOCKSTEP_UNROLL
-        for (Vec& entry : state) entry = 0.0F;
-        for (int i = 1; i < length; ++i) {
-          const int row = start + direction * i;
-          const int last = row - direction;
-          const float kept = decays[larger(row, last)][head];
-          const Vec drive = lanes.load(v[last]) * (weight.present() ? weights[last][head] : 1.0F);
-          Vec sum = lanes.load_if(block > 0, y[row]);
-          LOCKSTEP_UNROLL
-          for (int n = 0; n < kKeyBlock; ++n) {
-            if (block + n < key_width) {
-              state[n] = mul_add(drive, k[last][block + n], state[n]) * kept;
-              sum = mul_add(state[n], q[row][block + n], sum);
+    team.each_vector(
+        small_quotient(team.tile.rows, length) * heads, value_width, [&](int item, auto lanes) {
+          const int head = item % heads;
+          const int start = item / heads * length + (reversed ? length - 1 : 0);
+          const Rows q = team.rows(query.matrix).from_column(head * query.head_stride);
+          const Rows k = team.rows(key.matrix).from_column(head * key.head_stride);
+          const Rows v = team.rows(value.matrix).from_column(head * value.head_stride);
+          const Rows y = team.rows(out).from_column(head * value_width);
+          lanes.store(y[start], Vec(0.0F));
+          for (int block = 0; block < key_width; block += kKeyBlock) {
+            Vec state[kKeyBlock];
+            LOCKSTEP_UNROLL
+            for (Vec& entry : state) entry = 0.0F;
+            for (int i = 1; i < length; ++i) {
+              const int row = start + direction * i;
+              const int last = row - direction;
+              const float kept = decays[larger(row, last)][head];
+              const Vec drive =
+                  lanes.load(v[last]) * (weight.present() ? weights[last][head] : 1.0F);
+              Vec sum = lanes.load_if(block > 0, y[row]);
+              LOCKSTEP_UNROLL
+              for (int n = 0; n < kKeyBlock; ++n) {
+                if (block + n < key_width) {
+                  state[n] = mul_add(drive, k[last][block + n], state[n]) * kept;
+                  sum = mul_add(state[n], q[row][block + n], sum);
+                }
+              }
+              lanes.store(y[row], sum);
             }
           }
-          lanes.store(y[row], sum);
-        }
-      }
-    });
+        });
   }
 };
 

@@ -2,7 +2,7 @@
 
 // A causal convolution with one kernel, (taps, width), per feature.
 
-#include "kernels/tile.h"
+#include "kernels/stages/reduce.h"
 
 namespace lockstep::kernels {
 
@@ -33,6 +33,8 @@ struct CausalFilter {
 
 /// One chunk's share of the kernel's gradient: partial[s] = Σₜ d_out[t]·in[t − s].
 struct FilterKernelSum {
+  static constexpr Sharing kSharing = Sharing::kNone;
+
   Matrix in, d_out, partial;
   int taps, width, length;
 

@@ -68,7 +68,7 @@ struct OwnTermBackward {
     queries_and_keys(team);
     // d_rate holds what flows through each position. A rate acts on every pair that straddles it.
     const Rows flows = team.rows(d_rate);
-    team.each_vector(team.tile.rows / length, in.heads, [&](int line, auto lanes) {
+    team.each_vector(small_quotient(team.tile.rows, length), in.heads, [&](int line, auto lanes) {
       typename Team::Vec straddling = 0.0F;
       for (int row = line * length; row < (line + 1) * length; ++row) {
         const auto flow = lanes.load(flows[row]);

@@ -13,7 +13,7 @@ struct MatrixProduct {
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
-    team.multiply({team.rows(in), 1, weight, bias, team.rows(out), team.tile.rows, columns, depth});
+    team.multiply({team.rows(in), weight, bias, team.rows(out), team.tile.rows, columns, depth});
   }
 };
 

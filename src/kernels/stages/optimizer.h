@@ -69,29 +69,27 @@ struct AdamW {
     const float shrink = rate * step.rate_factor * weight_decay;
     const float stride = rate * step.rate_factor * step.first_correction;
     const auto lanes = team.lanes(0, kLanes);
-    const int items = team.tile.rows / (kBatch * kLanes);
-    team.each(items, [&](int item) {
+    team.each(team.tile.rows / (kBatch * kLanes), [&](int item) {
+      const int first = team.tile.first_row + item * kBatch * kLanes;
       Vec w[kBatch];
       Vec g[kBatch];
       Vec m[kBatch];
       Vec v[kBatch];
-      const auto index = [&](int i) { return team.tile.first_row + (i * items + item) * kLanes; };
+      lanes.load_four(weights + first, w);
+      lanes.load_four(gradients + first, g);
+      lanes.load_four(first_moments + first, m);
+      lanes.load_four(second_moments + first, v);
       LOCKSTEP_UNROLL
       for (int i = 0; i < kBatch; ++i) {
-        w[i] = lanes.load(weights + index(i));
-        g[i] = lanes.load(gradients + index(i)) * clip;
-        m[i] = lanes.load(first_moments + index(i));
-        v[i] = lanes.load(second_moments + index(i));
+        const Vec clipped = g[i] * clip;
+        m[i] = mul_add(clipped - m[i], one_less_beta1, m[i]);
+        v[i] = mul_add(clipped * clipped, one_less_beta2, v[i] * beta2);
+        const Vec direction = m[i] / mul_add(square_root(v[i]), step.second_correction, epsilon);
+        w[i] = mul_add(direction, -stride, mul_add(w[i], -shrink, w[i]));
       }
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        const Vec mean = mul_add(g[i] - m[i], one_less_beta1, m[i]);
-        const Vec power = mul_add(g[i] * g[i], one_less_beta2, v[i] * beta2);
-        const Vec direction = mean / mul_add(square_root(power), step.second_correction, epsilon);
-        lanes.store(weights + index(i), mul_add(direction, -stride, mul_add(w[i], -shrink, w[i])));
-        lanes.store(first_moments + index(i), mean);
-        lanes.store(second_moments + index(i), power);
-      }
+      lanes.store_four(weights + first, w);
+      lanes.store_four(first_moments + first, m);
+      lanes.store_four(second_moments + first, v);
     });
   }
 };

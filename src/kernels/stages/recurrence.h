@@ -31,9 +31,9 @@ struct Recurrence {
     const Rows y = team.rows(out);
     const Rows earlier = team.rows(previous);
     const Rows kept = team.rows(saved);
-    const int lines = team.tile.rows / length;
+    const int lines = small_quotient(team.tile.rows, length);
     for (int t = 0; t < length; ++t) {
-      team.multiply({y.every(length, larger(t - 1, 0)), 1, weight, bias, hidden, lines,
+      team.multiply({y.every(length, larger(t - 1, 0)), weight, bias, hidden, lines,
                      Cell::kGates * width, t == 0 ? 0 : width});
       team.sync();
       team.each_vector(lines, width, [&](int line, auto lanes) {
@@ -76,7 +76,7 @@ struct RecurrenceBackward {
     const Rows d_inputs = team.rows(d_from_input);
     const Rows d_hidden = team.rows(d_from_hidden);
     const Rows back = team.rows(flow);
-    const int lines = team.tile.rows / length;
+    const int lines = small_quotient(team.tile.rows, length);
     for (int t = length - 1; t >= 0; --t) {
       team.each_vector(lines, width, [&](int line, auto lanes) {
         const int row = line * length + t;
@@ -100,8 +100,8 @@ struct RecurrenceBackward {
       });
       if (t == 0) break;
       team.sync();
-      team.multiply({d_hidden.every(length, t), 1, weight, nullptr, back, lines, width,
-                     Cell::kGates * width});
+      team.multiply(
+          {d_hidden.every(length, t), weight, nullptr, back, lines, width, Cell::kGates * width});
       team.sync();
     }
   }

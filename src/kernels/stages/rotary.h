@@ -33,27 +33,29 @@ struct Rotate {
       speeds[row][2 * j + 1] = angle;
     });
     team.sync();
-    team.each_vector(team.tile.rows / shape.length * shape.heads, half, [&](int item, auto lanes) {
-      const int head = item % shape.heads;
-      const int line = item / shape.heads * shape.length;
-      const int column = head * shape.width;
-      Vec theta = 0.0F;
-      for (int row = line; row < line + shape.length; ++row) {
-        theta = mul_add(lanes.load(speeds[row]), team.rows(delta)[row][head], theta);
-        const auto angle = sincos(theta);
-        LOCKSTEP_UNROLL
-        for (int side = 0; side < 2; ++side) {
-          const float* x = team.rows(in[side])[row];
-          float* y = team.rows(out[side])[row] + column;
-          const Vec turning = lanes.load(x) + lanes.load(bias[side] + column);
-          const Vec still = lanes.load(x + half) + lanes.load(bias[side] + column + half);
-          lanes.store(y, mul_add(turning, angle.cos, team.swap_pairs(turning) * angle.sin));
-          lanes.store(y + half, still);
-        }
-        lanes.store(team.rows(sin)[row] + head * half, angle.sin);
-        lanes.store(team.rows(cos)[row] + head * half, angle.cos);
-      }
-    });
+    team.each_vector(
+        small_quotient(team.tile.rows, shape.length) * shape.heads, half,
+        [&](int item, auto lanes) {
+          const int head = item % shape.heads;
+          const int line = item / shape.heads * shape.length;
+          const int column = head * shape.width;
+          Vec theta = 0.0F;
+          for (int row = line; row < line + shape.length; ++row) {
+            theta = mul_add(lanes.load(speeds[row]), team.rows(delta)[row][head], theta);
+            const auto angle = sincos(theta);
+            LOCKSTEP_UNROLL
+            for (int side = 0; side < 2; ++side) {
+              const float* x = team.rows(in[side])[row];
+              float* y = team.rows(out[side])[row] + column;
+              const Vec turning = lanes.load(x) + lanes.load(bias[side] + column);
+              const Vec still = lanes.load(x + half) + lanes.load(bias[side] + column + half);
+              lanes.store(y, mul_add(turning, angle.cos, team.swap_pairs(turning) * angle.sin));
+              lanes.store(y + half, still);
+            }
+            lanes.store(team.rows(sin)[row] + head * half, angle.sin);
+            lanes.store(team.rows(cos)[row] + head * half, angle.cos);
+          }
+        });
   }
 };
 
@@ -97,28 +99,30 @@ struct RotateBackward {
   LOCKSTEP_INLINE void turn_back(Team& team) const {
     using Vec = typename Team::Vec;
     const int half = shape.width / 2;
-    team.each_vector(team.tile.rows / shape.length * shape.heads, half, [&](int item, auto lanes) {
-      const int head = item % shape.heads;
-      const int line = item / shape.heads * shape.length;
-      const int column = head * shape.width;
-      Vec d_theta = 0.0F;
-      for (int row = line + shape.length - 1; row >= line; --row) {
-        const Vec sine = lanes.load(team.rows(sin)[row] + head * half);
-        const Vec cosine = lanes.load(team.rows(cos)[row] + head * half);
-        LOCKSTEP_UNROLL
-        for (int side = 0; side < 2; ++side) {
-          const float* dy = team.rows(d_out[side])[row] + column;
-          float* dx = team.rows(bias_terms[side])[row] + column;
-          const Vec turning = lanes.load(dy);
-          const Vec still = lanes.load(dy + half);
-          const Vec turned = lanes.load(team.rows(out[side])[row] + column);
-          d_theta = mul_add(turning, team.swap_pairs(turned), d_theta);
-          lanes.store(dx, mul_add(turning, cosine, team.swap_pairs(turning * sine)));
-          lanes.store(dx + half, still);
-        }
-        lanes.store(team.rows(d_increment)[row] + head * half, d_theta);
-      }
-    });
+    team.each_vector(small_quotient(team.tile.rows, shape.length) * shape.heads, half,
+                     [&](int item, auto lanes) {
+                       const int head = item % shape.heads;
+                       const int line = item / shape.heads * shape.length;
+                       const int column = head * shape.width;
+                       Vec d_theta = 0.0F;
+                       for (int row = line + shape.length - 1; row >= line; --row) {
+                         const Vec sine = lanes.load(team.rows(sin)[row] + head * half);
+                         const Vec cosine = lanes.load(team.rows(cos)[row] + head * half);
+                         LOCKSTEP_UNROLL
+                         for (int side = 0; side < 2; ++side) {
+                           const float* dy = team.rows(d_out[side])[row] + column;
+                           float* dx = team.rows(bias_terms[side])[row] + column;
+                           const Vec turning = lanes.load(dy);
+                           const Vec still = lanes.load(dy + half);
+                           const Vec turned = lanes.load(team.rows(out[side])[row] + column);
+                           d_theta = mul_add(turning, team.swap_pairs(turned), d_theta);
+                           lanes.store(dx,
+                                       mul_add(turning, cosine, team.swap_pairs(turning * sine)));
+                           lanes.store(dx + half, still);
+                         }
+                         lanes.store(team.rows(d_increment)[row] + head * half, d_theta);
+                       }
+                     });
   }
 };
 

@@ -1,0 +1,24 @@
+#pragma once
+
+// How a GPU reads the (depth, columns) weights of a product: one row of `Rows` for each 32 columns,
+// laid out as (depth/4, 32, 4). A thread then gets four steps of its column in one load.
+
+namespace lockstep::kernels {
+
+inline constexpr int kPanelColumns = 32;
+
+constexpr int panel_count(int columns) {
+  return (columns + kPanelColumns - 1) / kPanelColumns;
+}
+constexpr int panel_floats(int depth) {
+  return (depth + 3) / 4 * 4 * kPanelColumns;
+}
+/// The step and the column within its panel that position `i` of a panel holds.
+constexpr int panel_step(int i) {
+  return i / (4 * kPanelColumns) * 4 + i % 4;
+}
+constexpr int panel_column(int i) {
+  return i / 4 % kPanelColumns;
+}
+
+}  // namespace lockstep::kernels
