@@ -22,7 +22,8 @@ void ModelNames::add(const std::string& name) {
   std::string lower = name;
   for (char& letter : lower) {
     const auto byte = static_cast<unsigned char>(letter);
-    if (byte < ' ' || byte == 0x7F) refuse("holds a control character");
+    // Not quoted, since a zero would end the message.
+    if (byte < ' ' || byte == 0x7F) throw Error("name: holds a control character");
     letter = static_cast<char>(std::tolower(byte));
   }
   if (!is_folder_name(lower)) {

@@ -57,9 +57,9 @@ const Json& required_key(const Json& object, const std::string& prefix, const ch
 /// Takes 32.0 too, which scripts that compute a size tend to write.
 int read_size(const Json& value, const std::string& key) {
   const double number = value.is_number() ? value.get<double>() : 0;
-  if (!(number >= 1 && number <= std::numeric_limits<int>::max()) ||
-      number != static_cast<int>(number)) {
-    refuse_value(key, "a whole number from 1 to 2147483647", value);
+  if (number > std::numeric_limits<int>::max()) throw Error(key + ": is too large");
+  if (!(number >= 1) || number != static_cast<int>(number)) {
+    refuse_value(key, "a whole number above 0", value);
   }
   return static_cast<int>(number);
 }
@@ -104,9 +104,9 @@ void read_mask(const Json& mask, const std::string& key, const Shape& shape, siz
       read_mask(mask[i], key_of(i), shape, axis + 1, present);
   } else {
     for (size_t i = 0; i < mask.size(); ++i) {
-      const bool is_present = mask[i] == 1 || mask[i] == true;
-      if (!is_present && mask[i] != 0 && mask[i] != false)
-        refuse_value(key_of(i), "0 or 1", mask[i]);
+      const bool is_present = mask[i] == 1.0 || mask[i] == true;
+      const bool is_absent = mask[i] == 0.0 || mask[i] == false;
+      if (!is_present && !is_absent) refuse_value(key_of(i), "0 or 1", mask[i]);
       present.push_back(is_present);
     }
   }

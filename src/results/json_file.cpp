@@ -1,5 +1,6 @@
 #include "results/json_file.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 #include <string_view>
 #include <utility>
@@ -92,6 +93,19 @@ nlohmann::json parse_strict_json(const std::string& text, const std::filesystem:
   }
 }
 
+/// Some tools write 32 back as 32.0.
+void drop_empty_fractions(nlohmann::json& json) {
+  constexpr double kExactInDouble = 0x1p53;
+  if (json.is_structured()) {
+    for (nlohmann::json& child : json) drop_empty_fractions(child);
+  } else if (json.is_number_float()) {
+    const double number = json.get<double>();
+    if (std::abs(number) <= kExactInDouble && number == std::trunc(number)) {
+      json = static_cast<int64_t>(number);
+    }
+  }
+}
+
 }  // namespace
 
 std::string strict_json_text(std::string bytes, const std::filesystem::path& source) {
@@ -124,7 +138,10 @@ nlohmann::json read_json_file(const std::filesystem::path& path) {
 }
 
 std::string canonical_json(const std::string& text) {
-  return text.empty() ? text : parse_json(text, "a model's definition").dump();
+  if (text.empty()) return text;
+  nlohmann::json json = parse_json(text, "a model's definition");
+  drop_empty_fractions(json);
+  return json.dump();
 }
 
 }  // namespace lockstep

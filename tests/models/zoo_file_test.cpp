@@ -79,7 +79,7 @@ TEST(ZooFile, NamesTheKeyAtFault) {
            {R"("mixer": "gru", "widht": 8)", "widht: unknown key; did you mean width?"},
            {R"("mixer": "gru", "width": "8")", "width: must be a whole number"},
            {R"("mixer": "gru", "width": 8.5)", "width: must be a whole number"},
-           {R"("mixer": "gru", "width": 4294967304)", "width: must be a whole number"},
+           {R"("mixer": "gru", "width": 4294967304)", "width: is too large"},
            {R"("mixer": "gru", "width": NaN)", "width: must be a whole number"},
            {R"("mixer": "gru", "depth": 0)", "depth: must be a whole number"},
            {R"("mixer": "gru", "depth": 1000000)", "depth: must be from 1"},

@@ -97,6 +97,12 @@ TEST(Manifest, RestoresLossesCutToFifteenDigits) {
   EXPECT_EQ(run.models[0].losses, (std::vector<double>{3.4227054119110107, 0.1}));
 }
 
+TEST(Manifest, ADefinitionIsTheSameHoweverItIsSpelt) {
+  const RunRecord run = parse(with_models(
+      R"({"name": "a", "definition": {"width": 32.0, "shape": [6e0, 8], "share": 0.5}})"));
+  EXPECT_EQ(run.models[0].definition, R"({"shape":[6,8],"share":0.5,"width":32})");
+}
+
 TEST(Manifest, ReadsEveryEncodingThatEditorsSave) {
   const std::u16string_view text =
       u"{\"seed\": 1, \"steps\": 3.0,\r\n\"batch\": 4, \"t_len\": 6, "
