@@ -1,0 +1,124 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "support/text_assertions.h"
+#include "train/path_choice.h"
+#include "train/recipe.h"
+#include "train/short_run.h"
+
+namespace lockstep {
+namespace {
+
+using testing::contains;
+
+class Training : public ::testing::Test {
+ protected:
+  ModelRecord record_of(const ModelDefinition& row, const TrainingSettings& settings) {
+    return train(row, settings, *device_).record;
+  }
+
+  std::shared_ptr<Device> device_ = cases::open_test_device();
+  ModelDefinition gru_{"small", "gru", 8, 2, Lattice({3, 2})};
+};
+
+TEST_F(Training, MeasuringCheckingAndTracingChangeNoBit) {
+  for (const Kernels kernels : {Kernels::kAuto, Kernels::kReference}) {
+    TrainingSettings settings = short_run(25, kernels);
+    const ModelRecord plain = record_of(gru_, settings);
+    settings.verify = settings.measure = settings.profile = true;
+    const ModelRecord watched = record_of(gru_, settings);
+    ASSERT_EQ(watched.error, "");
+    EXPECT_TRUE(watched.speed.has_value());
+    EXPECT_EQ(watched.losses, plain.losses);
+    EXPECT_EQ(watched.weights_sha256, plain.weights_sha256);
+  }
+}
+
+TEST_F(Training, AGraphLeavesNoTraceOnTheReferencePath) {
+  if (!device_->has_graphs()) GTEST_SKIP() << "this device has no graphs";
+  TrainingSettings settings = short_run(25, Kernels::kReference);
+  const ModelRecord replayed = record_of(gru_, settings);
+  settings.graph = false;
+  const ModelRecord eager = record_of(gru_, settings);
+  EXPECT_TRUE(replayed.graph);
+  EXPECT_FALSE(eager.graph);
+  EXPECT_EQ(replayed.losses, eager.losses);
+  EXPECT_EQ(replayed.weights_sha256, eager.weights_sha256);
+}
+
+TEST_F(Training, TheSpeedRecordIsConsistent) {
+  TrainingSettings settings = short_run(3, Kernels::kAuto);
+  settings.measure = true;
+  const Speed speed = record_of(gru_, settings).speed.value_or(Speed{});
+  EXPECT_GT(speed.extra_samples, 0);
+  EXPECT_LE(speed.median_low, speed.median);
+  EXPECT_LE(speed.median, speed.median_high);
+  for (const double part : {speed.forward, speed.backward, speed.optimizer}) EXPECT_GT(part, 0);
+  constexpr int kPositions = 4 * 6 * 6;
+  EXPECT_DOUBLE_EQ(speed.tokens_per_second * speed.median, kPositions);
+  // Multiply-adds: in_proj, two layers of two (24, 8) products, the head.
+  EXPECT_DOUBLE_EQ(speed.flops_per_step, 3 * 2 * kPositions * (8 + 2 * 2 * 24 * 8 + 8));
+}
+
+TEST_F(Training, LatticesOfAnyRankTrainAndPassTheirCheck) {
+  for (const Shape& shape : {Shape{}, Shape{7}, Shape{2, 1, 3, 2}}) {
+    for (const char* mixer : {"lstm", "s4", "mamba3", "attention", "tcn"}) {
+      ModelDefinition row{"any rank", mixer, 16, 5, Lattice::random(shape, 0.3, 5)};
+      TrainingSettings settings = short_run(3, Kernels::kAuto, 2, 3);
+      settings.verify = true;
+      const ModelRecord record = record_of(row, settings);
+      EXPECT_EQ(record.error, "") << mixer << " at rank " << shape.size();
+      EXPECT_TRUE(record.verification.value_or(Verification{}).passed);
+    }
+  }
+}
+
+TEST_F(Training, AShapeWithoutAKernelFallsBackAndSaysSo) {
+  if (device_->runner() == nullptr) GTEST_SKIP() << device_->no_runner_reason();
+  ModelDefinition wide_head{"wide head", "attention", 40, 1, Lattice({3})};
+  wide_head.heads = 1;
+  const ModelRecord record = record_of(wide_head, short_run(2, Kernels::kAuto));
+  EXPECT_EQ(record.error, "");
+  EXPECT_EQ(record.path, "reference");
+  EXPECT_TRUE(contains(record.path_reason, "heads of at most 32"));
+  EXPECT_TRUE(contains(record_of(wide_head, short_run(2, Kernels::kFused)).error, "at most 32"));
+}
+
+TEST_F(Training, AutoPicksByShapeAndFusedOverridesIt) {
+  if (device_->runner() == nullptr) GTEST_SKIP() << device_->no_runner_reason();
+  const auto fused = [&](const ModelDefinition& row, Kernels kernels, int t_len) {
+    const Model model = build_model(row, 1);
+    return choose_path(row, model, short_run(1, kernels, 1, t_len), *device_).engine->fused();
+  };
+  const ModelDefinition long_attention{"long", "attention",   64,
+                                       1,      Lattice({16}), Composition::kFlatten};
+  EXPECT_TRUE(fused(long_attention, Kernels::kAuto, 16));
+  EXPECT_FALSE(fused(long_attention, Kernels::kAuto, 17));
+  EXPECT_TRUE(fused(long_attention, Kernels::kFused, 17));
+  EXPECT_TRUE(fused({"medium", "cnn", 128, 1}, Kernels::kAuto, 6));
+  EXPECT_EQ(fused({"wide", "cnn", 129, 1}, Kernels::kAuto, 6), device_->id().is_cpu());
+}
+
+TEST_F(Training, ALossThatIsNotFiniteFailsTheModelAtItsStep) {
+  Weights weights = starting_weights(gru_, 1);
+  std::get<std::vector<float>>(weights.head.at(0).values).at(0) = 1e30F;
+  for (const Kernels kernels : {Kernels::kAuto, Kernels::kReference}) {
+    const TrainingResult result = train(gru_, short_run(5, kernels), *device_, &weights);
+    EXPECT_TRUE(contains(result.record.error, "the loss is inf at step 0"));
+    EXPECT_FALSE(result.weights.has_value());
+  }
+}
+
+TEST(Recipe, TheRateWarmsUpAndThenFollowsACosine) {
+  EXPECT_DOUBLE_EQ(recipe::rate_factor(0, 300), 1.0 / 30);
+  EXPECT_DOUBLE_EQ(recipe::rate_factor(29, 300), 1);
+  for (int step = 30; step < 300; ++step) {
+    EXPECT_NEAR(recipe::rate_factor(step, 300), (1 + std::cos(M_PI * (step - 30) / 270)) / 2,
+                1e-14);
+  }
+  EXPECT_DOUBLE_EQ(recipe::rate_factor(0, 1), 1);
+}
+
+}  // namespace
+}  // namespace lockstep
