@@ -1,10 +1,12 @@
 """pretrain under real torchrun and Open MPI, and under the variables that srun sets."""
 
+import contextlib
 import os
 import shutil
 import signal
 import subprocess
 import unittest
+from pathlib import Path
 
 from pretrain_case import (
     PretrainCase,
@@ -24,6 +26,13 @@ def srun_variables(rank):
     variables = {"JOB_ID": 7, "STEP_ID": 0, "NTASKS": 2, "STEP_NUM_TASKS": 2, "NODEID": 0}
     variables |= {"PROCID": rank, "LOCALID": rank, "STEP_TASKS_PER_NODE": 2}
     return {f"SLURM_{name}": str(value) for name, value in variables.items()}
+
+
+def children_of(process):
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with contextlib.suppress(OSError):  # it has ended
+            if f"\nPPid:\t{process.pid}\n" in status.read_text(errors="replace"):
+                yield int(status.parent.name)
 
 
 class RealLauncher:
@@ -77,8 +86,8 @@ class Srun(PretrainCase):
 
     def test_a_rank_that_crashes_fails_only_after_the_other_has_ended(self):
         crashing, other = self.start_ranks("--duration", "1d")
-        (worker,) = finish(["pgrep", "-P", crashing.pid]).stdout.split()
-        os.kill(int(worker), signal.SIGKILL)
+        (worker,) = children_of(crashing)
+        os.kill(worker, signal.SIGKILL)
         self.assertTrue(any("waiting for the other ranks" in line for line in crashing.stderr))
         self.assertRaises(subprocess.TimeoutExpired, crashing.wait, 1.5)
 
