@@ -27,9 +27,11 @@ void count_work(const Model& model, const PassResult& pass, double forward_flops
 
 void measure_row(const cases::Instance& instance, const PassResult& want,
                  const TimingOptions& options, Device& device, Row& row) {
+  const Grid& grid = instance.settings.grid;
+  const Budget budget = widened(kFp32Budget, grid.rows(), grid.t_len);
   const auto measure = [&](Side& side, Engine& engine) {
     const auto accept = [&](const PassResult& got) {
-      const PathCheck check = cases::judge(instance, got, want);
+      const PathCheck check = cases::judge(instance, got, want, budget);
       side.accept(check.worst_error_over_budget, check.first_failure.value_or(LayerError{}).tensor);
     };
     accept(cases::run_instance(instance, engine));

@@ -1,3 +1,5 @@
+#include "train/reference_engine.h"
+
 #include <ATen/ops/_foreach_mul.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/tensor.h>
@@ -10,7 +12,6 @@
 #include "device/device.h"
 #include "device/precision.h"
 #include "ops/reference_pass.h"
-#include "train/engine.h"
 #include "train/loss_scale.h"
 #include "train/reference_optimizer.h"
 
@@ -103,6 +104,12 @@ class ReferenceEngine final : public Engine {
       all.push_back({layer, name, to_host<double>(tensor)});
     }
     return all;
+  }
+
+  int longest_line() const {
+    int64_t longest = 0;
+    for (const auto& seen : observations_) longest = std::max(longest, seen.tensor.size(1));
+    return static_cast<int>(longest);
   }
 
  private:
@@ -217,6 +224,10 @@ class ReferenceEngine final : public Engine {
 };
 
 }  // namespace
+
+int longest_line(const Engine& engine) {
+  return dynamic_cast<const ReferenceEngine&>(engine).longest_line();
+}
 
 std::unique_ptr<Engine> make_reference_engine(const Model& model, const EngineSettings& settings,
                                               const Device& device, Precision precision) {

@@ -21,14 +21,25 @@ bool worse(double error, double than) {
   return !std::isnan(than) && !(error <= than);
 }
 
-/// A gradient that is zero but for rounding, or a sum or two that may cancel by chance, has no size
-/// of its own to judge an error by. It borrows one from its layer.
-double floor_for(std::span<const double> want, double layer_largest) {
+/// The parameters of an S4 kernel, and those before cafa's softmax.
+bool sums_cancel(const std::string& name) {
+  return name.find("kernel.") != std::string::npos || name.starts_with("nd.q.") ||
+         name.starts_with("nd.k.") || name.starts_with("nd.bias.");
+}
+
+double gradient_error_over_budget(const std::string& name, std::span<const double> got,
+                                  std::span<const double> want, double layer_largest,
+                                  const Budget& budget) {
+  // A gradient that is zero but for rounding, or a sum or two that may cancel by chance, has no
+  // size of its own to judge an error by. It borrows one from its layer.
   constexpr double kVanished = 1e-9;
   constexpr size_t kFewElements = 3;
   constexpr double kBorrowed = 0.1;
   const bool borrows = want.size() <= kFewElements || largest(want) <= kVanished * layer_largest;
-  return borrows ? kBorrowed * layer_largest : 0;
+  const bool cancels = sums_cancel(name);
+  const double floor = borrows ? kBorrowed : cancels ? budget.cancelling_floor : 0;
+  return relative_error(got, want, floor * layer_largest) /
+         (cancels ? budget.cancelling_tolerance : budget.gradient_tolerance);
 }
 
 bool same_bits(const std::vector<double>& a, const std::vector<double>& b) {
@@ -104,11 +115,9 @@ void compare_passes(const Model& model, const PassResult& got, const PassResult&
     for (size_t i = model.parameters.size(); i-- > 0;) {
       const ParameterInfo& info = model.parameters[i];
       if (info.layer != *layer) continue;
-      const double error = relative_error(got.gradients.at(i), want.gradients[i],
-                                          floor_for(want.gradients[i], layer_largest[*layer]));
-      const bool cancels = info.name.find("kernel.") != std::string::npos;
       findings.add({"backward", *layer, info.name,
-                    error / (cancels ? budget.cancelling_tolerance : budget.tolerance)});
+                    gradient_error_over_budget(info.name, got.gradients.at(i), want.gradients[i],
+                                               layer_largest[*layer], budget)});
     }
   }
 }

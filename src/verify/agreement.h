@@ -9,20 +9,9 @@
 
 #include "lockstep/results.h"
 #include "train/engine.h"
+#include "verify/budget.h"
 
 namespace lockstep {
-
-/// Relative errors that are allowed. They are constants, so no device has a say in them.
-struct Budget {
-  const char* name;
-  double tolerance;
-  double cancelling_tolerance;  // for gradients whose sums nearly cancel
-};
-
-inline constexpr Budget kFp32Budget{"fp32", 2e-5, 4e-4};
-inline constexpr Budget kTf32Budget{"tf32", 1e-2, 5e-2};
-inline constexpr Budget kFp16Budget{"fp16", 2e-2, 1e-1};
-inline constexpr Budget kBf16Budget{"bf16", 1e-1, 5e-1};
 
 /// What one forward and backward pass gave.
 struct PassResult {

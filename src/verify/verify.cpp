@@ -9,12 +9,14 @@
 #include "device/operator_log.h"
 #include "device/precision.h"
 #include "train/batches.h"
+#include "train/reference_engine.h"
 #include "verify/update_check.h"
 
 namespace lockstep {
 namespace {
 
 constexpr int64_t kMostCheckedValues = int64_t{1} << 23;
+constexpr int64_t kMostCheckedPositions = 1 << 16;
 
 /// cuDNN's TF32 loosens the budget only of a model that really calls cuDNN.
 const Budget& reference_budget(const TrainingSettings& settings, const Device& device,
@@ -51,13 +53,13 @@ class Checker {
     check.path = engine.fused() ? "fused" : "reference";
     check.budget = budget.name;
     Findings findings;
-    compare_passes(model_, first, truth(first, budget), budget, findings);
+    compare(first, budget, findings);
 
     const PassResult second = run_pass(engine);
     const std::optional<LayerError> difference = first_difference(model_, first, second);
     check.repeatable = !difference;
     if (difference && engine.fused()) findings.add(*difference);
-    if (difference) compare_passes(model_, second, truth(second, budget), budget, findings);
+    if (difference) compare(second, budget, findings);
 
     check_updates(engine, model_, weights_, second.gradients, findings);
     const double loss = engine.losses(1)[0];
@@ -69,14 +71,16 @@ class Checker {
 
  private:
   /// One float64 pass serves all, unless ReLUs near zero took other sides than in the last.
-  const PassResult& truth(const PassResult& device_pass, const Budget& budget) {
-    if (truth_ && same_gates(*truth_, device_pass)) return *truth_;
-    const auto engine =
-        make_float64_engine(model_, settings_, device_pass.forward, budget.tolerance);
-    truth_ = first_pass(*engine);
-    engine->run(Part::kUpdate);
-    true_loss_ = engine->losses(1)[0];
-    return *truth_;
+  void compare(const PassResult& got, const Budget& budget, Findings& findings) {
+    if (truth_.forward.empty() || !same_gates(truth_, got)) {
+      const auto engine = make_float64_engine(model_, settings_, got.forward, budget.tolerance);
+      truth_ = first_pass(*engine);
+      engine->run(Part::kUpdate);
+      true_loss_ = engine->losses(1)[0];
+      longest_line_ = longest_line(*engine);
+    }
+    compare_passes(model_, got, truth_, widened(budget, settings_.grid.rows(), longest_line_),
+                   findings);
   }
 
   static bool same_gates(const PassResult& a, const PassResult& b) {
@@ -91,7 +95,8 @@ class Checker {
   const Values& weights_;
   EngineSettings settings_;
   std::vector<float> slots_;
-  std::optional<PassResult> truth_;
+  PassResult truth_;
+  int longest_line_ = 0;
   double true_loss_ = kNotMeasured;
 };
 
@@ -108,8 +113,9 @@ std::unique_ptr<Engine> fused_engine_if_any(const Model& model, const EngineSett
 }  // namespace
 
 Grid checked_grid(const ModelDefinition& definition, const TrainingSettings& settings) {
-  const int64_t slab = int64_t{definition.lattice.cells()} * definition.width * definition.depth;
-  const auto slabs = static_cast<int>(std::max<int64_t>(kMostCheckedValues / slab, 1));
+  const int64_t positions =
+      std::min(kMostCheckedPositions, kMostCheckedValues / definition.width / definition.depth);
+  const int slabs = std::max(static_cast<int>(positions) / definition.lattice.cells(), 1);
   const int t_len = std::min(settings.t_len, slabs);
   return {std::min(settings.batch, slabs / t_len), t_len, definition.lattice};
 }

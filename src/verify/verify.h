@@ -6,8 +6,8 @@
 
 namespace lockstep {
 
-/// The run's own sizes, unless positions × width × depth is past the limit. Then the batch shrinks,
-/// and after it t_len.
+/// The run's own sizes, unless positions, or positions × width × depth, are past a limit. Then the
+/// batch shrinks, and after it t_len.
 Grid checked_grid(const ModelDefinition& definition, const TrainingSettings& settings);
 
 /// Checks both paths on one set of weights, called "starting" or "trained". The fused path is left

@@ -32,9 +32,10 @@ PassResult float64_pass(const Instance& instance) {
   return run_instance(instance, *make_float64_engine(instance.model, instance.settings));
 }
 
-PathCheck judge(const Instance& instance, const PassResult& got, const PassResult& want) {
+PathCheck judge(const Instance& instance, const PassResult& got, const PassResult& want,
+                const Budget& budget) {
   Findings findings;
-  compare_passes(instance.model, got, want, kFp32Budget, findings);
+  compare_passes(instance.model, got, want, budget, findings);
   PathCheck check;
   findings.conclude(check);
   return check;

@@ -53,7 +53,8 @@ PassResult run_instance(const Instance& instance, Engine& engine);
 
 PassResult float64_pass(const Instance& instance);
 
-/// Judges the output and every gradient by the fp32 budget.
-PathCheck judge(const Instance& instance, const PassResult& got, const PassResult& want);
+/// Judges the output and every gradient.
+PathCheck judge(const Instance& instance, const PassResult& got, const PassResult& want,
+                const Budget& budget = kFp32Budget);
 
 }  // namespace lockstep::cases

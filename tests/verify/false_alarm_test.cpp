@@ -1,10 +1,10 @@
 // A healthy machine must pass, whatever the seed, sizes and precision. The suite tries one seed;
 // LOCKSTEP_TEST_SEEDS=1-100 tries those, and the shares of each budget that they used are printed.
 
+#include <ATen/Context.h>
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include <array>
 #include <cstdio>
 #include <map>
 
@@ -118,10 +118,38 @@ TEST(NoFalseAlarm, InFp16) {
   expect_no_false_alarm(*cases::open_test_device(), Precision::kFp16, "fp16");
 }
 
+TEST(NoFalseAlarm, OnLongLines) {
+  const auto device = cases::open_test_device();
+  const TrainingSettings settings{.steps = 1, .batch = 1, .t_len = 125, .measure = false};
+  for (const char* mixer : {"s4d_lin", "s4d_legs", "s4", "mamba3"}) {
+    const ModelDefinition row{mixer, mixer, 32, 2, Lattice({8}), Composition::kFlatten};
+    EXPECT_EQ(train(row, settings, *device).record.error, "") << mixer;
+  }
+}
+
+/// As PyTorch starts: cuDNN may take TF32, and other products may not.
+TEST(NoFalseAlarm, CudnnsTf32WidensOnlyTheBudgetsOfItsCallers) {
+  const auto device = cases::open_test_device(Tf32::kOn);
+  if (!device->has_tf32()) GTEST_SKIP() << "this device has no TF32";
+  at::globalContext().setAllowTF32CuBLAS(false);
+  for (const auto& [name, budget] :
+       {std::pair("lstm_2d_sparse", "tf32"), std::pair("gru_2d_sparse", "tf32"),
+        std::pair("tcn_2d_sparse", "tf32"), std::pair("mamba2_2d", "fp32")}) {
+    const ModelRecord record =
+        train(small_zoo_row(name), {.steps = 2, .measure = false}, *device).record;
+    EXPECT_EQ(record.error, "") << name;
+    for (const PathCheck& check : record.verification.value_or(Verification{}).checks) {
+      EXPECT_EQ(check.budget, check.path == "fused" ? "fp32" : budget) << name;
+    }
+  }
+  cases::open_test_device();  // turns TF32 off again
+}
+
 TEST(NoFalseAlarm, WithTf32) {
   const auto device = cases::open_test_device(Tf32::kOn);
   if (!device->has_tf32()) GTEST_SKIP() << "this device has no TF32";
   expect_no_false_alarm(*device, Precision::kFp32, "tf32");
+  cases::open_test_device();  // turns TF32 off again
 }
 
 }  // namespace

@@ -130,10 +130,10 @@ std::vector<FaultCase> fault_cases() {
   };
 }
 
-std::vector<PathCheck> check_row(const std::string& name, const Device& device, int batch = 4) {
+std::vector<PathCheck> check_row(const std::string& name, const Device& device,
+                                 const TrainingSettings& settings = {}) {
   const ModelDefinition row = small_zoo_row(name);
-  const TrainingSettings settings{.batch = batch};
-  const Model model = build_model(row, settings.seed);
+  const Model model = model_from(row, starting_weights(row, settings.seed), settings.t_len);
   return check_paths(model, model.values, "starting", checked_grid(row, settings), settings,
                      device);
 }
@@ -162,8 +162,8 @@ INSTANTIATE_TEST_SUITE_P(Kinds, InjectedFault, ::testing::Range<size_t>(0, fault
 TEST(Faults, OnePastASizeShowsOnlyAtThatSize) {
   const auto device = cases::open_test_device();
   const auto fault = inject("addmm", zero_past(0, 1024));
-  EXPECT_EQ(failure_message(check_row("cnn_2d_sparse", *device, 3)), "");
-  EXPECT_NE(failure_message(check_row("cnn_2d_sparse", *device, 4)), "");
+  EXPECT_EQ(failure_message(check_row("cnn_2d_sparse", *device, {.batch = 3})), "");
+  EXPECT_NE(failure_message(check_row("cnn_2d_sparse", *device, {.batch = 4})), "");
 }
 
 TEST(Faults, OneThatSpoilsFloat64TooIsCaughtByTheFusedPath) {
@@ -172,6 +172,15 @@ TEST(Faults, OneThatSpoilsFloat64TooIsCaughtByTheFusedPath) {
   const auto fault = inject("gelu_backward", factor_missing(), Reach::kEveryType);
   EXPECT_THAT(failure_message(check_row("cnn_2d_sparse", *device)),
               HasSubstr("backward phase, layer 3"));
+}
+
+TEST(Faults, AMissingFactorShowsEvenInNarrowPrecision) {
+  const auto device = cases::open_test_device();
+  const auto fault = inject("gelu_backward", factor_missing());
+  for (const Precision precision : {Precision::kBf16, Precision::kFp16}) {
+    EXPECT_THAT(failure_message(check_row("cnn_2d_sparse", *device, {.precision = precision})),
+                HasSubstr("backward phase, layer 3"));
+  }
 }
 
 TEST(Faults, AWrongNormShowsInTheUpdate) {

@@ -20,7 +20,7 @@ class FaultyKernel final : public c10::OperatorKernel {
     const Healthy healthy = [&](Stack& own) { op.redispatchBoxed(keys & below_, &own); };
     const c10::IValue& first = stack->front();
     const at::Tensor sample = first.isTensor() ? first.toTensor() : first.toTensorVector().at(0);
-    if (reach_ == Reach::kFloat32 && sample.dtype() != at::kFloat) return healthy(*stack);
+    if (reach_ == Reach::kAllButFloat64 && sample.dtype() == at::kDouble) return healthy(*stack);
     fault_(*stack, healthy, calls_++);
   }
 

@@ -1,0 +1,51 @@
+#!/usr/bin/env bash
+# Cross-compiles the fused path for 64-bit Arm, trains every model with it under qemu, and requires
+# the weights that this machine's pretrain ends with. Needs g++-aarch64-linux-gnu and qemu-user.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+build=${LOCKSTEP_BIN_DIR:-$PWD/build}
+steps=3 batch=1 t_len=5
+
+for tool in aarch64-linux-gnu-g++ qemu-aarch64 "$build/pretrain"; do
+  command -v "$tool" >/dev/null || { echo "arm_check: $tool is missing" >&2 && exit 2; }
+done
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# All that a fused step needs, the slowest to compile first. None of it includes LibTorch.
+sources() {
+  printf '%s\n' src/kernels/cpu/*.cpp src/kernels/*.cpp src/ops/*.cpp src/models/*.cpp \
+    src/core/{lattice,random,sha256,suggestion,text}.cpp src/results/weights_hash.cpp \
+    src/train/{batches,flat_optimizer,fused_engine}.cpp tests/kernels/arm_trainer.cpp |
+    grep -vE '_(avx2|avx512|x86)\.cpp$|/reference_|/zoo_file'
+}
+
+compile() {
+  local level=-O1
+  [[ $1 == src/kernels/cpu/* ]] && level=-O2
+  $(command -v ccache) aarch64-linux-gnu-g++ -std=c++20 $level -ffp-contract=off -fno-math-errno \
+    -DFMT_HEADER_ONLY -Iinclude -Isrc -isystem "$build/chosen-fmt" -c "$1" -o "$work/${1//\//-}.o"
+}
+export -f compile
+export build work
+# shellcheck disable=SC2016
+sources | xargs -P "$(nproc)" -I{} bash -c 'compile "$1"' - {}
+
+# Operators name their LibTorch forms, which a fused step never calls. Nothing else may be missing.
+LC_ALL=C aarch64-linux-gnu-g++ -static -pthread "$work"/*.o -o "$work/trainer" \
+  -Wl,--warn-unresolved-symbols 2>"$work/link.log" || { cat "$work/link.log" >&2 && exit 1; }
+if grep 'undefined reference' "$work/link.log" | grep -v 'to .lockstep::reference::' >&2; then
+  exit 1
+fi
+
+qemu-aarch64 "$work/trainer" $steps $batch $t_len >"$work/arm.txt"
+"$build/pretrain" --out "$work/here" --device cpu --threads 1 --kernels fused --no-verify \
+  --steps $steps --batch $batch --t-len $t_len >/dev/null
+python3 - "$work/here/manifest.json" >"$work/here.txt" <<'PYTHON'
+import json, sys
+for instruction_set in ("baseline", "neon"):
+    for model in json.load(open(sys.argv[1]))["models"]:
+        print(instruction_set, model["name"], model["weights_sha256"])
+PYTHON
+diff "$work/here.txt" "$work/arm.txt"
+echo "Arm gives this machine's bits in all $(wc -l <"$work/arm.txt") runs"

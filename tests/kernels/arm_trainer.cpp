@@ -1,0 +1,49 @@
+// Trains the small zoo on the fused path without LibTorch, so that arm_check.sh can cross-compile
+// it. Takes steps, batch and t_len; prints each instruction set's weights_sha256 of each model.
+
+#include <iostream>
+
+#include "kernels/cpu/runner.h"
+#include "train/batches.h"
+#include "train/engine.h"
+
+namespace lockstep {
+namespace {
+
+std::string trained_hash(const ModelDefinition& row, const TrainingSettings& settings,
+                         kernels::Runner& runner) {
+  Model model = build_model(row, settings.seed);
+  convert_for_lengths(model, settings.t_len);
+  const Grid grid{settings.batch, settings.t_len, row.lattice};
+  const auto engine = make_fused_engine(model, {grid}, runner);
+  engine->restart(model.values);
+  Batches batches(grid, settings.seed, settings.steps);
+  for (int step = 0; step < settings.steps; ++step) {
+    engine->feed(step, batches.draw(1));
+    engine->step();
+  }
+  const Reals trained = engine->read(Quantity::kWeights);
+  for (size_t i = 0; i < trained.size(); ++i) {
+    model.values[i].assign(trained[i].begin(), trained[i].end());
+  }
+  return weights_sha256(weights_of(model));
+}
+
+}  // namespace
+}  // namespace lockstep
+
+int main(int argc, char** argv) {
+  using namespace lockstep;
+  if (argc != 4) {
+    std::cerr << "usage: arm_trainer STEPS BATCH T_LEN\n";
+    return 2;
+  }
+  const TrainingSettings settings{std::stoi(argv[1]), std::stoi(argv[2]), std::stoi(argv[3])};
+  for (const kernels::cpu::InstructionSet* set : kernels::cpu::usable_instruction_sets()) {
+    const auto runner = kernels::cpu::make_runner(2, *set);
+    for (const ModelDefinition& row : preset_zoo("small")) {
+      std::cout << set->name << ' ' << row.name << ' ' << trained_hash(row, settings, *runner)
+                << '\n';
+    }
+  }
+}
