@@ -39,10 +39,6 @@ endif()
 function(lockstep_glob result)
   list(TRANSFORM ARGN PREPEND "${PROJECT_SOURCE_DIR}/" OUTPUT_VARIABLE patterns)
   file(GLOB files CONFIGURE_DEPENDS ${patterns})
-  if(NOT files)  # EARLY: lets the tree configure while directories are still empty
-    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")  # EARLY
-    set(files ${PROJECT_BINARY_DIR}/empty.cpp)  # EARLY
-  endif()  # EARLY
   set(${result} ${files} PARENT_SCOPE)
 endfunction()
 
@@ -64,7 +60,4 @@ function(lockstep_add_executable name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
   add_executable(${name} ${arg_SOURCES})
   target_link_libraries(${name} PRIVATE lockstep_internal ${arg_LINK})
-  if(arg_SOURCES MATCHES "/empty.cpp$")  # EARLY
-    set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ON)  # EARLY
-  endif()  # EARLY
 endfunction()
