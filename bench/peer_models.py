@@ -44,7 +44,9 @@ class Definition:
     lattice: Callable[[Any], Any] = sparse_2d
 
 
-HEADS_OF_32 = {"mixer_kwargs": {"headdim": 32}}
+MAMBA3_MIXER = {"headdim": 32}
+# Mamba-2's other route needs the kernels of mamba-ssm, which is no dependency of the peer.
+MAMBA2_MIXER = {"headdim": 32, "use_mem_eff_path": False}
 ZOO = {
     "lstm_2d_sparse": Definition("LSTM", {}, layers=6),
     "gru_2d_sparse": Definition("GRU", {}, layers=6),
@@ -53,8 +55,8 @@ ZOO = {
     "s4_upstream_2d": Definition("S4", {"d_state": 16}),
     "mamba_portable_2d": Definition("Mamba", {"d_state": 8, "portable": True}),
     "mamba_upstream_2d": Definition("Mamba", {"d_state": 8}),
-    "mamba2_2d": Definition("Mamba2", {"d_state": 16, **HEADS_OF_32}, width=64),
-    "mamba3_2d": Definition("Mamba3", {"d_state": 64, **HEADS_OF_32}, width=64),
+    "mamba2_2d": Definition("Mamba2", {"d_state": 16, "mixer_kwargs": MAMBA2_MIXER}, width=64),
+    "mamba3_2d": Definition("Mamba3", {"d_state": 64, "mixer_kwargs": MAMBA3_MIXER}, width=64),
     "transformer_scan_2d": Definition("Transformer", {}),
     "transformer_cafa_2d": Definition("Transformer", {"method": "cafa"}),
     "transformer_flatten_2d": Definition("Transformer", {"method": "flatten"}),
