@@ -31,11 +31,11 @@ struct Normalize {
       const float scale = 1.0F / square_root(team.sum_lanes(squares) * share + 1e-5F);
       team.store_once(saved[row], mean);
       team.store_once(saved[row] + 1, scale);
-    });
-    team.sync();
-    team.each_vector(team.tile.rows, width, [&](int row, auto lanes) {
-      const Vec unit = (lanes.load(x[row]) - saved[row][0]) * saved[row][1];
-      lanes.store(y[row], mul_add(unit, lanes.load(weight), lanes.load_if(bias != nullptr, bias)));
+      team.across(width, [&](auto lanes) {
+        const Vec unit = (lanes.load(x[row]) - mean) * scale;
+        lanes.store(y[row],
+                    mul_add(unit, lanes.load(weight), lanes.load_if(bias != nullptr, bias)));
+      });
     });
   }
 };

@@ -33,9 +33,11 @@ struct Recurrence {
     const Rows kept = team.rows(saved);
     const int lines = small_quotient(team.tile.rows, length);
     for (int t = 0; t < length; ++t) {
-      team.multiply({y.every(length, larger(t - 1, 0)), weight, bias, hidden, lines,
-                     Cell::kGates * width, t == 0 ? 0 : width});
-      team.sync();
+      if (t > 0) {
+        team.multiply(
+            {y.every(length, t - 1), weight, bias, hidden, lines, Cell::kGates * width, width});
+        team.sync();
+      }
       team.each_vector(lines, width, [&](int line, auto lanes) {
         const int row = line * length + t;
         const int before = t == 0 ? row : row - 1;
@@ -45,7 +47,7 @@ struct Recurrence {
         LOCKSTEP_UNROLL
         for (int g = 0; g < Cell::kGates; ++g) {
           x[g] = lanes.load(inputs[row] + g * width);
-          h[g] = lanes.load(hidden[line] + g * width);
+          h[g] = lanes.load((t == 0 ? bias : hidden[line]) + g * width);
         }
         const Vec last = lanes.load_if(t > 0, y[before]);
         const Vec memory = lanes.load_if(t > 0, kept[before] + (Cell::kSaved - 1) * width);
