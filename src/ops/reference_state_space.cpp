@@ -61,9 +61,10 @@ at::Tensor low_rank_kernel(const Modes& m, Value x) {
   const Pair omega{table(x, "omega.re", count, [&](int f) { return point(f).cos; }),
                    table(x, "omega.im", count, [&](int f) { return -point(f).sin; })};
   const Pair lift{1 + omega.re, omega.im};
-  const Pair gap{2 * (1 - omega.re), -2 * omega.im};
-  const Pair direct = (gap - lift * (m.lambda * m.step)).inverse() * m.step;
-  const Pair mirrored = (gap - lift * (m.lambda.conj() * m.step)).inverse() * m.step;
+  // Divided through by Δ, so that its gradient is not the difference of two large terms.
+  const Pair gap = Pair{2 * (1 - omega.re), -2 * omega.im} * m.step.reciprocal();
+  const Pair direct = (gap - lift * m.lambda).inverse();
+  const Pair mirrored = (gap - lift * m.lambda.conj()).inverse();
   const auto rho = [&](const Pair& top) { return (top * direct + top.conj() * mirrored).sum(); };
   const Pair q = m.p.conj();
   const Pair feedback = lift * rho(m.p * q);

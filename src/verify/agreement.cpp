@@ -11,6 +11,9 @@ namespace {
 
 constexpr double kInfinite = std::numeric_limits<double>::infinity();
 
+/// The share of a neighbour's largest value that a tensor without a size of its own counts as.
+constexpr double kBorrowed = 0.1;
+
 double largest(std::span<const double> values) {
   double top = 0;
   for (const double value : values) top = std::max(top, std::abs(value));
@@ -21,23 +24,29 @@ bool worse(double error, double than) {
   return !std::isnan(than) && !(error <= than);
 }
 
-/// The parameters of an S4 kernel, and those before cafa's softmax.
-bool sums_cancel(const std::string& name) {
+/// The parameters of an S4 kernel, and those before cafa's softmax: their gradients can cancel to
+/// next to nothing.
+bool nearly_vanishes(const std::string& name) {
   return name.find("kernel.") != std::string::npos || name.starts_with("nd.q.") ||
          name.starts_with("nd.k.") || name.starts_with("nd.bias.");
 }
 
-double gradient_error_over_budget(const std::string& name, std::span<const double> got,
+/// Such as Mamba-2's rate and step bias: each is one sum over a whole head, of either sign.
+bool is_dynamics_vector(const ParameterInfo& info) {
+  return info.group == Group::kDynamics && info.shape.size() == 1;
+}
+
+double gradient_error_over_budget(const ParameterInfo& info, std::span<const double> got,
                                   std::span<const double> want, double layer_largest,
                                   const Budget& budget) {
   // A gradient that is zero but for rounding, or a sum or two that may cancel by chance, has no
   // size of its own to judge an error by. It borrows one from its layer.
   constexpr double kVanished = 1e-9;
   constexpr size_t kFewElements = 3;
-  constexpr double kBorrowed = 0.1;
   const bool borrows = want.size() <= kFewElements || largest(want) <= kVanished * layer_largest;
-  const bool cancels = sums_cancel(name);
-  const double floor = borrows ? kBorrowed : cancels ? budget.cancelling_floor : 0;
+  const bool faint = nearly_vanishes(info.name);
+  const double floor = borrows ? kBorrowed : faint ? budget.faint_floor : 0;
+  const bool cancels = faint || is_dynamics_vector(info);
   return relative_error(got, want, floor * layer_largest) /
          (cancels ? budget.cancelling_tolerance : budget.gradient_tolerance);
 }
@@ -99,7 +108,10 @@ void compare_passes(const Model& model, const PassResult& got, const PassResult&
   for (size_t i = 0; i < want.forward.size(); ++i) {
     const Observed& right = want.forward[i];
     if (right.is_gates()) continue;
-    const double error = relative_error(got.forward.at(i).values, right.values);
+    // An untrained head may happen to cancel the output before it.
+    const bool borrows = i > 0 && right.name == "prediction";
+    const double floor = borrows ? kBorrowed * largest(want.forward[i - 1].values) : 0;
+    const double error = relative_error(got.forward.at(i).values, right.values, floor);
     findings.add({"forward", right.layer, right.name, error / budget.tolerance});
   }
 
@@ -116,7 +128,7 @@ void compare_passes(const Model& model, const PassResult& got, const PassResult&
       const ParameterInfo& info = model.parameters[i];
       if (info.layer != *layer) continue;
       findings.add({"backward", *layer, info.name,
-                    gradient_error_over_budget(info.name, got.gradients.at(i), want.gradients[i],
+                    gradient_error_over_budget(info, got.gradients.at(i), want.gradients[i],
                                                layer_largest[*layer], budget)});
     }
   }

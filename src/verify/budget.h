@@ -13,7 +13,7 @@ struct Budget {
   double tolerance;  // of outputs
   double gradient_tolerance;
   double cancelling_tolerance;  // of gradients whose sums nearly cancel
-  double cancelling_floor;      // those count as at least this share of their layer's largest
+  double faint_floor;  // the least size of one that can vanish, as a share of its layer's largest
 };
 
 inline constexpr Budget kFp32Budget{"fp32", 2e-5, 2e-5, 4e-4, 1e-4};

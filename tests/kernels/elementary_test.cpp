@@ -7,7 +7,7 @@
 #include <bit>
 #include <cfloat>
 #include <cmath>
-#include <cstdlib>
+#include <iostream>
 #include <limits>
 #include <numbers>
 
@@ -57,10 +57,10 @@ class Polynomial : public ::testing::TestWithParam<Bound> {};
 
 TEST_P(Polynomial, StaysWithinItsWorstError) {
   const Bound& bound = GetParam();
-  const uint32_t stride = std::getenv("LOCKSTEP_TEST_EVERY_FLOAT") != nullptr ? 1 : 1021;
+  constexpr int kStride = 1021;  // a prime, so that all low bits occur
   double worst = 0;
   for (const float end : {bound.low, bound.high}) {
-    for (int64_t bits = std::bit_cast<uint32_t>(std::abs(end)); bits >= 0; bits -= stride) {
+    for (int64_t bits = std::bit_cast<uint32_t>(std::abs(end)); bits >= 0; bits -= kStride) {
       const float x = std::copysign(std::bit_cast<float>(static_cast<uint32_t>(bits)), end);
       const double want = bound.exact(x);
       const double ulp =

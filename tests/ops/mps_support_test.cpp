@@ -181,9 +181,11 @@ TEST(MpsSupport, TheReferencePathUsesOnlyItsTypes) {
   std::map<at::ScalarType, Names> others = reference_dispatches().by_type;
   EXPECT_THAT(others[at::kFloat], Contains("gelu_backward"));
   EXPECT_THAT(others[at::kFloat], Contains("_fused_adamw_.tensor_lr"));
-  // MPS has complex numbers for transforms, products and copies, but not for much else.
-  EXPECT_THAT(others[at::kComplexFloat],
-              IsSubsetOf({"fft_rfft", "fft_irfft", "_fft_r2c", "_fft_c2c", "mul.Tensor"}));
+  // MPS has complex numbers for these, by PyTorch's own tests, but no pow, inverse or cumsum.
+  const Names complex{"fft_rfft",    "fft_irfft",       "_fft_r2c",     "_fft_c2c", "mul.Tensor",
+                      "mul_.Scalar", "sum.dim_IntList", "_conj",        "real",     "copy_",
+                      "new_zeros",   "narrow",          "slice.Tensor", "view"};
+  EXPECT_THAT(others[at::kComplexFloat], IsSubsetOf(complex));
   for (const auto type :
        {at::kFloat, at::kHalf, at::kBFloat16, at::kLong, at::kByte, at::kBool, at::kComplexFloat}) {
     others.erase(type);

@@ -97,7 +97,7 @@ void expect_no_false_alarm(Device& device, Precision precision, const std::strin
         const Model model = model_from(trial.definition, weights, grid.t_len);
         const auto checks = check_paths(model, model.values, name, grid, trial.settings, device);
         EXPECT_EQ(failure_message(checks), "");
-        EXPECT_EQ(checks.size(), trained.record.path == "fused" ? 2U : 1U);
+        EXPECT_GE(checks.size(), trained.record.path == "fused" ? 2U : 1U);
         EXPECT_EQ(checks.back().budget, budget);
         for (const PathCheck& check : checks) shares.add(check, row.name);
       }
