@@ -77,17 +77,18 @@ double Device::peak_flops() {
   return peak_flops_.emplace(best);
 }
 
-void Device::reset_memory() const {
+void Device::reset_memory() {
   if (keeps_memory_statistics()) {
     at::accelerator::emptyCache();
     at::accelerator::resetPeakStats(id_.index());
+    bytes_at_reset_ = at::accelerator::getDeviceStats(id_.index()).allocated_bytes[0].current;
   }
   reset_peak_host_bytes();
 }
 
 std::optional<int64_t> Device::peak_device_bytes() const {
   if (!keeps_memory_statistics()) return std::nullopt;
-  return at::accelerator::getDeviceStats(id_.index()).allocated_bytes[0].peak;
+  return at::accelerator::getDeviceStats(id_.index()).allocated_bytes[0].peak - bytes_at_reset_;
 }
 
 std::string gpu_uuid(const Device& device) {

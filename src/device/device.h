@@ -59,7 +59,8 @@ class Device {
   virtual void end_range() {}
 
   /// Returns cached memory to the system, and starts the peaks anew.
-  void reset_memory() const;
+  void reset_memory();
+  /// Above what was in use at that reset, such as the workspaces that cuBLAS keeps.
   std::optional<int64_t> peak_device_bytes() const;
 
  protected:
@@ -72,6 +73,7 @@ class Device {
   c10::Device id_;
   DeviceSettings settings_;
   std::optional<double> peak_flops_;
+  int64_t bytes_at_reset_ = 0;
 };
 
 /// From device/cuda, or from device/no_cuda in a build that cannot run our CUDA kernels.

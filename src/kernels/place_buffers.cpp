@@ -86,8 +86,9 @@ Schedule place_buffers(std::vector<PlannedLaunch> launches, const std::vector<St
     Lifetime life = usage[i].launches;
     const int job = usage[i].jobs.first;
     if (!buffer.whole && !buffer.kept && job == usage[i].jobs.last) {
-      const int64_t offset = locals[job].place(int64_t{jobs[job]->tile_rows} * buffer.stride,
-                                               usage[i].stages, tiling.local_floats);
+      const int64_t rows = buffer.scratch ? 1 : jobs[job]->tile_rows;
+      const int64_t offset =
+          locals[job].place(rows * buffer.stride, usage[i].stages, tiling.local_floats);
       places[i] = {offset, offset >= 0};
       int& local_floats = launches[life.first].local_floats;
       local_floats = std::max(local_floats, static_cast<int>(locals[job].size()));
@@ -98,7 +99,9 @@ Schedule place_buffers(std::vector<PlannedLaunch> launches, const std::vector<St
     } else if (in_forward(life.first) && !in_forward(life.last)) {
       life.last = always.last;
     }
-    places[i] = {arena.place(buffer.rows * buffer.stride, life, INT64_MAX), false};
+    const int64_t rows =
+        buffer.scratch ? ceil_div(jobs[job]->rows, jobs[job]->tile_rows) : buffer.rows;
+    places[i] = {arena.place(rows * buffer.stride, life, INT64_MAX), false};
   }
   return {std::move(launches), std::move(places), arena.size()};
 }

@@ -12,6 +12,12 @@ Buffer Recorder::allocate(int64_t rows, int width) {
   return {static_cast<int>(buffers_.size()) - 1, nullptr, 0, width, stride};
 }
 
+Buffer Recorder::allocate_scratch(int floats) {
+  const Buffer buffer = allocate(1, floats);
+  buffers_.back().scratch = true;
+  return buffer;
+}
+
 Matrix Recorder::use(const Buffer& buffer) {
   if (!buffer.present()) return {};
   if (buffer.id < 0) return {buffer.fixed + buffer.column, buffer.stride, -1};

@@ -31,6 +31,8 @@ class Program;
 class Recorder {
  public:
   Buffer allocate(int64_t rows, int width);
+  /// For one stage: this many floats a tile, however many rows it has.
+  Buffer allocate_scratch(int floats);
 
   /// For the next stage emitted, which touches the rows of its own tile only.
   Matrix use(const Buffer& buffer);

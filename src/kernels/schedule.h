@@ -47,8 +47,9 @@ struct StageNeeds {
 struct BufferNeeds {
   int64_t rows = 0;
   int stride = 0;
-  bool whole = false;  // addressed beyond a tile's own rows
-  bool kept = false;   // its memory serves nothing else
+  bool whole = false;    // addressed beyond a tile's own rows
+  bool kept = false;     // its memory serves nothing else
+  bool scratch = false;  // one row for each tile
 };
 
 /// Stages that run back to back on each tile.

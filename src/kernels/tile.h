@@ -82,6 +82,11 @@ LOCKSTEP_INLINE Rows tile_rows(const Matrix& matrix, const Tile& tile, float* lo
   return {matrix.local >= 0 ? own : shared, matrix.stride};
 }
 
+/// The floats that `Recorder::allocate_scratch` gave this tile.
+LOCKSTEP_INLINE float* tile_scratch(const Matrix& matrix, const Tile& tile, float* local_memory) {
+  return matrix.local >= 0 ? local_memory + matrix.local : matrix.at(tile.index);
+}
+
 template <class Team>
 LOCKSTEP_INLINE float dot(const Team& team, const float* a, const float* b, int width) {
   typename Team::Vec sum = 0.0F;

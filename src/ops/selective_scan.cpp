@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "ops/fused_pass.h"
 #include "ops/reference.h"
 
@@ -17,22 +19,32 @@ Value selective_scan(Value u, Value delta, Value b, Value c, const Param& log_ra
 
   const auto by_state = [=](int n, int feature) { return feature * state + n; };
   const kernels::Rows rates = pass->reordered(log_rate, state, width, by_state);
+  constexpr int kSegment = kernels::ScanSegment::kMost;
+  if (int64_t{state} * width * std::max(kSegment, u.length / kSegment) > (1 << 24)) {
+    throw NoFusedKernel("the fused Mamba scan takes at most 2^24 states at once");
+  }
+  const int saved_states = (u.length - 1) / kSegment * state * width;
+  const Buffer between = pass->allocate(u, kernels::ceil_div(saved_states, u.length));
   const auto inputs = [=] {
-    return kernels::ScanInputs{pass->use(u), pass->use(delta),   pass->use(b), pass->use(c),
-                               rates,        pass->weight(skip), width,        state,
-                               u.length};
+    return kernels::ScanInputs{
+        pass->use(u), pass->use(delta),   pass->use(b), pass->use(c), pass->use(between),
+        rates,        pass->weight(skip), width,        state,        u.length};
   };
-  const auto states = [=] { return pass->use(pass->create(u, state * width)); };
+  const auto scratch = [=](int positions) {
+    return pass->use(pass->recorder().allocate_scratch(positions * state * width));
+  };
+  const auto states = [=] { return scratch(std::min(kSegment, u.length)); };
   const Value y = pass->create(u, width);
   pass->per_line(u, kernels::SelectiveScan{inputs(), states(), pass->use(y)});
   pass->on_backward([=] {
     const Buffer dy = pass->gradient(y);
-    const Buffer rate_terms = pass->allocate(u, kernels::ceil_div(state * width, u.length));
+    const Buffer rate_terms =
+        pass->buffer(pass->create(u, kernels::ceil_div(state * width, u.length)));
     const Buffer skip_terms = pass->allocate(u, width);
     const auto into = [=](Value x) { return pass->use(pass->new_gradient(x)); };
     pass->per_line(
-        u, kernels::SelectiveScanBackward{inputs(), states(), states(), states(), pass->use(dy),
-                                          into(u), into(delta), into(b), into(c),
+        u, kernels::SelectiveScanBackward{inputs(), states(), states(), states(), scratch(1),
+                                          pass->use(dy), into(u), into(delta), into(b), into(c),
                                           pass->use(rate_terms), pass->use(skip_terms)});
     pass->sum_columns(u, rate_terms, state * width, u.length, pass->gradient(log_rate),
                       pass->destinations(state, width, by_state));

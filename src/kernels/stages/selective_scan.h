@@ -1,19 +1,43 @@
 #pragma once
 
 // Mamba's scan: h[t] = exp(−Δ[t]·A)·h[t−1] + Δ[t]·u[t]·B[t], and y[t] = h[t]·C[t] + D·u[t].
-// States are never saved: each line rebuilds them in scratch of (length, state·width).
+// A line goes in segments. Only the state between two is saved; those within one are rebuilt in
+// scratch of (positions, state·width), which stays in a GPU's shared memory however long the line.
 
 #include "kernels/math/elementary.h"
 #include "kernels/tile.h"
 
 namespace lockstep::kernels {
 
+/// Positions `first` to `first + count` of the line that starts at row `line`.
+struct ScanSegment {
+  static constexpr int kMost = 8;
+  int line, first, count;
+
+  LOCKSTEP_INLINE int row(int t) const { return line + first + t; }
+};
+
 struct ScanInputs {
   Matrix u, delta;  // (rows, width)
   Matrix b, c;      // (rows, state)
+  Matrix between;   // from each line's first row: (segments − 1, state·width)
   Rows log_rate;    // (state, width): log A
   const float* skip;
   int width, state, length;
+
+  LOCKSTEP_INLINE ScanSegment segment(int line, int first) const {
+    return {line, first, smaller(ScanSegment::kMost, length - first)};
+  }
+  /// Where state n is saved as it enters position `first`, which is not 0.
+  template <class Team>
+  LOCKSTEP_INLINE float* saved(const Team& team, int line, int first, int n) const {
+    return team.rows(between)[line] +
+           (larger(first / ScanSegment::kMost - 1, 0) * state + n) * width;
+  }
+  template <class Team>
+  LOCKSTEP_INLINE Rows scratch(const Team& team, const Matrix& matrix) const {
+    return {tile_scratch(matrix, team.tile, team.local_memory), state * width};
+  }
 };
 
 struct SelectiveScan {
@@ -22,99 +46,124 @@ struct SelectiveScan {
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
+    for (int line = 0; line < team.tile.rows; line += in.length) {
+      for (int first = 0; first < in.length; first += ScanSegment::kMost) {
+        scan(team, in.segment(line, first));
+      }
+    }
+  }
+
+  template <class Team>
+  LOCKSTEP_INLINE void scan(Team& team, ScanSegment at) const {
     using Vec = typename Team::Vec;
     const Rows u = team.rows(in.u);
     const Rows delta = team.rows(in.delta);
     const Rows b = team.rows(in.b);
     const Rows c = team.rows(in.c);
-    const Rows h = team.rows(states);
+    const Rows h = in.scratch(team, states);
     const Rows y = team.rows(out);
-    for (int line = 0; line < team.tile.rows; line += in.length) {
-      team.each_vector(in.state, in.width, [&](int n, auto lanes) {
-        const Vec rate = -exp(lanes.load(in.log_rate[n]));
-        Vec value = 0.0F;
-        for (int t = 0; t < in.length; ++t) {
-          const Vec step = lanes.load(delta[line + t]);
-          value = mul_add(exp(step * rate), value, step * lanes.load(u[line + t]) * b[line + t][n]);
-          lanes.store(h[t] + n * in.width, value);
-        }
-      });
-      team.sync();
-      team.each_vector(in.length, in.width, [&](int t, auto lanes) {
-        Vec sum = lanes.load(in.skip) * lanes.load(u[line + t]);
-        LOCKSTEP_PIPELINE
-        for (int n = 0; n < in.state; ++n) {
-          sum = mul_add(lanes.load(h[t] + n * in.width), c[line + t][n], sum);
-        }
-        lanes.store(y[line + t], sum);
-      });
-      team.sync();
-    }
+    team.each_vector(in.state, in.width, [&](int n, auto lanes) {
+      const Vec rate = -exp(lanes.load(in.log_rate[n]));
+      Vec value = 0.0F;
+      if (at.first > 0) value = lanes.load(in.saved(team, at.line, at.first, n));
+      for (int t = 0; t < at.count; ++t) {
+        const int row = at.row(t);
+        const Vec step = lanes.load(delta[row]);
+        value = mul_add(exp(step * rate), value, step * lanes.load(u[row]) * b[row][n]);
+        lanes.store(h[t] + n * in.width, value);
+      }
+      const int next = at.first + at.count;
+      if (next < in.length) lanes.store(in.saved(team, at.line, next, n), value);
+    });
+    team.sync();
+    team.each_vector(at.count, in.width, [&](int t, auto lanes) {
+      const int row = at.row(t);
+      Vec sum = lanes.load(in.skip) * lanes.load(u[row]);
+      LOCKSTEP_PIPELINE
+      for (int n = 0; n < in.state; ++n) {
+        sum = mul_add(lanes.load(h[t] + n * in.width), c[row][n], sum);
+      }
+      lanes.store(y[row], sum);
+    });
+    team.sync();
   }
 };
 
 struct SelectiveScanBackward {
   ScanInputs in;
   Matrix states, d_states, d_exponents;  // scratch; the exponent is −Δ·A
+  Matrix handed_back;                    // scratch: the gradient of the state between segments
   Matrix d_out, d_u, d_delta, d_b, d_c;
   Matrix rate_terms;  // each line's share of log A's gradient, (state, width) from its first row
   Matrix skip_terms;  // each row's share of D's gradient
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
+    constexpr int kMost = ScanSegment::kMost;
     for (int line = 0; line < team.tile.rows; line += in.length) {
-      scan_both_ways(team, line);
-      team.sync();
-      sum_over_states(team, line);
-      sum_over_features(team, line);
-      team.sync();
+      for (int first = (in.length - 1) / kMost * kMost; first >= 0; first -= kMost) {
+        const ScanSegment at = in.segment(line, first);
+        scan_both_ways(team, at);
+        team.sync();
+        sum_over_states(team, at);
+        sum_over_features(team, at);
+        team.sync();
+      }
     }
   }
 
   template <class Team>
-  LOCKSTEP_INLINE void scan_both_ways(Team& team, int line) const {
+  LOCKSTEP_INLINE void scan_both_ways(Team& team, ScanSegment at) const {
     using Vec = typename Team::Vec;
     const Rows u = team.rows(in.u);
     const Rows delta = team.rows(in.delta);
     const Rows b = team.rows(in.b);
     const Rows c = team.rows(in.c);
     const Rows dy = team.rows(d_out);
+    const bool resumes = at.first + at.count < in.length;
     team.each_vector(in.state, in.width, [&](int n, auto lanes) {
-      const Rows h = team.rows(states).from_column(n * in.width);
-      const Rows dh = team.rows(d_states).from_column(n * in.width);
-      const Rows exponents = team.rows(d_exponents).from_column(n * in.width);
+      const Rows h = in.scratch(team, states).from_column(n * in.width);
+      const Rows dh = in.scratch(team, d_states).from_column(n * in.width);
+      const Rows exponents = in.scratch(team, d_exponents).from_column(n * in.width);
       const Vec rate = -exp(lanes.load(in.log_rate[n]));
-      Vec value = 0.0F;
-      for (int t = 0; t < in.length; ++t) {
-        const Vec step = lanes.load(delta[line + t]);
+      Vec entering = 0.0F;
+      if (at.first > 0) entering = lanes.load(in.saved(team, at.line, at.first, n));
+      Vec value = entering;
+      for (int t = 0; t < at.count; ++t) {
+        const int row = at.row(t);
+        const Vec step = lanes.load(delta[row]);
         const Vec decay = exp(step * rate);
-        value = mul_add(decay, value, step * lanes.load(u[line + t]) * b[line + t][n]);
+        value = mul_add(decay, value, step * lanes.load(u[row]) * b[row][n]);
         lanes.store(h[t], value);
         lanes.store(exponents[t], decay);  // replaced below
       }
-      Vec carried = 0.0F;
-      Vec d_log_rate = 0.0F;
-      for (int t = in.length - 1; t >= 0; --t) {
-        const Vec step = lanes.load(delta[line + t]);
-        const Vec gradient = mul_add(lanes.load(dy[line + t]), c[line + t][n], carried);
+      float* const carry = in.scratch(team, handed_back).data + n * in.width;
+      float* const rate_term = team.rows(rate_terms)[at.line] + n * in.width;
+      Vec carried = lanes.load_if(resumes, carry);
+      Vec d_log_rate = lanes.load_if(resumes, rate_term);
+      for (int t = at.count - 1; t >= 0; --t) {
+        const int row = at.row(t);
+        const Vec step = lanes.load(delta[row]);
+        const Vec gradient = mul_add(lanes.load(dy[row]), c[row][n], carried);
         carried = gradient * lanes.load(exponents[t]);
-        const Vec d_step = carried * lanes.load_if(t > 0, h[larger(t - 1, 0)]) * rate;
+        const Vec d_step = carried * (t > 0 ? lanes.load(h[t - 1]) : entering) * rate;
         d_log_rate = mul_add(d_step, step, d_log_rate);
         lanes.store(dh[t], gradient);
         lanes.store(exponents[t], d_step);
       }
-      lanes.store(team.rows(rate_terms)[line] + n * in.width, d_log_rate);
+      if (at.first > 0) lanes.store(carry, carried);
+      lanes.store(rate_term, d_log_rate);
     });
   }
 
   template <class Team>
-  LOCKSTEP_INLINE void sum_over_states(Team& team, int line) const {
+  LOCKSTEP_INLINE void sum_over_states(Team& team, ScanSegment at) const {
     using Vec = typename Team::Vec;
     const Rows b = team.rows(in.b);
-    const Rows dh = team.rows(d_states);
-    const Rows d_steps = team.rows(d_exponents);
-    team.each_vector(in.length, in.width, [&](int t, auto lanes) {
-      const int row = line + t;
+    const Rows dh = in.scratch(team, d_states);
+    const Rows d_steps = in.scratch(team, d_exponents);
+    team.each_vector(at.count, in.width, [&](int t, auto lanes) {
+      const int row = at.row(t);
       const Vec u = lanes.load(team.rows(in.u)[row]);
       const Vec step = lanes.load(team.rows(in.delta)[row]);
       const Vec dy = lanes.load(team.rows(d_out)[row]);
@@ -133,15 +182,15 @@ struct SelectiveScanBackward {
   }
 
   template <class Team>
-  LOCKSTEP_INLINE void sum_over_features(Team& team, int line) const {
+  LOCKSTEP_INLINE void sum_over_features(Team& team, ScanSegment at) const {
     using Vec = typename Team::Vec;
     const Rows u = team.rows(in.u);
     const Rows delta = team.rows(in.delta);
     const Rows dy = team.rows(d_out);
-    const Rows h = team.rows(states);
-    const Rows dh = team.rows(d_states);
-    team.each(in.length, in.state, [&](int t, int n) {
-      const int row = line + t;
+    const Rows h = in.scratch(team, states);
+    const Rows dh = in.scratch(team, d_states);
+    team.each(at.count, in.state, [&](int t, int n) {
+      const int row = at.row(t);
       Vec into = 0.0F;
       Vec out_of = 0.0F;
       team.across(in.width, [&](auto lanes) {
