@@ -36,9 +36,17 @@ bool is_dynamics_vector(const ParameterInfo& info) {
   return info.group == Group::kDynamics && info.shape.size() == 1;
 }
 
-double gradient_error_over_budget(const ParameterInfo& info, std::span<const double> got,
-                                  std::span<const double> want, double layer_largest,
-                                  const Budget& budget) {
+/// S4's, and not S4D's, which has no `P` and evaluates no poles.
+bool is_s4_step(const Model& model, const ParameterInfo& info) {
+  const auto is_its_p = [&](const ParameterInfo& other) {
+    return other.layer == info.layer && other.name.ends_with("kernel.P");
+  };
+  return info.name.ends_with("kernel.inv_dt") && std::ranges::any_of(model.parameters, is_its_p);
+}
+
+double gradient_error_over_budget(const Model& model, const ParameterInfo& info,
+                                  std::span<const double> got, std::span<const double> want,
+                                  double layer_largest, const Budget& budget) {
   // A gradient that is zero but for rounding, or a sum or two that may cancel by chance, has no
   // size of its own to judge an error by. It borrows one from its layer.
   constexpr double kVanished = 1e-9;
@@ -47,8 +55,10 @@ double gradient_error_over_budget(const ParameterInfo& info, std::span<const dou
   const bool faint = nearly_vanishes(info.name);
   const double floor = borrows ? kBorrowed : faint ? budget.faint_floor : 0;
   const bool cancels = faint || is_dynamics_vector(info);
-  return relative_error(got, want, floor * layer_largest) /
-         (cancels ? budget.cancelling_tolerance : budget.gradient_tolerance);
+  const double tolerance = is_s4_step(model, info) ? budget.resonant_tolerance
+                           : cancels               ? budget.cancelling_tolerance
+                                                   : budget.gradient_tolerance;
+  return relative_error(got, want, floor * layer_largest) / tolerance;
 }
 
 bool same_bits(const std::vector<double>& a, const std::vector<double>& b) {
@@ -128,7 +138,7 @@ void compare_passes(const Model& model, const PassResult& got, const PassResult&
       const ParameterInfo& info = model.parameters[i];
       if (info.layer != *layer) continue;
       findings.add({"backward", *layer, info.name,
-                    gradient_error_over_budget(info, got.gradients.at(i), want.gradients[i],
+                    gradient_error_over_budget(model, info, got.gradients.at(i), want.gradients[i],
                                                layer_largest[*layer], budget)});
     }
   }

@@ -89,7 +89,7 @@ TEST_P(PublishedPass, Float64MatchesOurs) {
       (row_.mixer.starts_with("mamba") && row_.mixer != "mamba") || row_.mixer == "s4";
   const double tolerance = partly_float32 ? 3e-7 : 1e-12;
   expect_agreement("float64", float64_, published("CUDA agree", "float64"),
-                   {"float64", tolerance, tolerance, tolerance, 0});
+                   {"float64", tolerance, tolerance, tolerance, tolerance, 0});
 }
 
 TEST_P(PublishedPass, Float64MatchesBothPaths) {
