@@ -55,7 +55,7 @@ double gradient_error_over_budget(const Model& model, const ParameterInfo& info,
   const bool faint = nearly_vanishes(info.name);
   const double floor = borrows ? kBorrowed : faint ? budget.faint_floor : 0;
   const bool cancels = faint || is_dynamics_vector(info);
-  const double tolerance = is_s4_step(model, info) ? budget.resonant_tolerance
+  const double tolerance = is_s4_step(model, info) ? budget.s4_step_tolerance
                            : cancels               ? budget.cancelling_tolerance
                                                    : budget.gradient_tolerance;
   return relative_error(got, want, floor * layer_largest) / tolerance;

@@ -13,7 +13,7 @@ struct Budget {
   double tolerance;  // of outputs
   double gradient_tolerance;
   double cancelling_tolerance;  // of gradients whose sums nearly cancel
-  double resonant_tolerance;    // of S4's step, whose gradient a pole near a frequency amplifies
+  double s4_step_tolerance;     // of S4's step, the least exact of those
   double faint_floor;  // the least size of one that can vanish, as a share of its layer's largest
 };
 
@@ -32,7 +32,7 @@ inline Budget widened(Budget budget, int positions, int longest_line) {
       kFp32Budget.cancelling_tolerance * std::sqrt(longest_line / kLengthCovered);
   budget.gradient_tolerance = std::max(budget.gradient_tolerance, of_sums);
   budget.cancelling_tolerance = std::max({budget.cancelling_tolerance, of_sums, of_phases});
-  budget.resonant_tolerance = std::max(budget.resonant_tolerance, budget.cancelling_tolerance);
+  budget.s4_step_tolerance = std::max(budget.s4_step_tolerance, budget.cancelling_tolerance);
   return budget;
 }
 
