@@ -3,6 +3,7 @@
 // The CPU's team: one thread, which takes the items of a stage in turn. See kernels/tile.h.
 
 #include "kernels/cpu/instruction_set.h"
+#include "kernels/cpu/long_filter.h"
 #include "kernels/cpu/product.h"
 #include "kernels/program.h"
 
@@ -65,6 +66,9 @@ struct Team {
 template <class Isa, class Stage>
 __attribute__((flatten)) void run_stage(const StageSlot& slot, Team<Isa> team) {
   const Stage stage = slot.as<Stage>();  // a copy, which no store can alias
+  if constexpr (requires { run_long(stage, team); }) {
+    if (stage.taps > kMostShortTaps) return run_long(stage, team);
+  }
   stage.run(team);
 }
 
