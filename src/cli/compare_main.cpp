@@ -33,13 +33,13 @@ struct Request {
   std::vector<ReportFile> reports;
 };
 
-double parse_percent(const std::string& text) {
+double parse_percent(const std::string& flag, const std::string& text) {
   char* end = nullptr;
   const double percent = std::strtod(text.c_str(), &end);
   const std::string_view rest = end;
   if (end == text.c_str() || !(rest.empty() || rest == "%") || !std::isfinite(percent) ||
       percent < 0) {
-    throw Error("--max-slowdown takes a percentage of 0 or more, not '" + text + "'");
+    throw Error(flag + " takes a percentage of 0 or more, not '" + text + "'");
   }
   return percent;
 }
@@ -69,9 +69,16 @@ void declare_flags(CLI::App& app, Request& request) {
   app.add_option_function<std::string>(
          "--max-slowdown",
          [&request](const std::string& text) {
-           request.options.max_slowdown = parse_percent(text);
+           request.options.max_slowdown = parse_percent("--max-slowdown", text);
          },
          "Fail if the right run's steps take this much longer, beyond noise")
+      ->type_name("PERCENT");
+  app.add_option_function<std::string>(
+         "--noise",
+         [&request](const std::string& text) {
+           request.options.noise = parse_percent("--noise", text);
+         },
+         "How much identical runs differ in speed; default: 35 on a CPU, 15 on a GPU")
       ->type_name("PERCENT");
 }
 

@@ -62,7 +62,8 @@ struct Comparison {
 };
 
 struct CompareOptions {
-  std::optional<double> max_slowdown;  // percent
+  std::optional<double> max_slowdown{};  // percent
+  std::optional<double> noise{};         // percent, between processes; by default the device's
 };
 
 /// Finds, reads and compares runs. Only bad usage throws; an unreadable run is a verdict.

@@ -191,7 +191,7 @@ void compare_fleet(Comparison& comparison, const CompareOptions& options) {
   }
   group_runs_by_bits(comparison);
   find_missing_ranks(comparison);
-  find_slow_runs(comparison, options.max_slowdown);
+  find_slow_runs(comparison, options);
 }
 
 }  // namespace lockstep

@@ -43,16 +43,17 @@ void measure_weights(const LoadedModel& left, const LoadedModel& right, ModelOut
   }
 }
 
-void compare_healthy(const Subject& left, const Subject& right, ModelOutcome& outcome) {
+void compare_healthy(const Subject& left, const Subject& right, double noise,
+                     ModelOutcome& outcome) {
   outcome.judgement = judge_model(left, right);
   if (!different_work(left, right)) {
     measure_weights(left.model, right.model, outcome);
-    outcome.speed = compare_speed(left.model.record, right.model.record);
+    outcome.speed = compare_speed(left.model.record, right.model.record, noise);
   }
 }
 
 /// A model is one of a pair's if both runs have it, or if it failed in the one that has.
-void compare_models(Comparison& comparison) {
+void compare_models(Comparison& comparison, const CompareOptions& options) {
   const LoadedRun& left = comparison.runs[0];
   const LoadedRun& right = comparison.runs[1];
   std::vector<std::string> only_left;
@@ -77,7 +78,8 @@ void compare_models(Comparison& comparison) {
     if (failed) {
       outcome.judgement = *failed;
     } else if (shared) {
-      compare_healthy({left.record, *a}, {right.record, *b}, outcome);
+      compare_healthy({left.record, *a}, {right.record, *b},
+                      process_noise(left.record, right.record, options.noise), outcome);
     }
   }
   for (const auto& [side, names] : {std::pair{"left", &only_left}, {"right", &only_right}}) {
@@ -151,7 +153,7 @@ void compare_speeds(Comparison& comparison, std::optional<double> max_slowdown) 
 
 void compare_pair(Comparison& comparison, const CompareOptions& options) {
   if (comparison.runs[0].readable() && comparison.runs[1].readable()) {
-    compare_models(comparison);
+    compare_models(comparison, options);
     compare_speeds(comparison, options.max_slowdown);
   }
 }

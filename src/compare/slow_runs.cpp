@@ -25,7 +25,7 @@ bool is_timed(const LoadedModel& model) {
 
 /// Of an even number, the faster of the middle two is typical, so one of two can be slow.
 void rank_peers(const std::vector<LoadedRun>& runs, const Group& peers, const std::string& name,
-                std::vector<Standing>& standings) {
+                std::optional<double> noise, std::vector<Standing>& standings) {
   std::multimap<std::pair<double, double>, size_t> by_rate;
   for (const size_t run : peers) {
     const ModelRecord& model = runs[run].find(name)->record;
@@ -35,7 +35,8 @@ void rank_peers(const std::vector<LoadedRun>& runs, const Group& peers, const st
   const Subject typical = {typical_run.record, *typical_run.find(name)};
   for (const size_t run : peers) {
     const Subject subject = {runs[run].record, *runs[run].find(name)};
-    const auto ratio = compare_speed(typical.model.record, subject.model.record);
+    const auto ratio = compare_speed(typical.model.record, subject.model.record,
+                                     process_noise(typical.run, subject.run, noise));
     if (ratio && !different_work(typical, subject)) {
       Standing& standing = standings[run];
       standing.ratios.push_back(*ratio);
@@ -45,7 +46,7 @@ void rank_peers(const std::vector<LoadedRun>& runs, const Group& peers, const st
   }
 }
 
-std::vector<Standing> standings_of(const Comparison& comparison) {
+std::vector<Standing> standings_of(const Comparison& comparison, std::optional<double> noise) {
   const std::vector<LoadedRun>& runs = comparison.runs;
   std::vector<Standing> standings(runs.size());
   for (const ModelOutcome& outcome : comparison.models) {
@@ -60,7 +61,7 @@ std::vector<Standing> standings_of(const Comparison& comparison) {
     };
     for (const Group& peers : group_by(timed, kind_of)) {
       if (peers.size() > 1) {
-        rank_peers(runs, peers, outcome.name, standings);
+        rank_peers(runs, peers, outcome.name, noise, standings);
       }
     }
   }
@@ -69,8 +70,9 @@ std::vector<Standing> standings_of(const Comparison& comparison) {
 
 }  // namespace
 
-void find_slow_runs(Comparison& comparison, std::optional<double> max_slowdown) {
-  const std::vector<Standing> standings = standings_of(comparison);
+void find_slow_runs(Comparison& comparison, const CompareOptions& options) {
+  const std::optional<double> max_slowdown = options.max_slowdown;
+  const std::vector<Standing> standings = standings_of(comparison, options.noise);
   size_t untimed = 0;
   for (size_t run = 0; run < standings.size(); ++run) {
     const Standing& standing = standings[run];

@@ -8,6 +8,6 @@ namespace lockstep {
 
 /// Sets each run's speed beside the others with the same device, and marks those that are slower
 /// beyond noise. Being slow fails a run only past `max_slowdown`.
-void find_slow_runs(Comparison& comparison, std::optional<double> max_slowdown);
+void find_slow_runs(Comparison& comparison, const CompareOptions& options);
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 namespace lockstep {
@@ -51,21 +52,30 @@ Interval step_rate(const ModelRecord& model) {
   return {is_positive(model.steps_per_second) ? model.steps_per_second : kNotMeasured};
 }
 
-std::optional<SpeedRatio> compare_speed(const ModelRecord& left, const ModelRecord& right) {
+double process_noise(const RunRecord& left, const RunRecord& right, std::optional<double> percent) {
+  if (percent) {
+    return 1 + *percent / 100;
+  }
+  return left.device == "cpu" || right.device == "cpu" ? kCpuProcessNoise : kGpuProcessNoise;
+}
+
+std::optional<SpeedRatio> compare_speed(const ModelRecord& left, const ModelRecord& right,
+                                        double noise) {
   const double loop = right.steps_per_second / left.steps_per_second;
   if (!is_positive(left.steps_per_second) || !is_positive(loop)) {
     return std::nullopt;
   }
-  const Interval whole_loop = widened({loop, loop, loop}, kSingleTimingNoise);
+  const Interval whole_loop = widened({loop, loop, loop}, std::max(kSingleTimingNoise, noise));
   const Interval a = step_rate(left);
   const Interval b = step_rate(right);
   if (!is_positive(a.low) || !is_positive(b.low)) {
     return SpeedRatio{
-        left.name, left.steps_per_second, right.steps_per_second, whole_loop, whole_loop, false};
+        left.name, left.steps_per_second, right.steps_per_second, whole_loop, whole_loop, false,
+        noise};
   }
   const Interval within_process = {b.value / a.value, b.low / a.high, b.high / a.low};
-  return SpeedRatio{left.name,  a.value, b.value, widened(within_process, kBetweenProcessNoise),
-                    whole_loop, true};
+  return SpeedRatio{left.name,  a.value, b.value, widened(within_process, noise),
+                    whole_loop, true,    noise};
 }
 
 SpeedRatio mean_speed(const std::vector<SpeedRatio>& ratios) {
@@ -102,7 +112,7 @@ std::optional<std::string> any_slowdown(const std::vector<SpeedRatio>& ratios, d
   }
   // Each model is one more chance of a false alarm, so a single one gets the allowance twice.
   for (const SpeedRatio& ratio : ratios) {
-    if (auto reason = slowdown_of(widened(ratio.typical, kBetweenProcessNoise), percent,
+    if (auto reason = slowdown_of(widened(ratio.typical, ratio.noise), percent,
                                   "a step of " + ratio.model + " takes")) {
       return reason;
     }

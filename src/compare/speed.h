@@ -12,8 +12,10 @@
 namespace lockstep {
 
 /// Two processes doing the same work differ by more than the samples within either suggest: in
-/// memory layout, clock speed and neighbours. Every interval is widened by this factor both ways.
-inline constexpr double kBetweenProcessNoise = 1.15;
+/// memory layout, clock speed and neighbours. Every interval is widened by such a factor both ways.
+/// A virtual machine's cores share their hardware with neighbours; a GPU mostly does not.
+inline constexpr double kCpuProcessNoise = 1.35;
+inline constexpr double kGpuProcessNoise = 1.15;
 
 /// The same for a time with no samples behind it. Six identical runs of the Python tool gave 101
 /// to 156 steps per second.
@@ -33,14 +35,19 @@ struct SpeedRatio {
   Interval typical;     // of the median steps, where both runs sampled them; else `whole_loop`
   Interval whole_loop;  // this one shows stalls, which a median hides
   bool sampled = false;
+  double noise = 1;  // the factor between processes, which a sampled `typical` holds once
 };
+
+/// That of the noisier device, unless the user gave a percentage.
+double process_noise(const RunRecord& left, const RunRecord& right, std::optional<double> percent);
 
 /// Steps per second: of the median step, with its interval within the process, where that was
 /// sampled; else of the whole loop, with no interval.
 Interval step_rate(const ModelRecord& model);
 
 /// Nothing unless both were timed.
-std::optional<SpeedRatio> compare_speed(const ModelRecord& left, const ModelRecord& right);
+std::optional<SpeedRatio> compare_speed(const ModelRecord& left, const ModelRecord& right,
+                                        double noise);
 
 /// The geometric mean. What slows a process slows all of its models, so the noise is not taken to
 /// average out. `ratios` must not be empty.

@@ -18,8 +18,8 @@ SpeedRatio mean_against(const RunRecord& right) {
 TEST(Speed, IsTheRightOverTheLeftWithBothKindsOfNoise) {
   const Interval ratio = mean_against(timed_run(0.25)).typical;
   EXPECT_NEAR(ratio.value, 4, 1e-12);
-  EXPECT_NEAR(ratio.low, 4 * 0.99 / 1.01 / kBetweenProcessNoise, 1e-12);
-  EXPECT_NEAR(ratio.high, 4 * 1.01 / 0.99 * kBetweenProcessNoise, 1e-12);
+  EXPECT_NEAR(ratio.low, 4 * 0.99 / 1.01 / kCpuProcessNoise, 1e-12);
+  EXPECT_NEAR(ratio.high, 4 * 1.01 / 0.99 * kCpuProcessNoise, 1e-12);
   EXPECT_EQ(reading_of(ratio), "faster");
   EXPECT_EQ(reading_of(mean_against(timed_run(4)).typical), "slower");
   EXPECT_EQ(reading_of(mean_against(timed_run(1.01)).typical), "within noise");
@@ -32,11 +32,22 @@ TEST(Speed, TheMeanIsGeometric) {
 }
 
 TEST(SpeedGate, TripsJustBeyondTheLimitAndTheNoise) {
-  const double edge = 1.1 * kBetweenProcessNoise * 1.01 / 0.99;
+  const double edge = 1.1 * kCpuProcessNoise * 1.01 / 0.99;
   EXPECT_EQ(gated(timed_run(0.999 * edge), 10), Verdict::kIdentical);
   EXPECT_EQ(gated(timed_run(1.001 * edge), 10), Verdict::kSlower);
   EXPECT_EQ(gated(timed_run(0.1), 0), Verdict::kIdentical);
   EXPECT_EQ(compare_records({timed_run(1), timed_run(9)}).verdict, Verdict::kIdentical);
+}
+
+TEST(SpeedGate, AllowsLessNoiseOnAGpuOrWhenTold) {
+  RunRecord baseline = timed_run(1);
+  RunRecord slower = timed_run(1.25);
+  EXPECT_EQ(gated(slower, 0), Verdict::kIdentical);
+  const CompareOptions quiet{.max_slowdown = 0, .noise = 5};
+  EXPECT_EQ(compare_records({baseline, slower}, quiet).verdict, Verdict::kSlower);
+  EXPECT_EQ(compare_records({baseline, baseline, slower}, quiet).verdict, Verdict::kSlower);
+  baseline.device = slower.device = "cuda";
+  EXPECT_EQ(compare_records({baseline, slower}, {.max_slowdown = 0}).verdict, Verdict::kSlower);
 }
 
 TEST(SpeedGate, SeesOneSlowModelBehindAFastOne) {

@@ -89,6 +89,7 @@ class Verdicts(PairTestCase):
         self.assertAlmostEqual(report["geometric_mean"]["speed_ratio"], 1 / 3)
         self.compare("slow", "a", "--max-slowdown", "10", code=0)
         self.compare("a", "slow", "--max-slowdown", "250", code=0)
+        self.compare("a", "slow", "--max-slowdown", "10", "--noise", "250", code=0)
 
     def test_one_run_gives_a_scorecard(self):
         lstm = self.report("a", code=0)["by_name"]["lstm"]
@@ -149,6 +150,7 @@ class BadInput(PairTestCase):
         for arguments in (
             ["b", "--max-slowdown", "nan"],
             ["b", "--max-slowdown", "-5"],
+            ["b", "--noise", "-5"],
             ["--max-slowdown", "5"],
             ["b", "--jsno", "x"],
             ["b", "--csv", "same", "--json", "./same"],
