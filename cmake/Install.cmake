@@ -52,7 +52,7 @@ if(LOCKSTEP_BUILD_TOOLS)
 endif()
 set(doc_dir ${CMAKE_INSTALL_DATAROOTDIR}/doc/lockstep)
 install(FILES LICENSE DESTINATION ${doc_dir} COMPONENT Runtime)
-install(FILES README.md DESTINATION ${doc_dir} COMPONENT Runtime OPTIONAL)
+install(FILES README.md DESTINATION ${doc_dir} COMPONENT Runtime)
 install(DIRECTORY docs DESTINATION ${doc_dir} COMPONENT Runtime)
 
 if(LOCKSTEP_WITH_TORCH)
