@@ -121,7 +121,8 @@ class Usage(unittest.TestCase):
         def limit_memory():  # the large case needs 2.7 GB
             resource.setrlimit(resource.RLIMIT_DATA, (1800 << 20, 1800 << 20))
 
-        flags = (*QUICK, "--op", "add,adamw_170m", "--json", "-")
+        # `exp` makes a shared MKL load its libraries while there is room; later it would exit.
+        flags = (*QUICK, "--op", "exp,adamw_170m", "--json", "-")
         done = opbench(*flags, device="cpu", preexec_fn=limit_memory)
         self.assertEqual(done.returncode, 1, done.stderr)
         rows = json.loads(done.stdout)["rows"]
