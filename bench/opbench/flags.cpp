@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "cli/parse_arguments.h"
 #include "core/suggestion.h"
 #include "core/version.h"
 
@@ -110,14 +111,7 @@ std::optional<Request> parse_flags(int argc, char** argv) {
   app.set_version_flag("--version",
                        fmt::format("Lockstep opbench {} ({})", build.version, build.git_commit));
   app.footer("A FILE of - is standard output.\nExit: 0; 1 if a case failed; 2 bad usage or I/O.");
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& help_or_version) {
-    app.exit(help_or_version);
-    return std::nullopt;
-  } catch (const CLI::ParseError& error) {
-    throw Error(std::string(error.what()) + "; see --help");
-  }
+  if (!parse_arguments(app, argc, argv)) return std::nullopt;
   if (list) {
     for (const auto& [name, summary] : names_and_summaries()) {
       fmt::print("{:<20}{}\n", name, summary);

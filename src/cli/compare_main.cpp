@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "cli/parse_arguments.h"
 #include "compare/comparison.h"
 #include "core/version.h"
 #include "lockstep/error.h"
@@ -128,14 +129,7 @@ int compare_main(int argc, char** argv) {
   Request request;
   CLI::App app(kDescription);
   declare_flags(app, request);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& help_or_version) {
-    return app.exit(help_or_version);
-  } catch (const CLI::ParseError& error) {
-    throw Error(std::string(error.what()) + "; see --help");
-  }
-  return run_compare(request);
+  return parse_arguments(app, argc, argv) ? run_compare(request) : 0;
 }
 
 }  // namespace

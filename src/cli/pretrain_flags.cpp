@@ -2,22 +2,19 @@
 
 #include <CLI/CLI.hpp>
 #include <functional>
-#include <limits>
 
+#include "cli/parse_arguments.h"
 #include "cli/pretrain_values.h"
 #include "core/suggestion.h"
 #include "core/text.h"
 #include "core/version.h"
 #include "lockstep/error.h"
+#include "train/limits.h"
 
 namespace lockstep {
 namespace {
 
-constexpr int kMostSteps = 1'000'000;
-constexpr int kMostPositions = 1 << 24;  // batch × t_len × cells
 constexpr int kMostThreads = 1024;
-constexpr int64_t kLargestSeed =
-    std::numeric_limits<uint32_t>::max() - 2;  // seed + 2 is a seed too
 constexpr int64_t kMostPasses = 1'000'000'000;
 
 constexpr const char* kDescription =
@@ -174,14 +171,7 @@ std::optional<PretrainRequest> parse_pretrain_flags(int argc, char** argv) {
   PretrainRequest request;
   ZooChoice zoo;
   declare_flags(Flags(app), request, zoo);
-  try {
-    app.parse(argc, argv);
-  } catch (const CLI::Success& help_or_version) {
-    app.exit(help_or_version);
-    return std::nullopt;
-  } catch (const CLI::ParseError& error) {
-    throw Error(std::string(error.what()) + "; see --help");
-  }
+  if (!parse_arguments(app, argc, argv)) return std::nullopt;
   refuse_unknown_words(app);
 
   RunSettings& run = request.settings;

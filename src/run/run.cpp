@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <chrono>
 #include <utility>
 
 #include "core/text.h"
+#include "device/stopwatch.h"
 #include "lockstep/error.h"
 #include "results/run_directory.h"
 #include "run/burn_in.h"
@@ -167,8 +167,7 @@ class ZooRun {
     if (!record_.burn_in) return true;
     const auto count_pass = [this] {
       ++record_.burn_in->passes;
-      record_.burn_in->seconds =
-          std::chrono::duration<double>(std::chrono::steady_clock::now() - started_).count();
+      record_.burn_in->seconds = clock_.seconds();
     };
     count_pass();
     if (std::any_of(record_.models.begin(), record_.models.end(), has_failed)) {
@@ -204,7 +203,7 @@ class ZooRun {
 
   const RunSettings& settings_;
   RunObserver& observer_;
-  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  Stopwatch clock_;
   Preparation prepared_;
   RunRecord record_;
   RunDirectory directory_;

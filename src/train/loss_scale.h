@@ -18,7 +18,6 @@ class LossScale {
     scale_.fill_(kStart);
     good_steps_.zero_();
   }
-  void halve() { scale_.mul_(0.5); }
   /// `overflowed` is 1 or 0.
   void adjust(const at::Tensor& overflowed) {
     good_steps_.add_(1).mul_(1 - overflowed);

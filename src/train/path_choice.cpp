@@ -6,13 +6,10 @@
 
 #include "device/device.h"
 #include "kernels/stages/attention.h"
+#include "train/limits.h"
 
 namespace lockstep {
 namespace {
-
-constexpr int kMostSteps = 1'000'000;
-constexpr int64_t kMostPositions = int64_t{1} << 24;
-constexpr uint32_t kLargestSeed = 0xFFFFFFFD;  // the probe's stream is seed + 2
 
 /// Empty if the fused path exists for this device and precision.
 std::string fused_obstacle(const TrainingSettings& settings, const Device& device) {
