@@ -29,7 +29,7 @@ if(LOCKSTEP_WITH_TORCH)
   else()
     set(device_backend no_cuda)
   endif()
-  lockstep_glob(sources src/device/*.cpp src/device/${device_backend}/*.cpp src/ops/*.cpp
+  lockstep_glob(sources src/device/*.cpp src/device/${device_backend}/*.cpp src/ops/*/*.cpp
     src/models/*.cpp src/train/*.cpp src/verify/*.cpp src/run/*.cpp)
   lockstep_add_library(lockstep ${sources})
   add_library(lockstep::lockstep ALIAS lockstep)

@@ -1,7 +1,7 @@
 # lockstep_kernels: our CPU and CUDA kernels, which include no LibTorch header.
 
 # A file's suffix says which processors it is for. The library chooses among them at run time.
-lockstep_glob(sources src/kernels/*.cpp src/kernels/cpu/*.cpp)
+lockstep_glob(sources src/kernels/plan/*.cpp src/kernels/cpu/*.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   list(FILTER sources EXCLUDE REGEX "_(neon|generic)\\.cpp$")
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")

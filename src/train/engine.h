@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/schedule.h"
+#include "kernels/plan/schedule.h"
 #include "lockstep/training.h"
 #include "models/model.h"
 #include "ops/pass.h"

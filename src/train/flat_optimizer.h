@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "ops/fused_pass.h"
+#include "ops/fused/pass.h"
 #include "train/engine.h"
 
 namespace lockstep {

@@ -11,7 +11,7 @@
 
 #include "device/device.h"
 #include "device/precision.h"
-#include "ops/reference_pass.h"
+#include "ops/reference/pass.h"
 #include "train/loss_scale.h"
 #include "train/reference_optimizer.h"
 

@@ -14,10 +14,10 @@ trap 'rm -rf "$work"' EXIT
 
 # All that a fused step needs, the slowest to compile first. None of it includes LibTorch.
 sources() {
-  printf '%s\n' src/kernels/cpu/*.cpp src/kernels/*.cpp src/ops/*.cpp src/models/*.cpp \
+  printf '%s\n' src/kernels/cpu/*.cpp src/kernels/plan/*.cpp src/ops/fused/*.cpp src/models/*.cpp \
     src/core/{lattice,random,sha256,suggestion,text}.cpp src/results/weights_hash.cpp \
     src/train/{batches,flat_optimizer,fused_engine}.cpp tests/kernels/arm_trainer.cpp |
-    grep -vE '_(avx2|avx512|x86)\.cpp$|/reference_|/zoo_file'
+    grep -vE '_(avx2|avx512|x86)\.cpp$|/zoo_file'
 }
 
 compile() {

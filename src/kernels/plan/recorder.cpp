@@ -1,0 +1,103 @@
+#include "kernels/plan/recorder.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace lockstep::kernels {
+
+Buffer Recorder::allocate(int64_t rows, int width) {
+  // Rows of a vector or more start on a cache line.
+  const int stride = width < kLanes ? width : ceil_div(width, kLanes) * kLanes;
+  buffers_.push_back({rows, stride, false, false});
+  return {static_cast<int>(buffers_.size()) - 1, nullptr, 0, width, stride};
+}
+
+Buffer Recorder::allocate_scratch(int floats) {
+  const Buffer buffer = allocate(1, floats);
+  buffers_.back().scratch = true;
+  return buffer;
+}
+
+Matrix Recorder::use(const Buffer& buffer) {
+  if (!buffer.present()) return {};
+  if (buffer.id < 0) return {buffer.fixed + buffer.column, buffer.stride, -1};
+  next_.buffers.push_back(buffer.id);
+  if (schedule_ == nullptr) return {};
+  const BufferPlace& place = schedule_->places[buffer.id];
+  if (place.local) return {nullptr, buffer.stride, static_cast<int>(place.offset) + buffer.column};
+  return {arena_ + place.offset + buffer.column, buffer.stride, -1};
+}
+
+Matrix Recorder::use_whole(const Buffer& buffer) {
+  if (buffer.id >= 0) buffers_[buffer.id].whole = true;
+  return use(buffer);
+}
+
+Rows Recorder::keep(const Buffer& buffer) {
+  if (buffer.id >= 0) buffers_[buffer.id].kept = true;
+  return {use(buffer).data, buffer.stride};
+}
+
+void Recorder::set_label(Part part, std::string label) {
+  next_.part = part;
+  next_.label = std::move(label);
+}
+
+void Recorder::add(const Placement& placement, const StageSlot& slot) {
+  next_.placement = placement;
+  if (placement.section == Section::kLayers && std::exchange(launch_ended_, false)) {
+    next_.placement.barrier = true;
+  }
+  stages_.push_back(next_);
+  slots_.push_back(slot);
+  next_.buffers.clear();
+}
+
+const void* Recorder::copy_to_device(const void* bytes, size_t size) {
+  if (schedule_ == nullptr) return nullptr;
+  memory_.push_back(runner_.allocate(size));
+  runner_.upload(memory_.back().get(), bytes, size);
+  return memory_.back().get();
+}
+
+Program::Program(Runner& runner, const std::function<void(Recorder&)>& record) {
+  Recorder draft(runner);
+  record(draft);
+  const Schedule schedule = place_buffers(plan_launches(draft.stages_, draft.tiling_),
+                                          draft.stages_, draft.buffers_, draft.tiling_);
+
+  Recorder recorder(runner);
+  recorder.schedule_ = &schedule;
+  recorder.memory_.push_back(runner.allocate(schedule.arena_floats * sizeof(float)));
+  recorder.arena_ = static_cast<float*>(recorder.memory_.back().get());
+  record(recorder);
+
+  for (const PlannedLaunch& planned : schedule.launches) {
+    Launch launch;
+    launch.local_floats = planned.local_floats;
+    std::vector<StageSlot> slots;
+    std::vector<Tile> tiles;
+    for (const Job& job : planned.jobs) {
+      const int count = static_cast<int>(job.stages.size());
+      for (int i = 0; i < ceil_div(job.rows, job.tile_rows) * job.parts; ++i) {
+        const int index = i / job.parts;
+        const int first = index * job.tile_rows;
+        tiles.push_back({static_cast<int>(slots.size()), count, first,
+                         std::min(job.tile_rows, job.rows - first), index, i % job.parts,
+                         job.parts});
+      }
+      for (const int stage : job.stages) {
+        slots.push_back(recorder.slots_[stage]);
+        launch.streaming = launch.streaming && slots.back().streaming;
+      }
+      launch.most_stages = std::max(launch.most_stages, count);
+    }
+    launch.stages = recorder.table(slots);
+    launch.tiles = recorder.table(tiles);
+    launch.tile_count = static_cast<int>(tiles.size());
+    launches_.push_back({planned.part, planned.label, launch});
+  }
+  memory_ = std::move(recorder.memory_);
+}
+
+}  // namespace lockstep::kernels
