@@ -15,7 +15,11 @@ include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Version.cmake)
 
-lockstep_glob(sources src/core/*.cpp src/results/*.cpp src/compare/*.cpp src/report/*.cpp)
+# The layers that need no LibTorch. Any other folder of src/ or tests/ is built with it.
+set(plain_layers "/(core|io|host|checkpoint|results|compare|report)/[^/]*$")
+
+lockstep_glob(sources src/*/*.cpp)
+list(FILTER sources INCLUDE REGEX "${plain_layers}")
 lockstep_add_library(lockstep_results ${sources} ${LOCKSTEP_VERSION_SOURCE})
 add_dependencies(lockstep_results lockstep_version)
 target_link_libraries(lockstep_results PRIVATE Threads::Threads ${LOCKSTEP_FMT_LIBRARY})
@@ -29,8 +33,8 @@ if(LOCKSTEP_WITH_TORCH)
   else()
     set(device_backend no_cuda)
   endif()
-  lockstep_glob(sources src/device/*.cpp src/device/${device_backend}/*.cpp src/ops/*/*.cpp
-    src/models/*.cpp src/train/*.cpp src/verify/*.cpp src/run/*.cpp)
+  lockstep_glob(sources src/*/*.cpp src/device/${device_backend}/*.cpp src/ops/*/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "${plain_layers}|/(cli|kernels)/[^/]*$")
   lockstep_add_library(lockstep ${sources})
   add_library(lockstep::lockstep ALIAS lockstep)
   target_link_libraries(lockstep
@@ -52,13 +56,12 @@ endif()
 
 if(LOCKSTEP_WITH_TORCH AND (LOCKSTEP_BUILD_TOOLS OR LOCKSTEP_BUILD_TESTS))
   # The table of operator cases serves both opbench and the tests.
-  lockstep_glob(sources tests/cases/*.cpp)
+  lockstep_glob(sources bench/cases/*.cpp)
   lockstep_add_objects(lockstep_cases SOURCES ${sources} LINK lockstep)
-  target_include_directories(lockstep_cases PUBLIC tests)
+  target_include_directories(lockstep_cases PUBLIC bench)
   if(LOCKSTEP_BUILD_TOOLS)
     lockstep_glob(sources bench/opbench/*.cpp)
     lockstep_add_executable(opbench SOURCES ${sources} LINK lockstep_cases CLI11::CLI11)
-    target_include_directories(opbench PRIVATE bench)
   endif()
 endif()
 

@@ -45,7 +45,7 @@ def group_by_flags(build: Path, folders: list[str]) -> dict[Flags, list[Path]]:
             return known[source]
         # This build leaves the file out, so it borrows the flags of a folder like its own.
         like = {"kernels": "src/kernels/plan", "fuzz": "tests/results"}
-        folder = next((like[part] for part in source.parts[-3:] if part in like), "src/train")
+        folder = next((like[part] for part in source.parts[-3:] if part in like), "src/engine")
         borrowed = next(flags for path, flags in known.items() if path.parent == ROOT / folder)
         if source.name.endswith("_neon.cpp"):
             return (*borrowed, "--target=aarch64-linux-gnu")

@@ -22,25 +22,27 @@ configure_file(${PROJECT_SOURCE_DIR}/cmake/CTestCustom.cmake.in
 add_library(lockstep_test_support INTERFACE)
 target_link_libraries(lockstep_test_support INTERFACE lockstep_results ${gtest})
 
-lockstep_glob(sources tests/core/*_test.cpp tests/results/*_test.cpp tests/compare/*_test.cpp
-  tests/report/*_test.cpp)
+lockstep_glob(sources tests/*/*_test.cpp)
+list(FILTER sources INCLUDE REGEX "${plain_layers}")
 lockstep_add_test(results_tests SOURCES ${sources} LINK lockstep_test_support)
 
 if(LOCKSTEP_WITH_TORCH)
   lockstep_glob(sources tests/kernels/*_test.cpp)
   lockstep_add_test(kernel_tests SOURCES ${sources} LINK lockstep_kernels ${gtest})
 
-  lockstep_glob(sources tests/device/*.cpp tests/ops/*.cpp tests/models/*.cpp tests/train/*.cpp
-    tests/verify/*.cpp tests/run/*.cpp)
+  lockstep_glob(sources tests/*/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "${plain_layers}|/(kernels|fuzz)/[^/]*$")
   lockstep_add_test(training_tests SOURCES ${sources} LINK lockstep_cases lockstep_test_support)
-  add_library(mock_nvml MODULE run/mock/nvml.cpp)
+  add_library(mock_nvml MODULE device/mock/nvml.cpp)
   target_link_libraries(mock_nvml PRIVATE lockstep_internal)
   add_dependencies(training_tests mock_nvml)
-  target_compile_definitions(training_tests PRIVATE LOCKSTEP_MOCK_NVML="$<TARGET_FILE:mock_nvml>")
+  # One file knows the path, so that a compiler cache serves the others in any build folder.
+  set_source_files_properties(support/mock_nvml.cpp PROPERTIES
+    COMPILE_DEFINITIONS LOCKSTEP_MOCK_NVML="$<TARGET_FILE:mock_nvml>")
 endif()
 
 # The fuzzers run the readers of untrusted files under ASan and UBSan.
-lockstep_glob(sources src/results/*.cpp src/core/sha256.cpp)
+lockstep_glob(sources src/io/*.cpp src/checkpoint/*.cpp src/results/*.cpp src/core/text.cpp)
 lockstep_add_objects(lockstep_sanitized_readers SOURCES ${sources})
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 target_compile_options(lockstep_sanitized_readers PUBLIC ${sanitizers} -O1 -g1)
@@ -66,9 +68,10 @@ if(LOCKSTEP_BUILD_TOOLS)
   cmake_path(GET LOCKSTEP_TEST_PYTHON PARENT_PATH python_dir)
 
   if(LOCKSTEP_WITH_TORCH)
-    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py bench/test_*.py)
+    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py bench/test_*.py layout/test_*.py)
   else()
-    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_compare*.py e2e/test_html_report.py)
+    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_compare*.py e2e/test_html_report.py
+      layout/test_*.py)
   endif()
   foreach(script IN LISTS scripts)
     cmake_path(GET script STEM name)

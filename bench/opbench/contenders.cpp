@@ -2,9 +2,9 @@
 
 #include <torch/optim/adamw.h>
 
-#include "train/flat_optimizer.h"
-#include "train/recipe.h"
-#include "train/reference_optimizer.h"
+#include "engine/flat_optimizer.h"
+#include "engine/recipe.h"
+#include "engine/reference_optimizer.h"
 
 namespace lockstep::opbench {
 namespace {
@@ -29,7 +29,7 @@ Tensors in_group(const Tensors& all, const std::vector<ParameterInfo>& parameter
 
 /// By the operators that Python's `clip_grad_norm_` takes, which never wait for the device.
 void clip(const Tensors& gradients) {
-  const at::Tensor norm = gradient_norm(gradients);
+  const at::Tensor norm = engine::gradient_norm(gradients);
   at::_foreach_mul_(gradients, (norm + recipe::kClipEpsilon).reciprocal().clamp_max(1));
 }
 
@@ -38,7 +38,7 @@ void clip(const Tensors& gradients) {
 Contender our_adamw(const std::vector<ParameterInfo>& parameters, bool clips, Device& device) {
   kernels::Runner* runner = device.runner();
   if (runner == nullptr) throw NoFusedKernel(device.no_runner_reason());
-  const auto optimizer = std::make_shared<FlatOptimizer>(*runner, parameters);
+  const auto optimizer = std::make_shared<engine::FlatOptimizer>(*runner, parameters);
   const auto program = std::make_shared<kernels::Program>(
       *runner, [&](kernels::Recorder& recorder) { optimizer->record(recorder); });
 

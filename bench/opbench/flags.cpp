@@ -1,6 +1,6 @@
 #include "opbench/flags.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <CLI/CLI.hpp>
 
@@ -111,7 +111,7 @@ std::optional<Request> parse_flags(int argc, char** argv) {
   app.set_version_flag("--version",
                        fmt::format("Lockstep opbench {} ({})", build.version, build.git_commit));
   app.footer("A FILE of - is standard output.\nExit: 0; 1 if a case failed; 2 bad usage or I/O.");
-  if (!parse_arguments(app, argc, argv)) return std::nullopt;
+  if (!cli::parse_arguments(app, argc, argv)) return std::nullopt;
   if (list) {
     for (const auto& [name, summary] : names_and_summaries()) {
       fmt::print("{:<20}{}\n", name, summary);

@@ -2,12 +2,12 @@
 #include <iostream>
 
 #include "core/version.h"
+#include "host/machine.h"
+#include "io/atomic_file.h"
 #include "opbench/flags.h"
 #include "opbench/output.h"
 #include "opbench/timing.h"
 #include "report/escape.h"
-#include "results/atomic_file.h"
-#include "run/host.h"
 
 namespace lockstep::opbench {
 namespace {
@@ -33,13 +33,13 @@ class Destination {
 
  private:
   bool shown_;
-  std::optional<AtomicFile> file_;
+  std::optional<io::AtomicFile> file_;
 };
 
 Setup describe_setup(Device& device) {
   RunRecord run;
   describe_device(device, run);
-  const std::string name = run.device_name.empty() ? cpu_model() : run.device_name;
+  const std::string name = run.device_name.empty() ? host::cpu_model() : run.device_name;
   return {build_record(),
           run.device,
           name,
@@ -88,7 +88,7 @@ int main(int argc, char** argv) {
     const auto request = lockstep::opbench::parse_flags(argc, argv);
     return request ? lockstep::opbench::sweep(*request) : 0;
   } catch (const std::exception& error) {
-    std::cerr << "opbench: " << lockstep::printable(error.what()) << '\n';
+    std::cerr << "opbench: " << lockstep::report::printable(error.what()) << '\n';
     return 2;
   }
 }

@@ -5,8 +5,8 @@
 namespace lockstep::opbench {
 namespace {
 
-Timed work_of(const std::string& mode, const Engine& engine) {
-  const Device::Work forward = [&engine] { engine.run(Part::kForward); };
+Timed work_of(const std::string& mode, const engine::Engine& engine) {
+  const Device::Work forward = [&engine] { engine.run(engine::Part::kForward); };
   const Device::Work both = [&engine] { engine.step(); };
   // A backward pass may overwrite what the forward pass kept, so it never runs twice in a row.
   return {mode == "fwd" ? forward : both, !engine.fused(), true,
@@ -15,7 +15,8 @@ Timed work_of(const std::string& mode, const Engine& engine) {
 
 /// Forward reads the operands and writes the output. Backward reads the operands and the output's
 /// gradient, writes their gradients, and counts twice the FLOPs.
-void count_work(const Model& model, const PassResult& pass, double forward_flops, Row& row) {
+void count_work(const Model& model, const verify::PassResult& pass, double forward_flops,
+                Row& row) {
   double operands = 0;
   for (const ParameterInfo& info : model.parameters) operands += static_cast<double>(info.size);
   const auto output = static_cast<double>(pass.forward.back().values.size());
@@ -25,27 +26,29 @@ void count_work(const Model& model, const PassResult& pass, double forward_flops
   if (forward_flops > 0) row.flops = (forward + 2 * backward) * forward_flops;
 }
 
-void measure_row(const cases::Instance& instance, const PassResult& want,
+void measure_row(const cases::Instance& instance, const verify::PassResult& want,
                  const TimingOptions& options, Device& device, Row& row) {
   const Grid& grid = instance.settings.grid;
-  const Budget budget = widened(kFp32Budget, grid.rows(), grid.t_len);
-  const auto measure = [&](Side& side, Engine& engine) {
-    const auto accept = [&](const PassResult& got) {
+  const verify::Budget budget = verify::widened(verify::kFp32Budget, grid.rows(), grid.t_len);
+  const auto measure = [&](Side& side, engine::Engine& engine) {
+    const auto accept = [&](const verify::PassResult& got) {
       const PathCheck check = cases::judge(instance, got, want, budget);
       side.accept(check.worst_error_over_budget, check.first_failure.value_or(LayerError{}).tensor);
     };
     accept(cases::run_instance(instance, engine));
     count_work(instance.model, want, engine.forward_flops(), row);
     side.latency = measure_latency(work_of(row.mode, engine), options, device);
-    accept({engine.observations(), engine.read(Quantity::kGradients)});  // of the timed calls
+    accept(
+        {engine.observations(), engine.read(engine::Quantity::kGradients)});  // of the timed calls
   };
   attempt(row.fused, [&] {
     if (device.runner() == nullptr) throw NoFusedKernel(device.no_runner_reason());
-    measure(row.fused, *make_fused_engine(instance.model, instance.settings, *device.runner()));
+    measure(row.fused,
+            *engine::make_fused_engine(instance.model, instance.settings, *device.runner()));
   });
   attempt(row.reference, [&] {
-    measure(row.reference,
-            *make_reference_engine(instance.model, instance.settings, device, Precision::kFp32));
+    measure(row.reference, *engine::make_reference_engine(instance.model, instance.settings, device,
+                                                          Precision::kFp32));
   });
 }
 
@@ -54,7 +57,7 @@ void measure_row(const cases::Instance& instance, const PassResult& want,
 std::vector<Row> measure_operator(const cases::OperatorCase& tested, const Request& request,
                                   Device& device) {
   cases::Instance instance;
-  PassResult want;
+  verify::PassResult want;
   Side truth;
   attempt(truth, [&] {
     instance = cases::instantiate(tested, request.sizes, 1);

@@ -1,13 +1,13 @@
 #include "opbench/output.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <variant>
 
 #include "core/text.h"
+#include "io/json_writer.h"
 #include "report/escape.h"
-#include "results/json_writer.h"
 
 namespace lockstep::opbench {
 namespace {
@@ -99,7 +99,7 @@ std::string csv_line_of(const Row& row, const Setup& setup, bool keys) {
       if (keys) {
         texts.push_back(key);
       } else if (const auto* text = std::get_if<std::string>(&value)) {
-        texts.push_back(escape_csv(*text));
+        texts.push_back(report::escape_csv(*text));
       } else if (const auto* number = std::get_if<double>(&value)) {
         texts.push_back(std::isnan(*number) ? "" : fmt::format("{}", *number));
       } else {
@@ -110,7 +110,7 @@ std::string csv_line_of(const Row& row, const Setup& setup, bool keys) {
   return join(texts, ",") + '\n';
 }
 
-void write_cells(const Cells& cells, JsonWriter& json) {
+void write_cells(const Cells& cells, io::JsonWriter& json) {
   for (const auto& [key, value] : cells) {
     json.key(key);
     if (const auto* text = std::get_if<std::string>(&value)) json.string(*text);
@@ -124,7 +124,7 @@ void write_cells(const Cells& cells, JsonWriter& json) {
 std::string table_title(const Setup& setup) {
   return fmt::format("opbench {} ({}, {}), LibTorch {}\n{}: {}, {}; a copy moves {} GB/s\n",
                      setup.build.version, setup.build.git_commit, setup.build.build_type,
-                     setup.torch, setup.device, printable(setup.device_name),
+                     setup.torch, setup.device, report::printable(setup.device_name),
                      count_of(setup.threads, "thread"), figure(setup.copy_bytes_per_second / 1e9));
 }
 
@@ -153,7 +153,7 @@ std::string table_line(const Row& row, const Setup& setup) {
                         figure(row.fused.error_over_budget));
   }
   if (row.status() != Status::kOk) {
-    line += fmt::format(" {}: {}", status_name(row.status()), printable(row.problem()));
+    line += fmt::format(" {}: {}", status_name(row.status()), report::printable(row.problem()));
   }
   return line + '\n';
 }
@@ -165,7 +165,7 @@ std::string csv_text(const std::vector<Row>& rows, const Setup& setup) {
 }
 
 std::string json_text(const std::vector<Row>& rows, const Setup& setup) {
-  JsonWriter json;
+  io::JsonWriter json;
   json.begin_object();
   write_cells(setup_cells(setup), json);
   json.key("rows").begin_array();

@@ -1,5 +1,5 @@
 #include <c10/util/Exception.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <new>
 

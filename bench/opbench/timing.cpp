@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "device/stopwatch.h"
+#include "core/stopwatch.h"
 
 namespace lockstep::opbench {
 namespace {

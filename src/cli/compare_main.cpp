@@ -15,7 +15,7 @@
 #include "report/report_files.h"
 #include "report/reports.h"
 
-namespace lockstep {
+namespace lockstep::cli {
 namespace {
 
 constexpr int kBadUsage = 2;
@@ -30,8 +30,8 @@ constexpr const char* kFooter =
 
 struct Request {
   std::vector<std::string> runs;
-  CompareOptions options;
-  std::vector<ReportFile> reports;
+  compare::CompareOptions options;
+  std::vector<report::ReportFile> reports;
 };
 
 double parse_percent(const std::string& flag, const std::string& text) {
@@ -62,11 +62,11 @@ void declare_flags(CLI::App& app, Request& request) {
     };
     app.add_option_function<std::string>(flag, take, help)->type_name("FILE");
   };
-  add_report("--out", markdown_report, "Write the report as Markdown");
-  add_report("--json", json_report, "Write the verdicts and figures as JSON");
-  add_report("--csv", csv_report, "Write the table as CSV");
-  add_report("--html", html_report, "Write one self-contained page with charts");
-  add_report("--junit", junit_report, "Write JUnit XML for a CI dashboard");
+  add_report("--out", report::markdown_report, "Write the report as Markdown");
+  add_report("--json", report::json_report, "Write the verdicts and figures as JSON");
+  add_report("--csv", report::csv_report, "Write the table as CSV");
+  add_report("--html", report::html_report, "Write one self-contained page with charts");
+  add_report("--junit", report::junit_report, "Write JUnit XML for a CI dashboard");
   app.add_option_function<std::string>(
          "--max-slowdown",
          [&request](const std::string& text) {
@@ -92,28 +92,28 @@ bool wants_colour() {
 }
 
 void complain(const std::string& message) {
-  std::cerr << "compare: " << printable(message) << '\n';
+  std::cerr << "compare: " << report::printable(message) << '\n';
 }
 
 int run_compare(const Request& request) {
-  const Comparison comparison = compare_paths(request.runs, request.options);
-  check_report_files(request.reports, comparison.runs);
-  int code = exit_code(comparison.verdict);
-  std::string shown = terminal_report(comparison, wants_colour());
-  for (const ReportFile& report : request.reports) {
+  const compare::Comparison comparison = compare::compare_paths(request.runs, request.options);
+  report::check_report_files(request.reports, comparison.runs);
+  int code = compare::exit_code(comparison.verdict);
+  std::string shown = report::terminal_report(comparison, wants_colour());
+  for (const report::ReportFile& report : request.reports) {
     try {
-      if (report.path == kStandardOutput) {
+      if (report.path == report::kStandardOutput) {
         shown = report.render(comparison);
       } else {
-        write_report_file(report.path, report.render(comparison));
+        report::write_report_file(report.path, report.render(comparison));
       }
     } catch (const Error& error) {  // the other reports and the verdict are still worth having
       complain(error.what());
       code = kBadUsage;
     }
   }
-  for (const LoadedRun& run : comparison.runs) {
-    if (run.fault && !run.readable() && comparison.mode != Mode::kFleet) {
+  for (const compare::LoadedRun& run : comparison.runs) {
+    if (run.fault && !run.readable() && comparison.mode != compare::Mode::kFleet) {
       complain(run.fault->reason);
     }
   }
@@ -133,13 +133,13 @@ int compare_main(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::cli
 
 int main(int argc, char** argv) {
   try {
-    return lockstep::compare_main(argc, argv);
+    return lockstep::cli::compare_main(argc, argv);
   } catch (const std::exception& error) {
-    lockstep::complain(error.what());
-    return lockstep::kBadUsage;
+    lockstep::cli::complain(error.what());
+    return lockstep::cli::kBadUsage;
   }
 }

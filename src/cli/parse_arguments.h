@@ -5,7 +5,7 @@
 
 #include "lockstep/error.h"
 
-namespace lockstep {
+namespace lockstep::cli {
 
 /// False if the arguments asked for the help or the version, which is then shown. Throws `Error`.
 inline bool parse_arguments(CLI::App& app, int argc, char** argv) {
@@ -20,4 +20,4 @@ inline bool parse_arguments(CLI::App& app, int argc, char** argv) {
   return true;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::cli

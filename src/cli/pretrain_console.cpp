@@ -1,6 +1,6 @@
 #include "cli/pretrain_console.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -8,12 +8,12 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "cli/pretrain_signals.h"
 #include "cli/pretrain_text.h"
 #include "core/text.h"
+#include "host/signals.h"
 #include "report/escape.h"
 
-namespace lockstep {
+namespace lockstep::cli {
 namespace {
 
 constexpr auto kBarPeriod = std::chrono::milliseconds(100);
@@ -49,12 +49,12 @@ Console::Console(const std::optional<Launch>& launch)
 
 void Console::print(const std::string& line) {
   erase_bar();
-  write_now(stdout, prefix_ + printable(line) + "\n");
+  write_now(stdout, prefix_ + report::printable(line) + "\n");
 }
 
 void Console::note(const std::string& line) {
   erase_bar();
-  write_now(stderr, prefix_ + "pretrain: " + printable(line) + "\n");
+  write_now(stderr, prefix_ + "pretrain: " + report::printable(line) + "\n");
 }
 
 void Console::on_start(const RunRecord& run) {
@@ -74,7 +74,7 @@ bool Console::on_progress(const std::string& model, int64_t pass, int steps_done
       draw_bar(model, pass, steps_done);
     }
   }
-  return stop_signal() == 0;
+  return host::stop_signal() == 0;
 }
 
 void Console::on_model(const ModelRecord& model) {
@@ -94,9 +94,10 @@ void Console::on_burn_in(const BurnInRecord& so_far) {
 void Console::draw_bar(const std::string& model, int64_t pass, int steps_done) {
   const auto number = std::find(requested_.begin(), requested_.end(), model) - requested_.begin();
   const int64_t filled = std::clamp<int64_t>(kBarCells * steps_done / steps_, 0, kBarCells);
-  const std::string line = fmt::format(
-      "{}{}/{} [{:<{}}] {}/{} {}", pass > 1 ? fmt::format("pass {}, ", pass) : "", number + 1,
-      requested_.size(), std::string(filled, '#'), kBarCells, steps_done, steps_, printable(model));
+  const std::string line =
+      fmt::format("{}{}/{} [{:<{}}] {}/{} {}", pass > 1 ? fmt::format("pass {}, ", pass) : "",
+                  number + 1, requested_.size(), std::string(filled, '#'), kBarCells, steps_done,
+                  steps_, report::printable(model));
   write_now(stdout, kEraseLine + cut_to_terminal(line));
   bar_is_shown_ = true;
 }
@@ -106,4 +107,4 @@ void Console::erase_bar() {
   bar_is_shown_ = false;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::cli

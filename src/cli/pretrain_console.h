@@ -8,7 +8,7 @@
 
 #include "lockstep/run.h"
 
-namespace lockstep {
+namespace lockstep::cli {
 
 /// Results go to standard output and remarks to standard error, a whole line at a time. A terminal
 /// also gets a progress bar, unless several ranks share it.
@@ -39,4 +39,4 @@ class Console : public RunObserver {
   std::set<std::string> reasons_given_;
 };
 
-}  // namespace lockstep
+}  // namespace lockstep::cli

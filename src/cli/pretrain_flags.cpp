@@ -8,10 +8,10 @@
 #include "core/suggestion.h"
 #include "core/text.h"
 #include "core/version.h"
+#include "engine/limits.h"
 #include "lockstep/error.h"
-#include "train/limits.h"
 
-namespace lockstep {
+namespace lockstep::cli {
 namespace {
 
 constexpr int kMostThreads = 1024;
@@ -116,10 +116,11 @@ void declare_flags(Flags flags, PretrainRequest& request, ZooChoice& zoo) {
   flags.path("--init", "DIR", "Load starting weights, or write them there when absent", run.init);
 
   flags.start_group("Training");
-  flags.integer("--steps", "Default: 300", training.steps, 1, kMostSteps);
-  flags.integer("--batch", "Default: 4", training.batch, 1, kMostPositions);
-  flags.integer("--t-len", "Time steps in a sample. Default: 6", training.t_len, 1, kMostPositions);
-  flags.integer("--seed", "Default: 20260803", training.seed, 0, kLargestSeed);
+  flags.integer("--steps", "Default: 300", training.steps, 1, engine::kMostSteps);
+  flags.integer("--batch", "Default: 4", training.batch, 1, engine::kMostPositions);
+  flags.integer("--t-len", "Time steps in a sample. Default: 6", training.t_len, 1,
+                engine::kMostPositions);
+  flags.integer("--seed", "Default: 20260803", training.seed, 0, engine::kLargestSeed);
   flags.choice("--precision", "Default: fp32. The others take the reference path",
                training.precision, {"fp32", "bf16", "fp16"});
 
@@ -182,4 +183,4 @@ std::optional<PretrainRequest> parse_pretrain_flags(int argc, char** argv) {
   return request;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::cli

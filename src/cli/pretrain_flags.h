@@ -4,7 +4,7 @@
 
 #include "lockstep/run.h"
 
-namespace lockstep {
+namespace lockstep::cli {
 
 struct PretrainRequest {
   RunSettings settings;  // without a launch
@@ -14,4 +14,4 @@ struct PretrainRequest {
 /// Nothing after `--help` or `--version`, which it answers itself. Throws `Error` on bad usage.
 std::optional<PretrainRequest> parse_pretrain_flags(int argc, char** argv);
 
-}  // namespace lockstep
+}  // namespace lockstep::cli

@@ -2,12 +2,12 @@
 
 #include "cli/pretrain_console.h"
 #include "cli/pretrain_flags.h"
-#include "cli/pretrain_signals.h"
-#include "cli/pretrain_supervisor.h"
 #include "cli/pretrain_text.h"
+#include "host/signals.h"
 #include "lockstep/run.h"
+#include "ranks/supervisor.h"
 
-namespace lockstep {
+namespace lockstep::cli {
 namespace {
 
 constexpr int kExitPassed = 0;
@@ -18,7 +18,8 @@ int train_zoo(const RunSettings& settings, Console& console) {
   try {
     const RunOutcome outcome = run_zoo(settings, console);
     console.print(verdict_line(outcome));
-    if (!outcome.record.complete.value_or(false) && stop_signal() != 0) die_of(stop_signal());
+    if (!outcome.record.complete.value_or(false) && host::stop_signal() != 0)
+      host::die_of(host::stop_signal());
     return outcome.passed() ? kExitPassed : kExitModelFailed;
   } catch (const std::exception& error) {
     console.note(error.what());
@@ -36,21 +37,24 @@ int pretrain_main(int argc, char** argv) {
   }
   settings.launch = detect_launch();
   Console console(settings.launch);
-  catch_stop_signals();
+  host::catch_stop_signals();
   if (settings.launch && settings.launch->rank.world_size > 1) {
-    return supervise_rank(settings, console, [&] { return train_zoo(settings, console); });
+    return ranks::supervise_rank(
+        settings, [&](const std::string& line) { console.print(line); },
+        [&](const std::string& line) { console.note(line); },
+        [&] { return train_zoo(settings, console); });
   }
   return train_zoo(settings, console);
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::cli
 
 int main(int argc, char** argv) {
   try {
-    return lockstep::pretrain_main(argc, argv);
+    return lockstep::cli::pretrain_main(argc, argv);
   } catch (const std::exception& error) {
-    lockstep::Console().note(error.what());
-    return lockstep::kExitUsageOrIo;
+    lockstep::cli::Console().note(error.what());
+    return lockstep::cli::kExitUsageOrIo;
   }
 }

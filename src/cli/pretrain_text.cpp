@@ -1,6 +1,6 @@
 #include "cli/pretrain_text.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 
 #include "core/text.h"
 
-namespace lockstep {
+namespace lockstep::cli {
 namespace {
 
 std::string rate_text(double steps_per_second) {
@@ -114,4 +114,4 @@ std::string verdict_line(const RunOutcome& outcome) {
                      where);
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::cli

@@ -7,7 +7,7 @@
 
 #include "lockstep/run.h"
 
-namespace lockstep {
+namespace lockstep::cli {
 
 /// For `--list`: one line a model, starting with its name.
 std::vector<std::string> zoo_lines(const std::vector<ModelDefinition>& zoo);
@@ -17,4 +17,4 @@ std::string model_line(const ModelRecord& model, size_t name_width);
 std::string burn_in_line(const BurnInRecord& burn_in);
 std::string verdict_line(const RunOutcome& outcome);
 
-}  // namespace lockstep
+}  // namespace lockstep::cli

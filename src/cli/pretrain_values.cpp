@@ -1,6 +1,6 @@
 #include "cli/pretrain_values.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
@@ -13,7 +13,7 @@
 #include "core/suggestion.h"
 #include "lockstep/error.h"
 
-namespace lockstep {
+namespace lockstep::cli {
 namespace {
 
 std::string without_outer_spaces(const std::string& text) {
@@ -93,4 +93,4 @@ std::vector<ModelDefinition> select_models(std::vector<ModelDefinition> zoo,
   return zoo;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::cli

@@ -8,7 +8,7 @@
 
 #include "lockstep/zoo.h"
 
-namespace lockstep {
+namespace lockstep::cli {
 
 /// Decimal, as Python reads it: 010 is ten, and 1_000 a thousand.
 int64_t parse_integer(const std::string& flag, const std::string& text, int64_t least,
@@ -28,4 +28,4 @@ std::string parse_device(const std::string& text);
 std::vector<ModelDefinition> select_models(std::vector<ModelDefinition> zoo,
                                            const std::string& only);
 
-}  // namespace lockstep
+}  // namespace lockstep::cli

@@ -14,7 +14,7 @@
 #include "core/text.h"
 #include "lockstep/error.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 void score_run(Comparison& comparison) {
@@ -76,7 +76,7 @@ Verdict overall_verdict(const Comparison& comparison) {
   for (const Finding& finding : comparison.findings) {
     verdicts.push_back(finding.verdict);
   }
-  for (const RunOutcome& run : comparison.run_outcomes) {
+  for (const JudgedRun& run : comparison.run_outcomes) {
     verdicts.push_back(run.finding.verdict);
   }
   return *std::max_element(verdicts.begin(), verdicts.end());
@@ -88,7 +88,7 @@ std::string tally(const Comparison& comparison) {
   size_t left_out = comparison.not_shared.size();
   const bool fleet = comparison.mode == Mode::kFleet;
   if (fleet) {
-    for (const RunOutcome& run : comparison.run_outcomes) {
+    for (const JudgedRun& run : comparison.run_outcomes) {
       ++counts[run.finding.verdict];
     }
   } else {
@@ -120,7 +120,7 @@ std::string summarize(const Comparison& comparison) {
 /// Two runs cannot outvote each other, so a run is an outlier only if it failed by itself.
 void share_verdict_among_runs(Comparison& comparison) {
   for (const LoadedRun& run : comparison.runs) {
-    RunOutcome& outcome = comparison.run_outcomes.emplace_back();
+    JudgedRun& outcome = comparison.run_outcomes.emplace_back();
     outcome.finding = run.fault.value_or(Finding{comparison.verdict, comparison.summary});
     outcome.outlier =
         run.fault || std::any_of(run.models.begin(), run.models.end(),
@@ -171,4 +171,4 @@ Comparison compare_paths(const std::vector<std::string>& paths, const CompareOpt
   return comparison;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

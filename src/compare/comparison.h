@@ -13,7 +13,7 @@
 #include "compare/verdict.h"
 #include "compare/weight_distance.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 enum class Mode : uint8_t { kScorecard, kPair, kFleet };
 
@@ -35,7 +35,7 @@ struct Cell {
   bool blamed = false;  // it failed by itself, or stands against a majority
 };
 
-struct RunOutcome {
+struct JudgedRun {
   Finding finding;
   bool outlier = false;
   // Of a fleet:
@@ -50,7 +50,7 @@ struct Comparison {
   Verdict verdict = Verdict::kNotComparable;
   std::string summary;  // short, and free of text from the runs
   std::vector<LoadedRun> runs;
-  std::vector<RunOutcome> run_outcomes;  // one a run
+  std::vector<JudgedRun> run_outcomes;  // one a run
   std::vector<ModelOutcome> models;
   std::vector<Finding> findings;        // what counts against the whole, beside models and runs
   std::vector<std::string> not_shared;  // healthy models that only one run has
@@ -72,4 +72,4 @@ Comparison compare_paths(const std::vector<std::string>& paths, const CompareOpt
 /// One run for a scorecard, two for a pair, any number for a fleet.
 Comparison compare_runs(Mode mode, std::vector<LoadedRun> runs, const CompareOptions& options);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -9,7 +9,7 @@
 #include "results/earlier_run.h"
 #include "results/manifest.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 namespace fs = std::filesystem;
@@ -46,12 +46,12 @@ bool looks_like_run(const fs::path& folder, const std::vector<fs::path>& childre
   bool has_models = false;
   for (const fs::path& child : children) {
     has_ranks = has_ranks || is_rank_folder(child);
-    has_models = has_models || is_present(child / kMetricsFile);
+    has_models = has_models || results::is_present(child / results::kMetricsFile);
   }
   std::error_code unreadable;
-  return is_present(folder / kManifestFile) || is_rank_folder(folder) || has_models ||
-         (!has_ranks && is_present(folder / ".previous")) || fs::is_empty(folder, unreadable) ||
-         unreadable;
+  return results::is_present(folder / results::kManifestFile) || is_rank_folder(folder) ||
+         has_models || (!has_ranks && results::is_present(folder / ".previous")) ||
+         fs::is_empty(folder, unreadable) || unreadable;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxSearchDepth
@@ -78,7 +78,7 @@ void search(const fs::path& folder, int depth, std::vector<std::string>& runs,
 
 fs::path identity_of(const fs::path& run) {
   std::error_code ignored;
-  const fs::path file = manifest_file_of(run);
+  const fs::path file = results::manifest_file_of(run);
   const fs::path resolved = fs::weakly_canonical(file, ignored);
   return resolved.empty() ? file : resolved;
 }
@@ -127,4 +127,4 @@ FoundRuns find_runs(const std::vector<std::string>& arguments) {
   return found;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace lockstep {
+namespace lockstep::compare {
 
 struct FoundRuns {
   std::vector<std::string> paths;
@@ -15,4 +15,4 @@ struct FoundRuns {
 /// rank's folder with no manifest, is listed too, so that loading it reports why.
 FoundRuns find_runs(const std::vector<std::string>& arguments);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

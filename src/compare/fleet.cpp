@@ -11,7 +11,7 @@
 #include "compare/vote.h"
 #include "core/text.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 /// Cells that decide nothing rank below every other.
@@ -111,7 +111,7 @@ void add_model(Comparison& comparison, const std::string& name) {
 }
 
 /// Models that fail for one reason are named together.
-std::vector<std::string> reasons_against(const RunOutcome& outcome,
+std::vector<std::string> reasons_against(const JudgedRun& outcome,
                                          const std::vector<ModelOutcome>& models) {
   const auto reason_of = [&](size_t model) {
     const Cell cell = outcome.cells[model].value_or(Cell{});
@@ -132,7 +132,7 @@ std::vector<std::string> reasons_against(const RunOutcome& outcome,
   return reasons;
 }
 
-void judge_run(const LoadedRun& run, const std::vector<ModelOutcome>& models, RunOutcome& outcome) {
+void judge_run(const LoadedRun& run, const std::vector<ModelOutcome>& models, JudgedRun& outcome) {
   std::vector<std::string> reasons = reasons_against(outcome, models);
   outcome.finding = {Verdict::kNotComparable, "it has no model in common with the others"};
   const bool compared =
@@ -194,4 +194,4 @@ void compare_fleet(Comparison& comparison, const CompareOptions& options) {
   find_slow_runs(comparison, options);
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

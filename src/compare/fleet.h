@@ -2,9 +2,9 @@
 
 #include "compare/comparison.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 /// Fills in the models, the outcome of each run and the findings of a comparison of many runs.
 void compare_fleet(Comparison& comparison, const CompareOptions& options);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

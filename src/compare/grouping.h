@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace lockstep {
+namespace lockstep::compare {
 
 /// Indices into some list.
 using Group = std::vector<size_t>;
@@ -37,4 +37,4 @@ inline Group indices_where(size_t count, const std::function<bool(size_t)>& keep
   return indices;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

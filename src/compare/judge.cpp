@@ -7,7 +7,7 @@
 #include "compare/loss_curve.h"
 #include "compare/loss_evidence.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 // One seed's weights differ between processors in their last bits, and their norm by far less than
@@ -167,4 +167,4 @@ Judgement judge_alone(const LoadedModel& model) {
           "trained without a float64 check, so nothing says that the results are right"};
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -7,7 +7,7 @@
 
 #include "compare/loaded_run.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 /// Why the two did not train the same model at the same sizes, so that not even their speeds
 /// compare; nothing if they did.
@@ -22,4 +22,4 @@ Judgement judge_model(const Subject& left, const Subject& right);
 /// The verdict on a model that has nothing to be compared with.
 Judgement judge_alone(const LoadedModel& model);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 bool within_budget(double error_over_budget) {
@@ -126,4 +126,4 @@ std::vector<std::string> model_names(const std::vector<LoadedRun>& runs) {
   return names;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

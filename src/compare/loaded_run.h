@@ -10,7 +10,7 @@
 #include "compare/verdict.h"
 #include "lockstep/results.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 struct LoadedModel {
   ModelRecord record;
@@ -44,4 +44,4 @@ LoadedRun examine_run(std::string path, RunRecord record);
 /// Every model that any of the runs has, in the order first met.
 std::vector<std::string> model_names(const std::vector<LoadedRun>& runs);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -7,14 +7,14 @@
 #include <thread>
 #include <utility>
 
+#include "checkpoint/checkpoint.h"
 #include "compare/weight_distance.h"
+#include "io/atomic_file.h"
 #include "lockstep/error.h"
-#include "results/atomic_file.h"
-#include "results/checkpoint.h"
 #include "results/earlier_run.h"
 #include "results/manifest.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 constexpr unsigned kMaxLoaderThreads = 8;  // each holds a whole checkpoint, twice
@@ -50,11 +50,11 @@ class VerifiedFiles {
 std::optional<Finding> inspect_weights(const std::filesystem::path& file, LoadedModel& model,
                                        VerifiedFiles& verified) {
   try {
-    std::string bytes = read_file(file, kMaxCheckpointBytes);
+    std::string bytes = io::read_file(file, checkpoint::kMaxCheckpointBytes);
     if (verified.contains(model.weights_hash, bytes)) {
       return std::nullopt;
     }
-    const Weights weights = parse_weights(bytes, file);
+    const Weights weights = checkpoint::parse_weights(bytes, file);
     const std::string hash = weights_sha256(weights);
     if (!model.weights_hash.empty() && hash != model.weights_hash) {
       return Finding{Verdict::kDiffer,
@@ -89,15 +89,15 @@ void drop_details(LoadedModel& model) {
 }
 
 LoadedRun load_run(const std::string& path, bool keep_details, VerifiedFiles& verified) {
-  const std::filesystem::path manifest_file = manifest_file_of(path);
+  const std::filesystem::path manifest_file = results::manifest_file_of(path);
   LoadedRun run;
   run.path = path;
   try {
     run = examine_run(path, read_run(path));
     for (LoadedModel& model : run.models) {
       const std::filesystem::path file =
-          manifest_file.parent_path() / model.record.name / kWeightsFile;
-      if (!model.fault && is_folder_name(model.record.name) && is_present(file)) {
+          manifest_file.parent_path() / model.record.name / results::kWeightsFile;
+      if (!model.fault && results::is_folder_name(model.record.name) && results::is_present(file)) {
         model.fault = inspect_weights(file, model, verified);
         model.weights_file = model.fault ? "" : file;
       }
@@ -135,4 +135,4 @@ std::vector<LoadedRun> load_runs(const FoundRuns& found) {
   return runs;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 Losses last_tenth(Losses losses) {
@@ -61,4 +61,4 @@ CurveSummary summarize_curve(Losses losses) {
   return summary;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

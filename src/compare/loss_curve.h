@@ -8,7 +8,7 @@
 
 #include "lockstep/results.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 using Losses = std::span<const double>;
 
@@ -30,4 +30,4 @@ struct CurveSummary {
 
 CurveSummary summarize_curve(Losses losses);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

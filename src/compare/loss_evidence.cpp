@@ -7,7 +7,7 @@
 
 #include "compare/loss_curve.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 /// How far apart the first losses of healthy machines may be, relative, and why if not float32.
@@ -138,4 +138,4 @@ Judgement judge_losses(const Subject& left, const Subject& right, bool both_chec
       std::move(notes)};
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -2,7 +2,7 @@
 
 #include "compare/loaded_run.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 /// Judges two healthy, comparable results whose bits need not be equal, by the first loss and a
 /// wide band on the late ones. `both_checked` widens the band: the losses then only have to show
@@ -12,4 +12,4 @@ Judgement judge_losses(const Subject& left, const Subject& right, bool both_chec
 bool first_losses_agree(const Subject& left, const Subject& right);
 bool late_losses_agree(const Subject& left, const Subject& right);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

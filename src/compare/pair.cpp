@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "checkpoint/checkpoint.h"
 #include "compare/judge.h"
 #include "compare/loss_curve.h"
 #include "core/text.h"
-#include "results/checkpoint.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 constexpr double kLossesApart = 1e-6;
@@ -34,8 +34,8 @@ void measure_weights(const LoadedModel& left, const LoadedModel& right, ModelOut
   if (!left.weights_hash.empty() && left.weights_hash == right.weights_hash) {
     outcome.weights = {0, 0};
   } else if (!left.weights_file.empty() && !right.weights_file.empty()) {
-    outcome.weights =
-        weight_distance(read_weights(left.weights_file), read_weights(right.weights_file));
+    outcome.weights = weight_distance(checkpoint::read_weights(left.weights_file),
+                                      checkpoint::read_weights(right.weights_file));
     if (!outcome.weights && outcome.judgement.verdict < Verdict::kNotComparable) {
       outcome.judgement = {Verdict::kNotComparable, Evidence::kNone,
                            "the two weights files hold tensors of different names or shapes"};
@@ -158,4 +158,4 @@ void compare_pair(Comparison& comparison, const CompareOptions& options) {
   }
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

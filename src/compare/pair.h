@@ -2,9 +2,9 @@
 
 #include "compare/comparison.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 /// Fills in the models, speeds and findings of a comparison that holds two runs.
 void compare_pair(Comparison& comparison, const CompareOptions& options);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

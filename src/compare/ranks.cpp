@@ -8,7 +8,7 @@
 
 #include "core/text.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 // Ranks of one launch start together, give or take their clocks and a slow file system.
@@ -96,4 +96,4 @@ void find_missing_ranks(Comparison& comparison) {
   find_stale_ranks(comparison);
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -6,7 +6,7 @@
 
 #include "core/text.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 std::string flag_text(std::optional<bool> flag) {
@@ -108,4 +108,4 @@ std::vector<std::string> cautions_about(const LoadedRun& run) {
   return cautions;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -7,7 +7,7 @@
 
 #include "compare/loaded_run.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 struct Setting {
   std::string name;
@@ -20,4 +20,4 @@ std::vector<Setting> describe_setups(const std::vector<LoadedRun>& runs);
 /// What may have spoilt its timings, operators that fell back to the CPU, and absent weights.
 std::vector<std::string> cautions_about(const LoadedRun& run);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

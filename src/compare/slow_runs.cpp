@@ -9,7 +9,7 @@
 #include "compare/grouping.h"
 #include "compare/judge.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 /// One run's speeds over those of the typical runs of its kind.
@@ -82,7 +82,7 @@ void find_slow_runs(Comparison& comparison, const CompareOptions& options) {
     if (standing.ratios.empty()) {
       continue;
     }
-    RunOutcome& outcome = comparison.run_outcomes[run];
+    JudgedRun& outcome = comparison.run_outcomes[run];
     const SpeedRatio mean = mean_speed(standing.ratios);
     outcome.speed = mean.typical;
     if (const auto slowdown = mean_slowdown(mean, 0)) {
@@ -108,4 +108,4 @@ void find_slow_runs(Comparison& comparison, const CompareOptions& options) {
   }
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

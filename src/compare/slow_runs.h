@@ -4,10 +4,10 @@
 
 #include "compare/comparison.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 /// Sets each run's speed beside the others with the same device, and marks those that are slower
 /// beyond noise. Being slow fails a run only past `max_slowdown`.
 void find_slow_runs(Comparison& comparison, const CompareOptions& options);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

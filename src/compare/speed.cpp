@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 bool is_positive(double value) {
@@ -120,4 +120,4 @@ std::optional<std::string> any_slowdown(const std::vector<SpeedRatio>& ratios, d
   return std::nullopt;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

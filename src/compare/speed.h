@@ -9,7 +9,7 @@
 
 #include "lockstep/results.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 /// Two processes doing the same work differ by more than the samples within either suggest: in
 /// memory layout, clock speed and neighbours. Every interval is widened by such a factor both ways.
@@ -62,4 +62,4 @@ std::optional<std::string> mean_slowdown(const SpeedRatio& mean, double percent)
 /// The same for the mean or for any one model.
 std::optional<std::string> any_slowdown(const std::vector<SpeedRatio>& ratios, double percent);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace lockstep {
+namespace lockstep::compare {
 
 /// From best to worst, so the verdict on a whole is the largest of its parts'.
 enum class Verdict : uint8_t {
@@ -88,4 +88,4 @@ inline int exit_code(Verdict verdict) {
   }
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -10,9 +10,9 @@
 #include "compare/judge.h"
 #include "compare/loss_curve.h"
 #include "core/statistics.h"
-#include "results/bytes.h"
+#include "io/bytes.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 namespace {
 
 class Ballot {
@@ -166,7 +166,7 @@ class Ballot {
 std::string bits_of(const LoadedModel& model) {
   std::string bits = model.weights_hash + ' ';
   for (const double loss : model.record.losses) {
-    append_bytes(bits, loss);
+    io::append_bytes(bits, loss);
   }
   return bits;
 }
@@ -175,4 +175,4 @@ Vote vote_on_model(const std::vector<LoadedRun>& runs, const std::string& name) 
   return Ballot(runs, name).count();
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

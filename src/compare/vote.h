@@ -6,7 +6,7 @@
 
 #include "compare/comparison.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 /// What a fleet says about one model.
 struct Vote {
@@ -23,4 +23,4 @@ Vote vote_on_model(const std::vector<LoadedRun>& runs, const std::string& name);
 /// Equal for two results exactly when their losses and final weights have equal bits.
 std::string bits_of(const LoadedModel& model);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

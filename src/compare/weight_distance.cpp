@@ -5,7 +5,7 @@
 #include <map>
 #include <type_traits>
 
-namespace lockstep {
+namespace lockstep::compare {
 
 std::optional<WeightDistance> weight_distance(const Weights& left, const Weights& right) {
   std::map<std::string, const HostTensor*> partners;
@@ -55,4 +55,4 @@ bool all_finite(const Weights& weights) {
          std::all_of(weights.head.begin(), weights.head.end(), is_finite);
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

@@ -4,7 +4,7 @@
 
 #include "lockstep/weights.h"
 
-namespace lockstep {
+namespace lockstep::compare {
 
 /// Over the model's floating-point tensors. The head is left out, as it is from the weight norms.
 struct WeightDistance {
@@ -17,4 +17,4 @@ std::optional<WeightDistance> weight_distance(const Weights& left, const Weights
 
 bool all_finite(const Weights& weights);
 
-}  // namespace lockstep
+}  // namespace lockstep::compare

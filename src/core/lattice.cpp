@@ -1,6 +1,6 @@
 #include "lockstep/lattice.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/stopwatch.h"
 #include "device/gpu_uuid.h"
-#include "device/host_memory.h"
-#include "device/stopwatch.h"
+#include "host/memory.h"
 #include "kernels/cpu/runner.h"
 
 namespace lockstep {
@@ -83,7 +83,7 @@ void Device::reset_memory() {
     at::accelerator::resetPeakStats(id_.index());
     bytes_at_reset_ = at::accelerator::getDeviceStats(id_.index()).allocated_bytes[0].current;
   }
-  reset_peak_host_bytes();
+  host::reset_peak_host_bytes();
 }
 
 std::optional<int64_t> Device::peak_device_bytes() const {

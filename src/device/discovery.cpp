@@ -4,7 +4,7 @@
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/zeros.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sched.h>
 #include <torch/version.h>
 
@@ -14,8 +14,8 @@
 #include <thread>
 
 #include "device/device.h"
-#include "device/host_memory.h"
 #include "device/precision.h"
+#include "host/memory.h"
 #include "kernels/cpu/instruction_set.h"
 #include "lockstep/error.h"
 
@@ -80,7 +80,7 @@ std::shared_ptr<Device> open_device(const DeviceSettings& wanted) {
   // LLVM's OpenMP threads would otherwise spin for 200 ms, into the next model's timing.
   setenv("KMP_BLOCKTIME", "1", 0);
   at::set_num_threads(settings.threads);
-  keep_freed_memory();
+  host::keep_freed_memory();
   apply_precision_settings(settings);
   if (id.has_index()) at::accelerator::setDeviceIndex(id.index());
   at::zeros({1}, at::TensorOptions(id));  // starts the backend, or says why it cannot

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "device/stopwatch.h"
+#include "core/stopwatch.h"
 
 namespace lockstep {
 namespace {

@@ -11,7 +11,7 @@
 
 namespace lockstep {
 
-/// The optimizer's groups; see train/recipe.h.
+/// The optimizer's groups; see engine/recipe.h.
 enum class Group { kDecayed, kPlain, kDynamics };
 
 struct ParameterInfo {

@@ -8,7 +8,7 @@
 
 #include "report/escape.h"
 
-namespace lockstep {
+namespace lockstep::report {
 namespace {
 
 // A line chart's frame, in SVG units that are about a pixel each on a phone.
@@ -110,7 +110,7 @@ std::string path_of(const Curve& curve, size_t steps, const LogAxis& axis, doubl
 std::string dots_of(const DotRow& row, const LogAxis& axis) {
   std::string html;
   for (size_t series = 0; series < row.dots.size(); ++series) {
-    const Interval& dot = row.dots[series];
+    const compare::Interval& dot = row.dots[series];
     if (is_drawable(dot.low) && is_drawable(dot.high)) {
       html += fmt::format(R"(<i class="bar s{}" style="left:{:.1f}%;width:{:.1f}%"></i>)", series,
                           100 * axis.position(dot.low),
@@ -162,7 +162,7 @@ std::string dot_chart(const std::vector<DotRow>& rows, double mark) {
   LogAxis axis;
   axis.include(mark);
   for (const DotRow& row : rows) {
-    for (const Interval& dot : row.dots) {
+    for (const compare::Interval& dot : row.dots) {
       for (const double value : {dot.value, dot.low, dot.high}) {
         axis.include(value);
       }
@@ -197,4 +197,4 @@ std::string legend(const std::vector<std::string>& names) {
   return html + "</p>";
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::report

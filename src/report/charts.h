@@ -7,7 +7,7 @@
 
 #include "compare/speed.h"
 
-namespace lockstep {
+namespace lockstep::report {
 
 struct Curve {
   std::vector<double> values;  // one a step; those that are not positive and finite leave a gap
@@ -20,8 +20,9 @@ std::string line_chart(const std::vector<Curve>& curves, const std::string& desc
 
 struct DotRow {
   std::string label;
-  std::vector<Interval> dots;  // one a series; a NaN value draws no dot, and NaN bounds no bar
-  std::string text;            // the figures, for reading
+  std::vector<compare::Interval>
+      dots;          // one a series; a NaN value draws no dot, and NaN bounds no bar
+  std::string text;  // the figures, for reading
 };
 
 /// A row a label, on one log scale. `mark`, if positive, gets a line across the rows.
@@ -30,4 +31,4 @@ std::string dot_chart(const std::vector<DotRow>& rows, double mark = 0);
 /// Which series is which. The names are raw text.
 std::string legend(const std::vector<std::string>& names);
 
-}  // namespace lockstep
+}  // namespace lockstep::report

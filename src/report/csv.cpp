@@ -7,7 +7,7 @@
 #include "report/fields.h"
 #include "report/reports.h"
 
-namespace lockstep {
+namespace lockstep::report {
 namespace {
 
 std::string csv_value(const Field& field) {
@@ -37,11 +37,11 @@ std::string csv_line(const std::vector<Field>& fields, bool header) {
 
 }  // namespace
 
-std::string csv_report(const Comparison& comparison) {
-  const bool fleet = comparison.mode == Mode::kFleet;
+std::string csv_report(const compare::Comparison& comparison) {
+  const bool fleet = comparison.mode == compare::Mode::kFleet;
   // An unfinished run or a missing rank has no row, and the table must not look like a pass.
   const auto line_of = [&](std::vector<Field> fields, bool header) {
-    fields.push_back({"overall_verdict", std::string(name_of(comparison.verdict))});
+    fields.push_back({"overall_verdict", std::string(compare::name_of(comparison.verdict))});
     return csv_line(fields, header);
   };
   std::string text =
@@ -54,4 +54,4 @@ std::string csv_report(const Comparison& comparison) {
   return text;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::report

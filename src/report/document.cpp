@@ -7,18 +7,18 @@
 #include "core/text.h"
 #include "report/tables.h"
 
-namespace lockstep {
+namespace lockstep::report {
 namespace {
 
-std::vector<std::string> subjects_of(const Comparison& comparison) {
-  const auto describe = [](const char* label, const LoadedRun& run) {
+std::vector<std::string> subjects_of(const compare::Comparison& comparison) {
+  const auto describe = [](const char* label, const compare::LoadedRun& run) {
     const std::string& device = run.record.device_name;
     return fmt::format("{}: {}{}", label, run.path, device.empty() ? "" : " (" + device + ")");
   };
   switch (comparison.mode) {
-    case Mode::kScorecard:
+    case compare::Mode::kScorecard:
       return {describe("Run", comparison.runs[0])};
-    case Mode::kPair:
+    case compare::Mode::kPair:
       return {describe("Left", comparison.runs[0]), describe("Right", comparison.runs[1])};
     default:
       return {"A fleet of " + count_of(comparison.runs.size(), "run")};
@@ -53,13 +53,14 @@ class ModelRemarks {
 };
 
 /// Who is with whom, for a fleet that has no majority to measure against.
-Section bit_groups_section(const Comparison& comparison) {
+Section bit_groups_section(const compare::Comparison& comparison) {
   constexpr size_t kMostShown = 20;
   std::map<size_t, std::vector<std::string>> paths_by_group;
   bool undecided = false;
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    const RunOutcome& outcome = comparison.run_outcomes[run];
-    undecided = undecided || (outcome.finding.verdict == Verdict::kDiffer && !outcome.outlier);
+    const compare::JudgedRun& outcome = comparison.run_outcomes[run];
+    undecided =
+        undecided || (outcome.finding.verdict == compare::Verdict::kDiffer && !outcome.outlier);
     if (outcome.bit_group && *outcome.bit_group < kMostShown) {
       paths_by_group[*outcome.bit_group].push_back(comparison.runs[run].path);
     }
@@ -73,17 +74,17 @@ Section bit_groups_section(const Comparison& comparison) {
   return section;
 }
 
-void add_fleet_sections(const Comparison& comparison, Document& document) {
+void add_fleet_sections(const compare::Comparison& comparison, Document& document) {
   Section outliers = {"Outliers"};
   Section slow = {"Slow machines"};
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    const RunOutcome& outcome = comparison.run_outcomes[run];
+    const compare::JudgedRun& outcome = comparison.run_outcomes[run];
     const std::string& path = comparison.runs[run].path;
     if (outcome.outlier) {
-      outliers.items.push_back(fmt::format("{} ({}): {}", path, name_of(outcome.finding.verdict),
-                                           outcome.finding.reason));
+      outliers.items.push_back(fmt::format(
+          "{} ({}): {}", path, compare::name_of(outcome.finding.verdict), outcome.finding.reason));
     }
-    if (!outcome.slow.empty() && outcome.finding.verdict != Verdict::kSlower) {
+    if (!outcome.slow.empty() && outcome.finding.verdict != compare::Verdict::kSlower) {
       slow.items.push_back(path + ": " + outcome.slow);
     }
   }
@@ -92,25 +93,28 @@ void add_fleet_sections(const Comparison& comparison, Document& document) {
   document.problems.push_back(std::move(outliers));
 }
 
-std::string_view consequence_of(Verdict verdict) {
-  if (is_pass(verdict)) {
+std::string_view consequence_of(compare::Verdict verdict) {
+  if (compare::is_pass(verdict)) {
     return "pass";
   }
-  return verdict == Verdict::kSlower || verdict == Verdict::kDiffer ? "fail" : "no conclusion";
+  return verdict == compare::Verdict::kSlower || verdict == compare::Verdict::kDiffer
+             ? "fail"
+             : "no conclusion";
 }
 
 }  // namespace
 
-Document make_document(const Comparison& comparison) {
+Document make_document(const compare::Comparison& comparison) {
   ModelRemarks evidence;
   ModelRemarks notes;
   ModelRemarks failures;
-  for (const ModelOutcome& model : comparison.models) {
-    const Judgement& judgement = model.judgement;
+  for (const compare::ModelOutcome& model : comparison.models) {
+    const compare::Judgement& judgement = model.judgement;
     if (judgement.left_out) {
       notes.add(model.name, "left out of the verdict, because " + judgement.reason);
     } else {
-      (exit_code(judgement.verdict) == 0 ? evidence : failures).add(model.name, judgement.reason);
+      (compare::exit_code(judgement.verdict) == 0 ? evidence : failures)
+          .add(model.name, judgement.reason);
     }
     for (const std::string& note : judgement.notes) {
       notes.add(model.name, note);
@@ -120,7 +124,7 @@ Document make_document(const Comparison& comparison) {
   Section all_notes = {"Notes", {}, notes.items(model_count)};
   all_notes.items.insert(all_notes.items.end(), comparison.notes.begin(), comparison.notes.end());
   Section findings = {"Findings", {}, failures.items(model_count)};
-  for (const Finding& finding : comparison.findings) {
+  for (const compare::Finding& finding : comparison.findings) {
     findings.items.push_back(finding.reason);
   }
   Document document = {.subjects = subjects_of(comparison),
@@ -131,12 +135,12 @@ Document make_document(const Comparison& comparison) {
                        .problems = {findings},
                        .speed = speed_section(comparison),
                        .setup = setup_section(comparison),
-                       .verdict = fmt::format("{} ({})", name_of(comparison.verdict),
+                       .verdict = fmt::format("{} ({})", compare::name_of(comparison.verdict),
                                               consequence_of(comparison.verdict))};
-  if (comparison.mode == Mode::kFleet) {
+  if (comparison.mode == compare::Mode::kFleet) {
     add_fleet_sections(comparison, document);
   }
   return document;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::report

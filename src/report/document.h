@@ -9,7 +9,7 @@
 
 #include "compare/comparison.h"
 
-namespace lockstep {
+namespace lockstep::report {
 
 struct Column {
   std::string title;
@@ -18,7 +18,7 @@ struct Column {
 
 struct TableCell {
   std::string text;
-  std::optional<Verdict> verdict = {};  // for colour and a symbol
+  std::optional<compare::Verdict> verdict = {};  // for colour and a symbol
 };
 
 struct Table {
@@ -48,6 +48,6 @@ inline bool is_empty(const Section& section) {
   return section.table.rows.empty() && section.items.empty();
 }
 
-Document make_document(const Comparison& comparison);
+Document make_document(const compare::Comparison& comparison);
 
-}  // namespace lockstep
+}  // namespace lockstep::report

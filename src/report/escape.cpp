@@ -4,9 +4,9 @@
 
 #include <cctype>
 
-#include "results/unicode.h"
+#include "io/unicode.h"
 
-namespace lockstep {
+namespace lockstep::report {
 namespace {
 
 bool is_unprintable(char32_t c) {
@@ -24,13 +24,13 @@ bool is_letter_or_digit(std::string_view text, size_t position) {
 
 std::string printable(std::string_view text) {
   std::string out;
-  for (const char32_t c : decode_utf8(text)) {
+  for (const char32_t c : io::decode_utf8(text)) {
     if (c == '\n' || c == '\t') {
       out += ' ';
     } else if (is_unprintable(c)) {
       out += fmt::format("\\u{:04x}", static_cast<uint32_t>(c));
     } else {
-      append_utf8(out, c);
+      io::append_utf8(out, c);
     }
   }
   return out;
@@ -90,4 +90,4 @@ std::string escape_csv(std::string_view text) {
   return out + '"';
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::report

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace lockstep {
+namespace lockstep::report {
 
 /// Valid UTF-8 on one line, with control and direction-changing characters spelt out as \u001b.
 std::string printable(std::string_view text);
@@ -18,4 +18,4 @@ std::string escape_markdown(std::string_view text);
 /// One quoted CSV field that no spreadsheet takes for a formula.
 std::string escape_csv(std::string_view text);
 
-}  // namespace lockstep
+}  // namespace lockstep::report

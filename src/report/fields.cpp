@@ -5,7 +5,7 @@
 #include "compare/loss_curve.h"
 #include "report/figures.h"
 
-namespace lockstep {
+namespace lockstep::report {
 namespace {
 
 using Fields = std::vector<Field>;
@@ -14,9 +14,9 @@ void append_fields(Fields& fields, const Fields& more) {
   fields.insert(fields.end(), more.begin(), more.end());
 }
 
-Fields scorecard_fields(const LoadedModel& model) {
-  const CurveSummary curve = summarize_curve(model.record.losses);
-  const Interval rate = step_rate(model.record);
+Fields scorecard_fields(const compare::LoadedModel& model) {
+  const compare::CurveSummary curve = compare::summarize_curve(model.record.losses);
+  const compare::Interval rate = compare::step_rate(model.record);
   return {{"n_params", model.record.n_params},
           {"loss_final", curve.final},
           {"loss_best", curve.best},
@@ -29,7 +29,7 @@ Fields scorecard_fields(const LoadedModel& model) {
           {"worst_error_over_budget", worst_check_error(model.record)}};
 }
 
-Fields pair_fields(const Comparison& comparison, const ModelOutcome& model) {
+Fields pair_fields(const compare::Comparison& comparison, const compare::ModelOutcome& model) {
   const double left = final_loss(comparison.runs[0], model.name);
   const double right = final_loss(comparison.runs[1], model.name);
   Fields fields = {
@@ -46,36 +46,37 @@ Fields pair_fields(const Comparison& comparison, const ModelOutcome& model) {
 
 }  // namespace
 
-Fields speed_fields(const std::optional<SpeedRatio>& speed) {
-  const SpeedRatio ratio = speed.value_or(SpeedRatio{});
-  return {{"left_steps_per_second", ratio.left_rate},
-          {"right_steps_per_second", ratio.right_rate},
-          {"speed_ratio", ratio.typical.value},
-          {"speed_ratio_low", ratio.typical.low},
-          {"speed_ratio_high", ratio.typical.high},
-          speed ? Field{"speed", std::string(reading_of(ratio.typical))} : Field{"speed", {}}};
+Fields speed_fields(const std::optional<compare::SpeedRatio>& speed) {
+  const compare::SpeedRatio ratio = speed.value_or(compare::SpeedRatio{});
+  return {
+      {"left_steps_per_second", ratio.left_rate},
+      {"right_steps_per_second", ratio.right_rate},
+      {"speed_ratio", ratio.typical.value},
+      {"speed_ratio_low", ratio.typical.low},
+      {"speed_ratio_high", ratio.typical.high},
+      speed ? Field{"speed", std::string(compare::reading_of(ratio.typical))} : Field{"speed", {}}};
 }
 
-Fields model_fields(const Comparison& comparison, const ModelOutcome& model) {
+Fields model_fields(const compare::Comparison& comparison, const compare::ModelOutcome& model) {
   Fields fields = {{"name", model.name},
-                   {"verdict", std::string(name_of(model.judgement.verdict))},
-                   {"evidence", std::string(name_of(model.judgement.evidence))},
+                   {"verdict", std::string(compare::name_of(model.judgement.verdict))},
+                   {"evidence", std::string(compare::name_of(model.judgement.evidence))},
                    {"left_out", model.judgement.left_out}};
-  if (comparison.mode == Mode::kScorecard) {
-    const LoadedModel* loaded = comparison.runs[0].find(model.name);
+  if (comparison.mode == compare::Mode::kScorecard) {
+    const compare::LoadedModel* loaded = comparison.runs[0].find(model.name);
     append_fields(fields, loaded != nullptr ? scorecard_fields(*loaded) : scorecard_fields({}));
-  } else if (comparison.mode == Mode::kPair) {
+  } else if (comparison.mode == compare::Mode::kPair) {
     append_fields(fields, pair_fields(comparison, model));
   }
   fields.push_back({"reason", model.judgement.reason});
   return fields;
 }
 
-Fields run_fields(const Comparison& comparison, size_t run) {
+Fields run_fields(const compare::Comparison& comparison, size_t run) {
   const RunRecord& record = comparison.runs[run].record;
-  const RunOutcome& outcome = comparison.run_outcomes[run];
+  const compare::JudgedRun& outcome = comparison.run_outcomes[run];
   return {{"path", comparison.runs[run].path},
-          {"verdict", std::string(name_of(outcome.finding.verdict))},
+          {"verdict", std::string(compare::name_of(outcome.finding.verdict))},
           {"outlier", outcome.outlier},
           {"host", record.machine.host},
           {"device_name", record.device_name},
@@ -86,4 +87,4 @@ Fields run_fields(const Comparison& comparison, size_t run) {
           {"reason", outcome.finding.reason}};
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::report

@@ -10,7 +10,7 @@
 
 #include "compare/comparison.h"
 
-namespace lockstep {
+namespace lockstep::report {
 
 struct Field {
   const char* key;
@@ -22,8 +22,9 @@ inline Field count_field(const char* key, std::optional<int64_t> count) {
 }
 
 /// The keys depend on the comparison's mode alone.
-std::vector<Field> model_fields(const Comparison& comparison, const ModelOutcome& model);
-std::vector<Field> run_fields(const Comparison& comparison, size_t run);
-std::vector<Field> speed_fields(const std::optional<SpeedRatio>& speed);
+std::vector<Field> model_fields(const compare::Comparison& comparison,
+                                const compare::ModelOutcome& model);
+std::vector<Field> run_fields(const compare::Comparison& comparison, size_t run);
+std::vector<Field> speed_fields(const std::optional<compare::SpeedRatio>& speed);
 
-}  // namespace lockstep
+}  // namespace lockstep::report

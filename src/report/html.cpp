@@ -9,23 +9,23 @@
 #include "report/html_style.h"
 #include "report/reports.h"
 
-namespace lockstep {
+namespace lockstep::report {
 namespace {
 
 constexpr size_t kGridRowsShown = 48;  // the rest of a large fleet is folded away
 
-std::string_view style_of(Verdict verdict) {
-  if (is_pass(verdict)) {
+std::string_view style_of(compare::Verdict verdict) {
+  if (compare::is_pass(verdict)) {
     return "pass";
   }
-  return exit_code(verdict) == 1 ? "fail" : "open";
+  return compare::exit_code(verdict) == 1 ? "fail" : "open";
 }
 
-std::string_view symbol_of(Verdict verdict) {
-  if (is_pass(verdict)) {
-    return verdict == Verdict::kIdentical ? "=" : "✓";
+std::string_view symbol_of(compare::Verdict verdict) {
+  if (compare::is_pass(verdict)) {
+    return verdict == compare::Verdict::kIdentical ? "=" : "✓";
   }
-  return exit_code(verdict) == 1 ? "✗" : "?";
+  return compare::exit_code(verdict) == 1 ? "✗" : "?";
 }
 
 std::string html_table(const Table& table) {
@@ -73,24 +73,25 @@ std::string html_section(const Section& section, std::string_view id = "") {
   return is_empty(section) ? "" : html_section(section.title, html_body_of(section), id);
 }
 
-std::string grid_row(const std::string& path, const RunOutcome& outcome) {
-  const auto cell_of = [](Verdict verdict, const std::string& reason) {
-    const std::string title = is_pass(verdict) ? "" : R"( title=")" + escape_xml(reason) + '"';
+std::string grid_row(const std::string& path, const compare::JudgedRun& outcome) {
+  const auto cell_of = [](compare::Verdict verdict, const std::string& reason) {
+    const std::string title =
+        compare::is_pass(verdict) ? "" : R"( title=")" + escape_xml(reason) + '"';
     return fmt::format(R"(<td class="{}"{}>{}</td>)", style_of(verdict), title, symbol_of(verdict));
   };
   std::string html = "<tr><th>" + escape_xml(path) + (outcome.slow.empty() ? "" : " (slow)") +
                      "</th>" + cell_of(outcome.finding.verdict, outcome.finding.reason);
-  for (const std::optional<Cell>& cell : outcome.cells) {
+  for (const std::optional<compare::Cell>& cell : outcome.cells) {
     html += cell ? cell_of(cell->judgement.verdict, cell->judgement.reason) : "<td>·</td>";
   }
   return html + "</tr>\n";
 }
 
 /// Runs by models, the worst runs first.
-std::string fleet_grid(const Comparison& comparison) {
-  std::multimap<std::pair<Verdict, bool>, size_t, std::greater<>> order;
+std::string fleet_grid(const compare::Comparison& comparison) {
+  std::multimap<std::pair<compare::Verdict, bool>, size_t, std::greater<>> order;
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    const RunOutcome& outcome = comparison.run_outcomes[run];
+    const compare::JudgedRun& outcome = comparison.run_outcomes[run];
     order.emplace(std::pair(outcome.finding.verdict, !outcome.slow.empty()), run);
   }
   std::string shown;
@@ -101,7 +102,7 @@ std::string fleet_grid(const Comparison& comparison) {
         grid_row(comparison.runs[run].path, comparison.run_outcomes[run]);
   }
   std::string header = "<th></th><th><span><b>whole run</b></span></th>";
-  for (const ModelOutcome& model : comparison.models) {
+  for (const compare::ModelOutcome& model : comparison.models) {
     header += "<th><span>" + escape_xml(model.name) + "</span></th>";
   }
   const auto table_of = [&](const std::string& rows) {
@@ -119,7 +120,7 @@ std::string fleet_grid(const Comparison& comparison) {
   return html_section("Runs by models", html, "grid");
 }
 
-std::string html_speed(const Comparison& comparison, const Section& table) {
+std::string html_speed(const compare::Comparison& comparison, const Section& table) {
   const std::string figure = speed_figure(comparison);
   const std::string details = is_empty(table) ? ""
                                               : "<details><summary>As a table</summary>" +
@@ -129,7 +130,7 @@ std::string html_speed(const Comparison& comparison, const Section& table) {
 
 }  // namespace
 
-std::string html_report(const Comparison& comparison) {
+std::string html_report(const compare::Comparison& comparison) {
   const Document document = make_document(comparison);
   std::string body =
       fmt::format(R"(<header id="verdict" class="{}"><h1>{} Verdict: {}</h1><p><b>{}</b></p>)",
@@ -142,7 +143,7 @@ std::string html_report(const Comparison& comparison) {
   for (const Section& section : document.problems) {
     body += html_section(section);
   }
-  body += comparison.mode == Mode::kFleet ? fleet_grid(comparison) : "";
+  body += comparison.mode == compare::Mode::kFleet ? fleet_grid(comparison) : "";
   body += html_section(document.results, "models");
   for (const Section& section : document.remarks) {
     body += html_section(section);
@@ -166,4 +167,4 @@ std::string html_report(const Comparison& comparison) {
                      document.verdict, kHtmlStyle, body, escape_xml(build_record().version));
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::report

@@ -14,7 +14,7 @@
 #include "report/escape.h"
 #include "report/figures.h"
 
-namespace lockstep {
+namespace lockstep::report {
 namespace {
 
 constexpr double kEqualLosses = 1e-8;      // below one float32 rounding, so only zero is drawn here
@@ -25,15 +25,15 @@ using Shown = std::vector<const ModelRecord*>;
 
 /// A section with one small figure a model. `draw` returns nothing to leave a model out.
 std::string small_multiples(
-    const Comparison& comparison, std::string_view id, std::string_view title,
+    const compare::Comparison& comparison, std::string_view id, std::string_view title,
     std::string_view caption, bool with_legend,
     const std::function<std::string(const Shown&, const std::string&)>& draw) {
   std::string figures;
-  for (const ModelOutcome& model : comparison.models) {
+  for (const compare::ModelOutcome& model : comparison.models) {
     Shown shown;
     std::vector<std::string> paths;
     for (const size_t run : model.shown_runs) {
-      const LoadedModel* found = comparison.runs[run].find(model.name);
+      const compare::LoadedModel* found = comparison.runs[run].find(model.name);
       shown.push_back(found == nullptr ? nullptr : &found->record);
       paths.push_back(comparison.runs[run].path);
     }
@@ -42,7 +42,7 @@ std::string small_multiples(
       continue;
     }
     std::string key;  // a fleet draws other runs for each model
-    if (comparison.mode == Mode::kFleet) {
+    if (comparison.mode == compare::Mode::kFleet) {
       key = with_legend ? legend(paths)
                         : R"(<p class="legend">)" + escape_xml(join(paths, " and ")) + "</p>";
     }
@@ -53,7 +53,7 @@ std::string small_multiples(
     return {};
   }
   const std::string key =
-      with_legend && comparison.mode == Mode::kPair
+      with_legend && comparison.mode == compare::Mode::kPair
           ? legend({"left: " + comparison.runs[0].path, "right: " + comparison.runs[1].path})
           : "";
   return fmt::format(
@@ -70,7 +70,7 @@ void add_layer_errors(const Verification& verification, size_t series, size_t se
       auto row = std::find_if(rows.begin(), rows.end(),
                               [&](const DotRow& r) { return r.label == layer.layer; });
       if (row == rows.end()) {
-        row = rows.insert(row, {layer.layer, std::vector<Interval>(series_count), ""});
+        row = rows.insert(row, {layer.layer, std::vector<compare::Interval>(series_count), ""});
       }
       const double error = std::isnan(layer.error_over_budget)
                                ? std::numeric_limits<double>::infinity()
@@ -96,7 +96,7 @@ std::string layer_chart(const Shown& shown, const std::string& /*name*/) {
   }
   for (DotRow& row : rows) {
     double worst = 0;
-    for (Interval& dot : row.dots) {
+    for (compare::Interval& dot : row.dots) {
       worst = std::fmax(worst, dot.value);
       dot.value = dot.value < kNegligibleError ? kNegligibleError : dot.value;
     }
@@ -107,39 +107,41 @@ std::string layer_chart(const Shown& shown, const std::string& /*name*/) {
                             escape_xml(join({budgets.begin(), budgets.end()}, " and ")) + "</p>";
 }
 
-DotRow ratio_row(const std::string& label, const Interval& ratio) {
-  return {label, {ratio}, fmt::format("{}× {}", ratio_text(ratio.value), reading_of(ratio))};
+DotRow ratio_row(const std::string& label, const compare::Interval& ratio) {
+  return {
+      label, {ratio}, fmt::format("{}× {}", ratio_text(ratio.value), compare::reading_of(ratio))};
 }
 
 }  // namespace
 
-std::string speed_figure(const Comparison& comparison) {
+std::string speed_figure(const compare::Comparison& comparison) {
   std::vector<DotRow> rows;
-  for (const ModelOutcome& model : comparison.models) {
+  for (const compare::ModelOutcome& model : comparison.models) {
     if (model.speed) {
       rows.push_back(ratio_row(model.name, model.speed->typical));
-    } else if (comparison.mode != Mode::kPair) {
-      const Interval rate = comparison.mode == Mode::kFleet
-                                ? fleet_rates(comparison, model.name)
-                                : step_rate(comparison.runs[0].find(model.name)->record);
+    } else if (comparison.mode != compare::Mode::kPair) {
+      const compare::Interval rate =
+          comparison.mode == compare::Mode::kFleet
+              ? fleet_rates(comparison, model.name)
+              : compare::step_rate(comparison.runs[0].find(model.name)->record);
       rows.push_back({model.name, {rate}, plain_number(rate.value)});
     }
   }
   if (comparison.mean_speed) {
     rows.push_back(ratio_row("geometric mean", comparison.mean_speed->typical));
   }
-  const std::string chart = dot_chart(rows, comparison.mode == Mode::kPair ? 1 : 0);
+  const std::string chart = dot_chart(rows, comparison.mode == compare::Mode::kPair ? 1 : 0);
   std::string_view caption = "Steps per second, with the 95% interval where steps were sampled.";
-  if (comparison.mode == Mode::kPair) {
+  if (comparison.mode == compare::Mode::kPair) {
     caption =
         "The right run's speed over the left's, with its interval. Right of the line is faster.";
-  } else if (comparison.mode == Mode::kFleet) {
+  } else if (comparison.mode == compare::Mode::kFleet) {
     caption = "Steps per second: the median run, and the range from the slowest to the fastest.";
   }
   return chart.empty() ? chart : fmt::format(R"(<p class="quiet">{}</p>{})", caption, chart);
 }
 
-std::string loss_figures(const Comparison& comparison) {
+std::string loss_figures(const compare::Comparison& comparison) {
   return small_multiples(comparison, "losses", "Loss curves",
                          "The loss at each step, on a log scale.", true,
                          [](const Shown& shown, const std::string& name) {
@@ -153,7 +155,7 @@ std::string loss_figures(const Comparison& comparison) {
                          });
 }
 
-std::string loss_difference_figures(const Comparison& comparison) {
+std::string loss_difference_figures(const compare::Comparison& comparison) {
   return small_multiples(
       comparison, "differences", "Loss difference by step",
       "The relative difference between two runs' losses, on a log scale. Equal losses lie along "
@@ -167,7 +169,7 @@ std::string loss_difference_figures(const Comparison& comparison) {
         for (size_t step = 0; step < std::min(shown[0]->losses.size(), shown[1]->losses.size());
              ++step) {
           curve.values.push_back(
-              relative_difference(shown[0]->losses[step], shown[1]->losses[step]));
+              compare::relative_difference(shown[0]->losses[step], shown[1]->losses[step]));
         }
         if (!curve.values.empty() && shown[0]->losses == shown[1]->losses) {
           return R"(<p class="quiet">Equal at every step.</p>)";
@@ -177,7 +179,7 @@ std::string loss_difference_figures(const Comparison& comparison) {
       });
 }
 
-std::string check_figures(const Comparison& comparison) {
+std::string check_figures(const compare::Comparison& comparison) {
   return small_multiples(
       comparison, "checks", "Error over budget by layer",
       "Each layer's worst error against float64, over every path, phase and set of "
@@ -185,4 +187,4 @@ std::string check_figures(const Comparison& comparison) {
       true, layer_chart);
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::report

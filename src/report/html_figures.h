@@ -6,13 +6,13 @@
 
 #include "compare/comparison.h"
 
-namespace lockstep {
+namespace lockstep::report {
 
-std::string speed_figure(const Comparison& comparison);
+std::string speed_figure(const compare::Comparison& comparison);
 
 /// These are whole sections, with their headings.
-std::string loss_figures(const Comparison& comparison);
-std::string loss_difference_figures(const Comparison& comparison);
-std::string check_figures(const Comparison& comparison);
+std::string loss_figures(const compare::Comparison& comparison);
+std::string loss_difference_figures(const compare::Comparison& comparison);
+std::string check_figures(const compare::Comparison& comparison);
 
-}  // namespace lockstep
+}  // namespace lockstep::report

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-namespace lockstep {
+namespace lockstep::report {
 
 // Blue and orange stay apart under every common colour blindness. No meaning rests on colour alone:
 // verdicts have a symbol and a word, and series a dash and a shape.
@@ -74,4 +74,4 @@ svg text { fill: var(--quiet); font-size: 12px; }
   #speed .track, #speed .axis { grid-column: 1 / -1; } }
 )css";
 
-}  // namespace lockstep
+}  // namespace lockstep::report

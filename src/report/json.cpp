@@ -1,11 +1,11 @@
+#include "io/json_writer.h"
 #include "report/fields.h"
 #include "report/reports.h"
-#include "results/json_writer.h"
 
-namespace lockstep {
+namespace lockstep::report {
 namespace {
 
-void write_fields(JsonWriter& json, const std::vector<Field>& fields) {
+void write_fields(io::JsonWriter& json, const std::vector<Field>& fields) {
   for (const auto& [key, value] : fields) {
     json.key(key);
     if (const auto* text = std::get_if<std::string>(&value)) {
@@ -23,21 +23,21 @@ void write_fields(JsonWriter& json, const std::vector<Field>& fields) {
 }
 
 template <typename Integer>
-void write_integers(JsonWriter& json, const std::vector<Integer>& integers) {
-  json.begin_array(JsonWriter::Layout::kOneLine);
+void write_integers(io::JsonWriter& json, const std::vector<Integer>& integers) {
+  json.begin_array(io::JsonWriter::Layout::kOneLine);
   for (const Integer integer : integers) {
     json.integer(static_cast<int64_t>(integer));
   }
   json.end();
 }
 
-void write_models(JsonWriter& json, const Comparison& comparison) {
+void write_models(io::JsonWriter& json, const compare::Comparison& comparison) {
   json.key("models").begin_array();
-  for (const ModelOutcome& model : comparison.models) {
+  for (const compare::ModelOutcome& model : comparison.models) {
     json.begin_object();
     write_fields(json, model_fields(comparison, model));
     json.key("notes").strings(model.judgement.notes);
-    if (comparison.mode == Mode::kFleet) {
+    if (comparison.mode == compare::Mode::kFleet) {
       write_integers(json.key("bit_groups"), model.bit_groups);
     }
     json.end();
@@ -46,15 +46,16 @@ void write_models(JsonWriter& json, const Comparison& comparison) {
 }
 
 /// Only the models that did not pass, or a thousand runs would list sixteen thousand.
-void write_failed_cells(JsonWriter& json, const Comparison& comparison, const RunOutcome& run) {
+void write_failed_cells(io::JsonWriter& json, const compare::Comparison& comparison,
+                        const compare::JudgedRun& run) {
   json.key("failed_models").begin_array();
   for (size_t model = 0; model < run.cells.size(); ++model) {
-    const std::optional<Cell>& cell = run.cells[model];
-    if (cell && !is_pass(cell->judgement.verdict) && !cell->judgement.left_out) {
-      const Judgement& judgement = cell->judgement;
+    const std::optional<compare::Cell>& cell = run.cells[model];
+    if (cell && !compare::is_pass(cell->judgement.verdict) && !cell->judgement.left_out) {
+      const compare::Judgement& judgement = cell->judgement;
       json.begin_object();
       json.key("name").string(comparison.models[model].name);
-      json.key("verdict").string(name_of(judgement.verdict));
+      json.key("verdict").string(compare::name_of(judgement.verdict));
       write_fields(json, {count_field("first_unequal_step", judgement.first_unequal_step)});
       json.key("reason").string(judgement.reason);
       json.end();
@@ -63,12 +64,12 @@ void write_failed_cells(JsonWriter& json, const Comparison& comparison, const Ru
   json.end();
 }
 
-void write_runs(JsonWriter& json, const Comparison& comparison) {
+void write_runs(io::JsonWriter& json, const compare::Comparison& comparison) {
   std::vector<std::string> outliers;
   std::vector<std::string> slow;
   json.key("runs").begin_array();
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    const RunOutcome& outcome = comparison.run_outcomes[run];
+    const compare::JudgedRun& outcome = comparison.run_outcomes[run];
     json.begin_object();
     write_fields(json, run_fields(comparison, run));
     write_failed_cells(json, comparison, outcome);
@@ -85,11 +86,11 @@ void write_runs(JsonWriter& json, const Comparison& comparison) {
   json.key("slow").strings(slow);
 }
 
-std::string_view mode_name(Mode mode) {
+std::string_view mode_name(compare::Mode mode) {
   switch (mode) {
-    case Mode::kScorecard:
+    case compare::Mode::kScorecard:
       return "scorecard";
-    case Mode::kPair:
+    case compare::Mode::kPair:
       return "pair";
     default:
       return "fleet";
@@ -98,17 +99,17 @@ std::string_view mode_name(Mode mode) {
 
 }  // namespace
 
-std::string json_report(const Comparison& comparison) {
-  JsonWriter json;
+std::string json_report(const compare::Comparison& comparison) {
+  io::JsonWriter json;
   json.begin_object();
-  json.key("verdict").string(name_of(comparison.verdict));
-  json.key("exit_code").integer(exit_code(comparison.verdict));
+  json.key("verdict").string(compare::name_of(comparison.verdict));
+  json.key("exit_code").integer(compare::exit_code(comparison.verdict));
   json.key("summary").string(comparison.summary);
   json.key("mode").string(mode_name(comparison.mode));
   json.key("findings").begin_array();
-  for (const Finding& finding : comparison.findings) {
+  for (const compare::Finding& finding : comparison.findings) {
     json.begin_object();
-    json.key("verdict").string(name_of(finding.verdict));
+    json.key("verdict").string(compare::name_of(finding.verdict));
     json.key("reason").string(finding.reason);
     json.end();
   }
@@ -121,7 +122,7 @@ std::string json_report(const Comparison& comparison) {
   write_fields(json, speed_fields(comparison.mean_speed));
   json.end();
   json.key("setup").begin_object();
-  for (const Setting& setting : comparison.settings) {
+  for (const compare::Setting& setting : comparison.settings) {
     json.key(setting.name).strings(setting.values);
   }
   json.end();
@@ -131,4 +132,4 @@ std::string json_report(const Comparison& comparison) {
   return json.text();
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::report

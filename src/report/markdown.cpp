@@ -2,7 +2,7 @@
 #include "report/escape.h"
 #include "report/reports.h"
 
-namespace lockstep {
+namespace lockstep::report {
 namespace {
 
 std::string markdown_list(const std::vector<std::string>& items) {
@@ -23,7 +23,7 @@ std::string markdown_table(const Table& table) {
   text += '\n' + rule + '\n';
   for (const std::vector<TableCell>& row : table.rows) {
     for (const TableCell& cell : row) {
-      const char* emphasis = cell.verdict && exit_code(*cell.verdict) != 0 ? "**" : "";
+      const char* emphasis = cell.verdict && compare::exit_code(*cell.verdict) != 0 ? "**" : "";
       text.append("| ").append(emphasis).append(escape_markdown(cell.text)).append(emphasis) += ' ';
     }
     text += "|\n";
@@ -43,7 +43,7 @@ std::string markdown_section(const Section& section) {
 
 }  // namespace
 
-std::string markdown_report(const Comparison& comparison) {
+std::string markdown_report(const compare::Comparison& comparison) {
   const Document document = make_document(comparison);
   std::string text = "## Lockstep: " + document.verdict + "\n\n" + markdown_list(document.subjects);
   for (const Section& section : document.problems) {
@@ -57,4 +57,4 @@ std::string markdown_report(const Comparison& comparison) {
          "**Verdict: " + document.verdict + ".** " + comparison.summary + '\n';
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::report

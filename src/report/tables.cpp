@@ -9,7 +9,7 @@
 #include "core/text.h"
 #include "report/figures.h"
 
-namespace lockstep {
+namespace lockstep::report {
 namespace {
 
 using Row = std::vector<TableCell>;
@@ -31,28 +31,29 @@ void add_row(Table& table, std::initializer_list<std::string> texts) {
 }
 
 /// The model's name and verdict, then `texts`.
-void add_model_row(Table& table, const ModelOutcome& model,
+void add_model_row(Table& table, const compare::ModelOutcome& model,
                    std::initializer_list<std::string> texts) {
   add_row(table, texts);
-  const Verdict verdict = model.judgement.verdict;
+  const compare::Verdict verdict = model.judgement.verdict;
   Row& row = table.rows.back();
-  row.insert(row.begin(), {{model.name}, {std::string(name_of(verdict)), verdict}});
+  row.insert(row.begin(), {{model.name}, {std::string(compare::name_of(verdict)), verdict}});
 }
 
-Section scorecard_results(const Comparison& comparison) {
+Section scorecard_results(const compare::Comparison& comparison) {
   Section section = {"Scorecard", table_of({"model", "verdict", "check", "params", "final", "best",
                                             "90%", "spread", "steps/s"},
                                            3)};
-  for (const ModelOutcome& outcome : comparison.models) {
-    const LoadedModel& model = *comparison.runs[0].find(outcome.name);
-    const CurveSummary curve = summarize_curve(model.record.losses);
+  for (const compare::ModelOutcome& outcome : comparison.models) {
+    const compare::LoadedModel& model = *comparison.runs[0].find(outcome.name);
+    const compare::CurveSummary curve = compare::summarize_curve(model.record.losses);
     const double error = worst_check_error(model.record);
-    add_model_row(section.table, outcome,
-                  {std::string(check_result(model)) +
-                       (std::isnan(error) ? "" : " " + fmt::format("{:.2g}", error)),
-                   std::to_string(model.record.n_params), loss_text(curve.final),
-                   loss_text(curve.best), step_text(curve.step_at_90_percent),
-                   scientific(curve.late_spread), plain_number(step_rate(model.record).value)});
+    add_model_row(
+        section.table, outcome,
+        {std::string(check_result(model)) +
+             (std::isnan(error) ? "" : " " + fmt::format("{:.2g}", error)),
+         std::to_string(model.record.n_params), loss_text(curve.final), loss_text(curve.best),
+         step_text(curve.step_at_90_percent), scientific(curve.late_spread),
+         plain_number(compare::step_rate(model.record).value)});
   }
   section.caption =
       "check: against float64, with the worst error over its budget. final, best: losses. 90%: the "
@@ -61,15 +62,15 @@ Section scorecard_results(const Comparison& comparison) {
   return section;
 }
 
-Section pair_results(const Comparison& comparison) {
+Section pair_results(const compare::Comparison& comparison) {
   Section section = {"Models", table_of({"model", "verdict", "left", "right", "gap", "step",
                                          "wt L2", "wt max", "speed"},
                                         2)};
-  for (const ModelOutcome& model : comparison.models) {
+  for (const compare::ModelOutcome& model : comparison.models) {
     const double left = final_loss(comparison.runs[0], model.name);
     const double right = final_loss(comparison.runs[1], model.name);
-    const WeightDistance weights =
-        model.weights.value_or(WeightDistance{kNotMeasured, kNotMeasured});
+    const compare::WeightDistance weights =
+        model.weights.value_or(compare::WeightDistance{kNotMeasured, kNotMeasured});
     add_model_row(section.table, model,
                   {loss_text(left), loss_text(right), scientific(std::abs(left - right)),
                    step_text(model.first_step_apart), scientific(weights.relative_l2),
@@ -83,16 +84,16 @@ Section pair_results(const Comparison& comparison) {
   return section;
 }
 
-Section fleet_results(const Comparison& comparison) {
+Section fleet_results(const compare::Comparison& comparison) {
   Section section = {"Models",
                      table_of({"model", "verdict", "fused runs by their bits", "passed"}, 3)};
   for (size_t index = 0; index < comparison.models.size(); ++index) {
     size_t present = 0;
     size_t passed = 0;
-    for (const RunOutcome& run : comparison.run_outcomes) {
-      const std::optional<Cell>& cell = run.cells[index];
+    for (const compare::JudgedRun& run : comparison.run_outcomes) {
+      const std::optional<compare::Cell>& cell = run.cells[index];
       present += cell ? 1 : 0;
-      passed += cell && is_pass(cell->judgement.verdict) ? 1 : 0;
+      passed += cell && compare::is_pass(cell->judgement.verdict) ? 1 : 0;
     }
     std::vector<std::string> sizes;
     for (const size_t size : comparison.models[index].bit_groups) {
@@ -105,11 +106,11 @@ Section fleet_results(const Comparison& comparison) {
   return section;
 }
 
-Section scorecard_speed(const Comparison& comparison) {
+Section scorecard_speed(const compare::Comparison& comparison) {
   Section section = {"Speed", table_of({"model", "path", "ms a step", "95% interval", "tokens/s",
                                         "GFLOP/s", "peak", "MiB"},
                                        2)};
-  for (const LoadedModel& model : comparison.runs[0].models) {
+  for (const compare::LoadedModel& model : comparison.runs[0].models) {
     if (const std::optional<Speed>& speed = model.record.speed) {
       const auto bytes =
           speed->peak_device_bytes ? speed->peak_device_bytes : speed->peak_host_bytes;
@@ -129,17 +130,17 @@ Section scorecard_speed(const Comparison& comparison) {
   return section;
 }
 
-Section pair_speed(const Comparison& comparison) {
+Section pair_speed(const compare::Comparison& comparison) {
   Section section = {"Speed", table_of({"model", "the right run is", "left steps/s",
                                         "right steps/s", "ratio", "interval"},
                                        2)};
-  const auto add = [&](const std::string& name, const SpeedRatio& speed) {
+  const auto add = [&](const std::string& name, const compare::SpeedRatio& speed) {
     add_row(section.table,
-            {name, std::string(reading_of(speed.typical)), plain_number(speed.left_rate),
+            {name, std::string(compare::reading_of(speed.typical)), plain_number(speed.left_rate),
              plain_number(speed.right_rate), ratio_text(speed.typical.value) + "x",
              range_text(speed.typical, ratio_text)});
   };
-  for (const ModelOutcome& model : comparison.models) {
+  for (const compare::ModelOutcome& model : comparison.models) {
     if (model.speed) {
       add(model.name, *model.speed);
     }
@@ -154,10 +155,10 @@ Section pair_speed(const Comparison& comparison) {
   return section;
 }
 
-Section fleet_speed(const Comparison& comparison) {
+Section fleet_speed(const compare::Comparison& comparison) {
   Section section = {"Speed", table_of({"model", "median steps/s", "range over the runs"}, 1)};
-  for (const ModelOutcome& model : comparison.models) {
-    const Interval rates = fleet_rates(comparison, model.name);
+  for (const compare::ModelOutcome& model : comparison.models) {
+    const compare::Interval rates = fleet_rates(comparison, model.name);
     add_row(section.table,
             {model.name, plain_number(rates.value), range_text(rates, plain_number)});
   }
@@ -171,8 +172,9 @@ std::string or_dash(const std::string& value) {
 /// "2.11.0 (998), 2.14.1 (2)"
 std::string values_with_counts(const std::vector<std::string>& values) {
   std::vector<std::string> parts;
-  for (const Group& group : group_by(indices_where(values.size(), [](size_t) { return true; }),
-                                     [&](size_t run) { return values[run]; })) {
+  for (const compare::Group& group :
+       compare::group_by(compare::indices_where(values.size(), [](size_t) { return true; }),
+                         [&](size_t run) { return values[run]; })) {
     parts.push_back(fmt::format("{} ({})", or_dash(values[group[0]]), group.size()));
   }
   return join(parts, ", ", 4);
@@ -180,31 +182,31 @@ std::string values_with_counts(const std::vector<std::string>& values) {
 
 }  // namespace
 
-Section results_section(const Comparison& comparison) {
+Section results_section(const compare::Comparison& comparison) {
   switch (comparison.mode) {
-    case Mode::kScorecard:
+    case compare::Mode::kScorecard:
       return scorecard_results(comparison);
-    case Mode::kPair:
+    case compare::Mode::kPair:
       return pair_results(comparison);
     default:
       return fleet_results(comparison);
   }
 }
 
-Section speed_section(const Comparison& comparison) {
+Section speed_section(const compare::Comparison& comparison) {
   switch (comparison.mode) {
-    case Mode::kScorecard:
+    case compare::Mode::kScorecard:
       return scorecard_speed(comparison);
-    case Mode::kPair:
+    case compare::Mode::kPair:
       return pair_speed(comparison);
     default:
       return fleet_speed(comparison);
   }
 }
 
-Section setup_section(const Comparison& comparison) {
-  const bool pair = comparison.mode == Mode::kPair;
-  const bool fleet = comparison.mode == Mode::kFleet;
+Section setup_section(const compare::Comparison& comparison) {
+  const bool pair = comparison.mode == compare::Mode::kPair;
+  const bool fleet = comparison.mode == compare::Mode::kFleet;
   Section section = {comparison.runs.size() == 1 ? "Set-up" : "What varies in the set-up"};
   section.table = pair ? table_of({"setting", "left", "right"}, 3)
                        : table_of({"setting", fleet ? "values (runs)" : "value"}, 2);
@@ -218,4 +220,4 @@ Section setup_section(const Comparison& comparison) {
   return section;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::report

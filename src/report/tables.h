@@ -5,10 +5,10 @@
 #include "compare/comparison.h"
 #include "report/document.h"
 
-namespace lockstep {
+namespace lockstep::report {
 
-Section results_section(const Comparison& comparison);
-Section speed_section(const Comparison& comparison);
-Section setup_section(const Comparison& comparison);
+Section results_section(const compare::Comparison& comparison);
+Section speed_section(const compare::Comparison& comparison);
+Section setup_section(const compare::Comparison& comparison);
 
-}  // namespace lockstep
+}  // namespace lockstep::report

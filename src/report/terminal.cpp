@@ -1,22 +1,22 @@
 #include <algorithm>
 #include <numeric>
 
+#include "io/unicode.h"
 #include "report/document.h"
 #include "report/escape.h"
 #include "report/reports.h"
-#include "results/unicode.h"
 
-namespace lockstep {
+namespace lockstep::report {
 namespace {
 
 /// East Asian characters and emoji take two columns. Overestimating the rest does no harm.
 size_t columns_of(char32_t c) {
-  return (c >= 0x1100 && c <= 0x115F) || (c >= 0x2600 && c != kReplacementCharacter) ? 2 : 1;
+  return (c >= 0x1100 && c <= 0x115F) || (c >= 0x2600 && c != io::kReplacementCharacter) ? 2 : 1;
 }
 
 size_t columns_of(std::string_view text) {
   size_t columns = 0;
-  for (const char32_t c : decode_utf8(text)) {
+  for (const char32_t c : io::decode_utf8(text)) {
     columns += columns_of(c);
   }
   return columns;
@@ -26,7 +26,7 @@ size_t columns_of(std::string_view text) {
 std::vector<std::string> wrap(std::string_view text, size_t width) {
   std::vector<std::string> lines(1);
   size_t used = 0;
-  for (const char32_t c : decode_utf8(printable(text))) {
+  for (const char32_t c : io::decode_utf8(printable(text))) {
     if (used + columns_of(c) > width) {
       const size_t space = c == ' ' ? std::string::npos : lines.back().rfind(' ');
       const std::string carried = space == std::string::npos ? "" : lines.back().substr(space + 1);
@@ -37,7 +37,7 @@ std::vector<std::string> wrap(std::string_view text, size_t width) {
         continue;
       }
     }
-    append_utf8(lines.back(), c);
+    io::append_utf8(lines.back(), c);
     used += columns_of(c);
   }
   return lines;
@@ -73,16 +73,16 @@ class TerminalPage {
     }
   }
 
-  void last_line(const std::string& line, Verdict verdict) {
+  void last_line(const std::string& line, compare::Verdict verdict) {
     text_ += '\n' + styled(wrap(line, kTerminalColumns).front(), colour_of(verdict)) + '\n';
   }
 
  private:
-  static std::string_view colour_of(Verdict verdict) {
-    if (is_pass(verdict)) {
+  static std::string_view colour_of(compare::Verdict verdict) {
+    if (compare::is_pass(verdict)) {
       return "32";
     }
-    return exit_code(verdict) == 1 ? "1;31" : "33";
+    return compare::exit_code(verdict) == 1 ? "1;31" : "33";
   }
 
   std::string styled(const std::string& text, std::string_view code) const {
@@ -129,7 +129,7 @@ class TerminalPage {
       for (size_t i = 0; i < cells.size(); ++i) {
         const std::string part = level < wrapped[i].size() ? wrapped[i][level] : "";
         const std::string padding(widths[i] - std::min(widths[i], columns_of(part)), ' ');
-        const std::optional<Verdict> verdict = cells[i].verdict;
+        const std::optional<compare::Verdict> verdict = cells[i].verdict;
         const std::string shown = verdict ? styled(part, colour_of(*verdict)) : part;
         line.append(columns[i].numeric ? padding + shown : shown + padding).append(gap, ' ');
       }
@@ -144,7 +144,7 @@ class TerminalPage {
 }  // namespace
 
 // The eye rests at the bottom of a terminal, so what matters most comes last.
-std::string terminal_report(const Comparison& comparison, bool colour) {
+std::string terminal_report(const compare::Comparison& comparison, bool colour) {
   const Document document = make_document(comparison);
   TerminalPage page(colour);
   for (const std::string& subject : document.subjects) {
@@ -162,4 +162,4 @@ std::string terminal_report(const Comparison& comparison, bool colour) {
   return page.text();
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::report

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <set>
 
+#include "io/atomic_file.h"
+#include "io/json_file.h"
+#include "io/unicode.h"
 #include "lockstep/error.h"
-#include "results/atomic_file.h"
-#include "results/json_file.h"
-#include "results/unicode.h"
 
-namespace lockstep {
+namespace lockstep::results {
 namespace {
 
 namespace fs = std::filesystem;
@@ -32,7 +32,7 @@ fs::path next_archive_folder(const fs::path& directory) {
 /// Recognises our files and the Python tool's by two keys, so that cut ones are recognised too.
 bool mentions(const fs::path& file, std::string_view key, std::string_view other_key) {
   try {
-    const std::string text = to_plain_utf8(read_file(file, kMaxJsonBytes));
+    const std::string text = io::to_plain_utf8(io::read_file(file, io::kMaxJsonBytes));
     return text.find(key) != std::string::npos && text.find(other_key) != std::string::npos;
   } catch (const Error&) {
     return false;
@@ -126,8 +126,8 @@ std::optional<fs::path> move_run_aside(const fs::path& directory) {
 fs::path move_models_aside(const fs::path& directory, const std::vector<std::string>& models) {
   fs::path destination = next_archive_folder(directory);
   fs::create_directories(destination);
-  write_file_atomically(destination / kManifestFile,
-                        read_file(directory / kManifestFile, kMaxJsonBytes));
+  io::write_file_atomically(destination / kManifestFile,
+                            io::read_file(directory / kManifestFile, io::kMaxJsonBytes));
   for (const std::string& name : models) {
     move_model(directory, name, destination);
   }
@@ -136,10 +136,10 @@ fs::path move_models_aside(const fs::path& directory, const std::vector<std::str
 
 void remove_partial_files(const fs::path& folder) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (entry.path().filename().string().ends_with(kPartialFileSuffix)) {
+    if (entry.path().filename().string().ends_with(io::kPartialFileSuffix)) {
       fs::remove(entry.path());
     }
   }
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::results

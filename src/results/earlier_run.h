@@ -11,7 +11,7 @@
 
 #include "results/manifest.h"
 
-namespace lockstep {
+namespace lockstep::results {
 
 /// All that a run writes in a model's folder. The metrics identify the folder, so they move last.
 inline constexpr std::array<std::string_view, 4> kModelFiles = {kWeightsFile, kTraceFile,
@@ -34,4 +34,4 @@ std::filesystem::path move_models_aside(const std::filesystem::path& directory,
 /// Removes the half-written files that a killed process left in one folder.
 void remove_partial_files(const std::filesystem::path& folder);
 
-}  // namespace lockstep
+}  // namespace lockstep::results

@@ -8,7 +8,7 @@
 
 #include "lockstep/results.h"
 
-namespace lockstep {
+namespace lockstep::results {
 
 inline constexpr std::string_view kManifestFile = "manifest.json";
 inline constexpr std::string_view kMetricsFile = "metrics.json";
@@ -34,4 +34,4 @@ std::string metrics_text(const ModelRecord& model);
 /// `source` names the bytes in messages. Throws `Error`.
 RunRecord parse_manifest(std::string bytes, const std::filesystem::path& source);
 
-}  // namespace lockstep
+}  // namespace lockstep::results

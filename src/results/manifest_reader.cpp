@@ -3,17 +3,18 @@
 #include <set>
 #include <utility>
 
+#include "io/atomic_file.h"
+#include "io/json_file.h"
+#include "io/json_view.h"
 #include "lockstep/error.h"
-#include "results/atomic_file.h"
-#include "results/json_file.h"
-#include "results/json_view.h"
 #include "results/manifest.h"
 #include "results/record_fields.h"
 
 namespace lockstep {
+namespace results {
 namespace {
 
-using Kind = JsonValue::Kind;
+using Kind = io::JsonValue::Kind;
 
 /// Where a value sits in the file. It is spelt out only for a message.
 struct Place {
@@ -44,14 +45,14 @@ double restore_float32(double loss) {
 
 /// Unknown keys are ignored and absent ones keep their defaults, but a wrong type is an error.
 struct RecordReader {
-  static void read(const JsonValue& json, const Place& place, bool& value) {
+  static void read(const io::JsonValue& json, const Place& place, bool& value) {
     if (json.kind != Kind::kBoolean) {
       refuse(place, "must be true or false");
     }
     value = json.text == "true";
   }
 
-  static void read(const JsonValue& json, const Place& place, int64_t& value) {
+  static void read(const io::JsonValue& json, const Place& place, int64_t& value) {
     const auto integer = json.kind == Kind::kNumber ? json.integer() : std::nullopt;
     if (!integer) {
       refuse(place, "must be a whole number");
@@ -59,7 +60,7 @@ struct RecordReader {
     value = *integer;
   }
 
-  static void read(const JsonValue& json, const Place& place, int& value) {
+  static void read(const io::JsonValue& json, const Place& place, int& value) {
     int64_t wide = 0;
     read(json, place, wide);
     if (wide < 0 || wide > std::numeric_limits<int>::max()) {
@@ -68,7 +69,7 @@ struct RecordReader {
     value = static_cast<int>(wide);
   }
 
-  static void read(const JsonValue& json, const Place& place, double& value) {
+  static void read(const io::JsonValue& json, const Place& place, double& value) {
     if (json.kind == Kind::kNumber) {
       value = json.number();
     } else if (json.is_null() || json.text == "NaN") {
@@ -80,7 +81,7 @@ struct RecordReader {
     }
   }
 
-  static void read(const JsonValue& json, const Place& place, std::string& value) {
+  static void read(const io::JsonValue& json, const Place& place, std::string& value) {
     if (json.kind != Kind::kString && !json.is_null()) {
       refuse(place, "must be a string");
     }
@@ -88,40 +89,41 @@ struct RecordReader {
   }
 
   template <typename Value>
-  static void read(const JsonValue& json, const Place& place, std::optional<Value>& value) {
+  static void read(const io::JsonValue& json, const Place& place, std::optional<Value>& value) {
     if (!json.is_null()) {
       read(json, place, value.emplace());
     }
   }
 
   template <typename Value>
-  static void read(const JsonValue& json, const Place& place, std::vector<Value>& values) {
+  static void read(const io::JsonValue& json, const Place& place, std::vector<Value>& values) {
     if (json.kind != Kind::kArray && !json.is_null()) {
       refuse(place, "must be a list");
     }
-    for (const JsonValue* item = json.first_child(); item != json.next(); item = item->next()) {
+    for (const io::JsonValue* item = json.first_child(); item != json.next(); item = item->next()) {
       const Place item_place = {&place, nullptr, values.size()};
       read(*item, item_place, values.emplace_back());
     }
   }
 
   template <typename Record>
-  static void read(const JsonValue& json, const Place& place, Record& record) {
+  static void read(const io::JsonValue& json, const Place& place, Record& record) {
     require_keys(json, place, {});
     visit_fields(record, [&](const char* key, auto& field) { read_key(json, place, key, field); });
     finish(json, place, record);
   }
 
   template <typename Value>
-  static bool read_key(const JsonValue& object, const Place& place, const char* key, Value& value) {
-    const JsonValue* found = object.find(key);
+  static bool read_key(const io::JsonValue& object, const Place& place, const char* key,
+                       Value& value) {
+    const io::JsonValue* found = object.find(key);
     if (found != nullptr) {
       read(*found, {&place, key}, value);
     }
     return found != nullptr;
   }
 
-  static void require_keys(const JsonValue& json, const Place& place,
+  static void require_keys(const io::JsonValue& json, const Place& place,
                            std::initializer_list<const char*> keys) {
     if (json.kind != Kind::kObject) {
       refuse(place, "must be a JSON object");
@@ -134,15 +136,15 @@ struct RecordReader {
   }
 
   template <typename Record>
-  static void finish(const JsonValue& /*json*/, const Place& /*place*/, Record& /*record*/) {}
+  static void finish(const io::JsonValue& /*json*/, const Place& /*place*/, Record& /*record*/) {}
 
-  static void finish(const JsonValue& /*json*/, const Place& place, RankRecord& rank) {
+  static void finish(const io::JsonValue& /*json*/, const Place& place, RankRecord& rank) {
     if (rank.rank < 0 || rank.rank >= rank.world_size || rank.world_size > kMaxWorldSize) {
       refuse(place, "must lie within a world of at most " + std::to_string(kMaxWorldSize));
     }
   }
 
-  static void finish(const JsonValue& json, const Place& place, ModelRecord& model) {
+  static void finish(const io::JsonValue& json, const Place& place, ModelRecord& model) {
     if (model.name.empty()) {
       refuse(place, "has no name");
     }
@@ -150,10 +152,10 @@ struct RecordReader {
         !json.find("error")->is_null()) {
       model.error = "no message was recorded";  // Python's str() of some exceptions is empty
     }
-    const JsonValue* definition = json.find("definition");
+    const io::JsonValue* definition = json.find("definition");
     if (definition != nullptr && !definition->is_null()) {
       require_keys(*definition, {&place, "definition"}, {});
-      model.definition = canonical_json(std::string(definition->text));
+      model.definition = io::canonical_json(std::string(definition->text));
     }
     for (double& loss : model.losses) {
       loss = restore_float32(loss);
@@ -161,7 +163,7 @@ struct RecordReader {
     model.defect = find_defect(json, place, model.losses);
   }
 
-  static std::string find_defect(const JsonValue& json, const Place& place,
+  static std::string find_defect(const io::JsonValue& json, const Place& place,
                                  const std::vector<double>& losses) {
     constexpr double kContradiction = 0.1;  // relative; far beyond any rounding of the list
     double figure = 0;
@@ -179,7 +181,7 @@ struct RecordReader {
   }
 };
 
-RunRecord read_manifest(const JsonValue& json) {
+RunRecord read_manifest(const io::JsonValue& json) {
   const Place root;
   RunRecord run;
   run.format_version = 0;
@@ -207,7 +209,7 @@ RunRecord read_manifest(const JsonValue& json) {
 }  // namespace
 
 RunRecord parse_manifest(std::string bytes, const std::filesystem::path& source) {
-  const JsonView json(std::move(bytes), source);
+  const io::JsonView json(std::move(bytes), source);
   try {
     return read_manifest(json.root());
   } catch (const Error& error) {
@@ -220,9 +222,11 @@ std::filesystem::path manifest_file_of(const std::filesystem::path& run) {
   return std::filesystem::is_directory(run, ignored) ? run / kManifestFile : run;
 }
 
+}  // namespace results
+
 RunRecord read_run(const std::filesystem::path& path) {
-  const std::filesystem::path file = manifest_file_of(path);
-  return parse_manifest(read_file(file, kMaxJsonBytes), file);
+  const std::filesystem::path file = results::manifest_file_of(path);
+  return results::parse_manifest(io::read_file(file, io::kMaxJsonBytes), file);
 }
 
 }  // namespace lockstep

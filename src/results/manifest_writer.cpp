@@ -2,15 +2,15 @@
 #include <cmath>
 #include <type_traits>
 
-#include "results/json_file.h"
-#include "results/json_writer.h"
+#include "io/json_file.h"
+#include "io/json_writer.h"
 #include "results/manifest.h"
 #include "results/record_fields.h"
 
-namespace lockstep {
+namespace lockstep::results {
 namespace {
 
-using Layout = JsonWriter::Layout;
+using Layout = io::JsonWriter::Layout;
 
 double smallest_or_nan(const std::vector<double>& losses) {
   const auto is_nan = [](double loss) { return std::isnan(loss); };
@@ -61,7 +61,7 @@ class RecordWriter {
     json_.key("loss_final").number(model.losses.empty() ? kNotMeasured : model.losses.back());
     json_.key("loss_min").number(smallest_or_nan(model.losses));
     if (!model.definition.empty()) {
-      json_.key("definition").raw(canonical_json(model.definition));
+      json_.key("definition").raw(io::canonical_json(model.definition));
     }
     if (!model.error.empty()) {  // the key's presence is what marks a failure in Python
       json_.key("error").string(model.error);
@@ -78,7 +78,7 @@ class RecordWriter {
     });
   }
 
-  JsonWriter json_;
+  io::JsonWriter json_;
 };
 
 }  // namespace
@@ -95,4 +95,4 @@ std::string metrics_text(const ModelRecord& model) {
   return writer.text();
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::results

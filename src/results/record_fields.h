@@ -9,7 +9,7 @@
 
 #include "lockstep/results.h"
 
-namespace lockstep {
+namespace lockstep::results {
 
 template <typename Given, typename Record>
 concept MaybeConst = std::same_as<std::remove_const_t<Given>, Record>;
@@ -158,4 +158,4 @@ void visit_fields(MaybeConst<RunRecord> auto& run, auto visit) {
   visit("models", run.models);
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::results

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "checkpoint/checkpoint.h"
+#include "io/atomic_file.h"
+#include "io/json_file.h"
 #include "lockstep/error.h"
-#include "results/atomic_file.h"
-#include "results/checkpoint.h"
-#include "results/json_file.h"
 #include "results/manifest.h"
 
-namespace lockstep {
+namespace lockstep::results {
 namespace {
 
 std::string on_or_off(std::optional<bool> flag) {
@@ -50,8 +50,8 @@ std::vector<std::pair<std::string, std::string>> settings_of(const RunRecord& ru
 
 bool files_are_whole(const std::filesystem::path& folder, const ModelRecord& model) {
   try {
-    return !canonical_json(read_file(folder / kMetricsFile, kMaxJsonBytes)).empty() &&
-           weights_sha256(read_weights(folder / kWeightsFile)) == model.weights_sha256;
+    return !io::canonical_json(io::read_file(folder / kMetricsFile, io::kMaxJsonBytes)).empty() &&
+           weights_sha256(checkpoint::read_weights(folder / kWeightsFile)) == model.weights_sha256;
   } catch (const Error&) {
     return false;  // the model is trained again, and what is left of it moves to .previous
   }
@@ -94,11 +94,11 @@ std::vector<std::string> resume_conflicts(const RunRecord& earlier,
     if (std::count(wanted.requested.begin(), wanted.requested.end(), model.name) == 0) {
       conflicts.push_back("the finished model " + model.name + " is no longer requested (--only)");
     } else if (definition == definitions.end() ||
-               canonical_json(definition->second) != model.definition) {
+               io::canonical_json(definition->second) != model.definition) {
       conflicts.push_back("the definition of " + model.name + " has changed");
     }
   }
   return conflicts;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::results

@@ -9,7 +9,7 @@
 
 #include "lockstep/results.h"
 
-namespace lockstep {
+namespace lockstep::results {
 
 /// The models of the run in `directory` that finished without error and whose files are whole.
 std::vector<ModelRecord> whole_models(const std::filesystem::path& directory, const RunRecord& run);
@@ -21,4 +21,4 @@ std::vector<std::string> resume_conflicts(const RunRecord& earlier,
                                           const RunRecord& wanted,
                                           const std::map<std::string, std::string>& definitions);
 
-}  // namespace lockstep
+}  // namespace lockstep::results

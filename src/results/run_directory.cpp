@@ -4,15 +4,15 @@
 #include <ctime>
 #include <utility>
 
+#include "checkpoint/checkpoint.h"
+#include "io/atomic_file.h"
 #include "lockstep/error.h"
-#include "results/atomic_file.h"
-#include "results/checkpoint.h"
 #include "results/earlier_run.h"
 #include "results/manifest.h"
 #include "results/resume.h"
 #include "results/tensorboard.h"
 
-namespace lockstep {
+namespace lockstep::results {
 namespace {
 
 namespace fs = std::filesystem;
@@ -122,24 +122,24 @@ void RunDirectory::write_manifest(const RunRecord& run) {
   for (const std::string& model : run.requested) {
     claim(model);
   }
-  write_file_atomically(path_ / kManifestFile, manifest_text(run));
+  io::write_file_atomically(path_ / kManifestFile, manifest_text(run));
 }
 
 void RunDirectory::write_model(const ModelRecord& model, const Weights* weights) {
   const fs::path folder = folder_for_writing(model.name);
   if (weights != nullptr) {
-    write_weights(folder / kWeightsFile, *weights);
+    checkpoint::write_weights(folder / kWeightsFile, *weights);
   }
-  write_file_atomically(folder / kMetricsFile, metrics_text(model));
+  io::write_file_atomically(folder / kMetricsFile, metrics_text(model));
 }
 
 void RunDirectory::write_trace(const std::string& model, std::string_view json) {
-  write_file_atomically(folder_for_writing(model) / kTraceFile, json);
+  io::write_file_atomically(folder_for_writing(model) / kTraceFile, json);
 }
 
 void RunDirectory::write_tensorboard(const ModelRecord& model) {
-  write_file_atomically(folder_for_writing(model.name) / kTensorBoardFile,
-                        tensorboard_events(model, static_cast<double>(std::time(nullptr))));
+  io::write_file_atomically(folder_for_writing(model.name) / kTensorBoardFile,
+                            tensorboard_events(model, static_cast<double>(std::time(nullptr))));
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::results

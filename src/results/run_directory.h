@@ -8,11 +8,11 @@
 #include <string_view>
 #include <vector>
 
+#include "io/directory_lock.h"
 #include "lockstep/results.h"
 #include "lockstep/weights.h"
-#include "results/directory_lock.h"
 
-namespace lockstep {
+namespace lockstep::results {
 
 /// The one writer of a result directory. It loses no earlier result and overwrites no file that is
 /// not its own. Every failure throws `Error`.
@@ -55,7 +55,7 @@ class RunDirectory {
   std::filesystem::path folder_for_writing(const std::string& model);
 
   std::filesystem::path path_;
-  DirectoryLock lock_;
+  io::DirectoryLock lock_;
   std::optional<std::filesystem::path> moved_to_;
   std::optional<RunRecord> earlier_;     // the run being resumed
   std::vector<ModelRecord> finished_;    // of `earlier_`
@@ -63,4 +63,4 @@ class RunDirectory {
   std::set<std::string> claimed_;        // models whose files are this run's
 };
 
-}  // namespace lockstep
+}  // namespace lockstep::results

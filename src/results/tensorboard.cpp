@@ -3,10 +3,10 @@
 #include <bit>
 #include <cmath>
 
-#include "results/bytes.h"
-#include "results/crc32.h"
+#include "io/bytes.h"
+#include "io/crc32.h"
 
-namespace lockstep {
+namespace lockstep::results {
 namespace {
 
 // Protocol buffer tags, (field number << 3) | wire type, of TensorFlow's Event and Summary.
@@ -33,17 +33,17 @@ std::string bytes_field(char tag, const std::string& bytes) {
 template <typename Number>
 std::string fixed_field(char tag, Number number) {
   std::string field(1, tag);
-  append_bytes(field, number);
+  io::append_bytes(field, number);
   return field;
 }
 
 /// A TFRecord is the event's length and then the event, each followed by a masked checksum.
 void append_record(std::string& file, const std::string& event) {
   std::string length;
-  append_bytes<uint64_t>(length, event.size());
+  io::append_bytes<uint64_t>(length, event.size());
   for (const std::string_view part : {std::string_view(length), std::string_view(event)}) {
     file += part;
-    append_bytes<uint32_t>(file, std::rotr(castagnoli_crc32(part), 15) + 0xA282EAD8);
+    io::append_bytes<uint32_t>(file, std::rotr(io::castagnoli_crc32(part), 15) + 0xA282EAD8);
   }
 }
 
@@ -66,4 +66,4 @@ std::string tensorboard_events(const ModelRecord& model, double end_time) {
   return file;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::results

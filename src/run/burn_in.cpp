@@ -1,12 +1,12 @@
 #include "run/burn_in.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
-namespace lockstep {
+namespace lockstep::run {
 namespace {
 
 /// A loss is a float32, and one that a resumed run has read back is exact only as such.
@@ -60,4 +60,4 @@ std::string pass_difference(const ModelRecord& first, const ModelRecord& again, 
   return error;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::run

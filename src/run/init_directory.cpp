@@ -3,7 +3,7 @@
 
 #include "run/init_directory.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -11,11 +11,11 @@
 #include <system_error>
 #include <utility>
 
+#include "checkpoint/checkpoint.h"
 #include "lockstep/error.h"
-#include "results/checkpoint.h"
 #include "results/earlier_run.h"
 
-namespace lockstep {
+namespace lockstep::run {
 namespace {
 
 namespace fs = std::filesystem;
@@ -26,13 +26,15 @@ void write_unless_present(const fs::path& file, const TensorDict& tensors) {
   const fs::path draft =
       file.parent_path() /
       fmt::format("{}.{:08x}{:08x}.draft", file.filename().string(), random(), random());
-  write_tensors(draft, tensors);
+  checkpoint::write_tensors(draft, tensors);
   std::error_code error;
   fs::create_hard_link(draft, file, error);  // unlike a rename, this fails if the file exists
-  if (error && !is_present(file)) fs::rename(draft, file, error);  // a file system without links
+  if (error && !results::is_present(file))
+    fs::rename(draft, file, error);  // a file system without links
   std::error_code ignored;
   fs::remove(draft, ignored);
-  if (!is_present(file)) throw Error("cannot write " + file.string() + ": " + error.message());
+  if (!results::is_present(file))
+    throw Error("cannot write " + file.string() + ": " + error.message());
 }
 
 }  // namespace
@@ -49,24 +51,25 @@ fs::path InitDirectory::head_file(const ModelDefinition& model) const {
 }
 
 void InitDirectory::check_head_is_the_seeds(const ModelDefinition& model) const {
-  const std::string found = weights_sha256({{}, read_tensors(head_file(model))});
+  const std::string found = weights_sha256({{}, checkpoint::read_tensors(head_file(model))});
   if (found != weights_sha256({{}, starting_weights(model, seed_).head}) &&
-      !is_present(model_file(model))) {
+      !results::is_present(model_file(model))) {
     throw Error(fmt::format("--init: {} is there without {}. Supply both files, or neither",
                             head_file(model).string(), model_file(model).filename().string()));
   }
 }
 
 std::optional<Weights> InitDirectory::load(const ModelDefinition& model) const {
-  if (!is_present(model_file(model))) {
-    if (is_present(head_file(model))) check_head_is_the_seeds(model);
+  if (!results::is_present(model_file(model))) {
+    if (results::is_present(head_file(model))) check_head_is_the_seeds(model);
     return std::nullopt;
   }
-  if (!is_present(head_file(model))) {
+  if (!results::is_present(head_file(model))) {
     throw Error(fmt::format("--init: {} is there without {}. Supply both files, or neither",
                             model_file(model).string(), head_file(model).filename().string()));
   }
-  Weights weights = {read_tensors(model_file(model)), read_tensors(head_file(model))};
+  Weights weights = {checkpoint::read_tensors(model_file(model)),
+                     checkpoint::read_tensors(head_file(model))};
   try {
     check_weights(model, weights, t_len_);
   } catch (const Error& error) {
@@ -78,7 +81,7 @@ std::optional<Weights> InitDirectory::load(const ModelDefinition& model) const {
 
 void InitDirectory::check_writable() const {
   fs::path existing = fs::absolute(path_);
-  while (!is_present(existing)) existing = existing.parent_path();
+  while (!results::is_present(existing)) existing = existing.parent_path();
   std::error_code ignored;
   if (!fs::is_directory(existing, ignored)) {
     throw Error("--init: " + existing.string() + " is not a directory");
@@ -101,4 +104,4 @@ void InitDirectory::write(const ModelDefinition& model) const {
   write_unless_present(model_file(model), weights.model);
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::run

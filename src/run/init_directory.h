@@ -7,7 +7,7 @@
 
 #include "lockstep/training.h"
 
-namespace lockstep {
+namespace lockstep::run {
 
 /// Several processes, on several hosts, may use one directory at once. No file is ever replaced.
 /// Every failure throws `Error`, naming the file.
@@ -34,4 +34,4 @@ class InitDirectory {
   int t_len_;
 };
 
-}  // namespace lockstep
+}  // namespace lockstep::run

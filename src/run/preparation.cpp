@@ -1,21 +1,21 @@
 #include "run/preparation.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cmath>
 
 #include "core/version.h"
 #include "device/gpu_uuid.h"
+#include "host/machine.h"
 #include "lockstep/error.h"
-#include "models/model_names.h"
+#include "ranks/launch.h"
 #include "results/earlier_run.h"
 #include "results/run_directory.h"
 #include "run/burn_in.h"
-#include "run/host.h"
-#include "run/launch.h"
+#include "run/model_names.h"
 
-namespace lockstep {
+namespace lockstep::run {
 namespace {
 
 /// The version of torch-dimensions whose zoo this is. Its compare.py reads the key.
@@ -85,8 +85,9 @@ std::shared_ptr<Device> open_device_of_rank(const RunSettings& settings, RunObse
   try {
     return open_local_device(settings.device, *settings.launch, warnings);
   } catch (const Error&) {
-    if (!settings.resume && is_present(result_directory(settings) / kManifestFile)) {
-      const RunDirectory directory(result_directory(settings), /*resume=*/false);
+    if (!settings.resume &&
+        results::is_present(ranks::result_directory(settings) / results::kManifestFile)) {
+      const results::RunDirectory directory(ranks::result_directory(settings), /*resume=*/false);
       if (directory.moved_to()) {
         observer.on_notice("moved the earlier results to " + directory.moved_to()->string());
       }
@@ -116,11 +117,11 @@ void describe_request(const RunSettings& settings, RunRecord& run) {
 }
 
 void describe_host(const Nvml& nvml, RunRecord& run) {
-  run.platform = platform_name();
-  run.started = utc_now();
+  run.platform = host::platform_name();
+  run.started = host::utc_now();
   run.build = build_record();
-  run.machine.host = host_name();
-  run.machine.cpu = cpu_model();
+  run.machine.host = host::host_name();
+  run.machine.cpu = host::cpu_model();
   run.machine.driver = nvml.driver();
   if (run.device_name.empty()) run.device_name = run.machine.cpu;
   if (!kIsOptimised) {
@@ -156,4 +157,4 @@ Preparation prepare_run(const RunSettings& settings, RunObserver& observer) {
   return prepared;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::run

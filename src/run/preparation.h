@@ -7,11 +7,11 @@
 #include <optional>
 #include <string>
 
+#include "device/nvml.h"
 #include "lockstep/run.h"
 #include "run/init_directory.h"
-#include "run/nvml.h"
 
-namespace lockstep {
+namespace lockstep::run {
 
 struct Preparation {
   std::shared_ptr<Device> device;
@@ -25,4 +25,4 @@ struct Preparation {
 /// Throws `Error` if the run cannot start.
 Preparation prepare_run(const RunSettings& settings, RunObserver& observer);
 
-}  // namespace lockstep
+}  // namespace lockstep::run

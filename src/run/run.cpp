@@ -1,20 +1,21 @@
 #include "lockstep/run.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "core/stopwatch.h"
 #include "core/text.h"
-#include "device/stopwatch.h"
 #include "lockstep/error.h"
+#include "measure/timing_watch.h"
+#include "ranks/launch.h"
 #include "results/run_directory.h"
 #include "run/burn_in.h"
-#include "run/launch.h"
 #include "run/preparation.h"
-#include "run/timing_watch.h"
 
 namespace lockstep {
+namespace run {
 namespace {
 
 // A pass can take milliseconds, and a burn-in days.
@@ -31,7 +32,7 @@ class ZooRun {
         observer_(observer),
         prepared_(prepare_run(settings, observer)),
         record_(prepared_.record),
-        directory_(result_directory(settings), settings.resume) {}
+        directory_(ranks::result_directory(settings), settings.resume) {}
 
   RunRecord run() {
     keep_finished_models();
@@ -69,7 +70,7 @@ class ZooRun {
       if (prepared_.init &&
           (now == prepared_.init_hashes.end() || now->second != model.init_sha256)) {
         throw Error(fmt::format("cannot resume {}: the starting weights of {} in {} have changed",
-                                result_directory(settings_).string(), model.name,
+                                ranks::result_directory(settings_).string(), model.name,
                                 settings_.init.string()));
       }
     }
@@ -138,7 +139,8 @@ class ZooRun {
   /// This and `burn_in` return false if interrupted.
   bool first_pass() {
     const bool on_cpu = record_.device == "cpu";
-    TimingWatch watch(*prepared_.nvml, on_cpu ? static_cast<int>(record_.machine.threads) : 1);
+    measure::TimingWatch watch(*prepared_.nvml,
+                               on_cpu ? static_cast<int>(record_.machine.threads) : 1);
     const std::vector<std::string> earlier_warnings = record_.warnings;
     for (size_t i = 0; i < settings_.models.size(); ++i) {
       const ModelDefinition& model = settings_.models[i];
@@ -206,19 +208,21 @@ class ZooRun {
   Stopwatch clock_;
   Preparation prepared_;
   RunRecord record_;
-  RunDirectory directory_;
+  results::RunDirectory directory_;
 };
 
 }  // namespace
 
+}  // namespace run
+
 bool RunOutcome::passed() const {
   return record.complete.value_or(false) && !record.models.empty() &&
          record.models.size() == record.requested.size() &&
-         std::none_of(record.models.begin(), record.models.end(), has_failed);
+         std::none_of(record.models.begin(), record.models.end(), run::has_failed);
 }
 
 RunOutcome run_zoo(const RunSettings& settings, RunObserver& observer) {
-  return {result_directory(settings), ZooRun(settings, observer).run()};
+  return {ranks::result_directory(settings), run::ZooRun(settings, observer).run()};
 }
 
 RunOutcome run_zoo(const RunSettings& settings) {

@@ -1,18 +1,18 @@
 #include "lockstep/training.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <utility>
 
-#include "device/host_memory.h"
+#include "core/stopwatch.h"
 #include "device/operator_log.h"
-#include "device/stopwatch.h"
+#include "engine/path_choice.h"
+#include "engine/recipe.h"
+#include "host/memory.h"
+#include "measure/measure.h"
 #include "models/mixers.h"
-#include "train/measure.h"
-#include "train/path_choice.h"
-#include "train/recipe.h"
 #include "verify/verify.h"
 
 namespace lockstep {
@@ -47,7 +47,7 @@ class Training {
 
     train();
     if (result_.weights) {
-      record_.data_sha256 = data_sha256(grid_, settings_.seed, settings_.steps);
+      record_.data_sha256 = engine::data_sha256(grid_, settings_.seed, settings_.steps);
       probe();
     }
     if (settings_.verify) verify();
@@ -72,29 +72,30 @@ class Training {
 
   void train() {
     const Stopwatch setup;
-    const ChosenPath path = choose_path(definition_, model_, settings_, device_);
+    const engine::ChosenPath path = engine::choose_path(definition_, model_, settings_, device_);
     record_.path = path.engine->fused() ? "fused" : "reference";
     record_.path_reason = path.reason;
-    Stepper stepper(*path.engine, device_, starting_, grid_, settings_);
+    engine::Stepper stepper(*path.engine, device_, starting_, grid_, settings_);
     record_.graph = stepper.replays_graph();
     record_.setup_seconds = setup.seconds();
 
     std::vector<double> samples = loop(stepper);
     if (!record_.error.empty()) return;
-    const int64_t host_bytes = peak_host_bytes();
+    const int64_t host_bytes = host::peak_host_bytes();
     const std::optional<int64_t> device_bytes = device_.peak_device_bytes();
     keep_weights(*path.engine);
 
     if (settings_.measure) {
-      record_.speed = measure_speed(stepper, starting_, grid_, std::move(samples));
+      record_.speed = measure::measure_speed(stepper, starting_, grid_, std::move(samples));
       record_.speed->peak_host_bytes = host_bytes;
       record_.speed->peak_device_bytes = device_bytes;
     }
-    if (settings_.profile) result_.trace = trace_steps(stepper, starting_, definition_.name);
+    if (settings_.profile)
+      result_.trace = measure::trace_steps(stepper, starting_, definition_.name);
   }
 
   /// Returns the seconds a step of each whole block.
-  std::vector<double> loop(Stepper& stepper) {
+  std::vector<double> loop(engine::Stepper& stepper) {
     constexpr double kLossCheckSeconds = 2;  // reading the losses waits for the device
     const int block = stepper.block_steps();
     const auto timeline = device_.timeline();
@@ -120,7 +121,7 @@ class Training {
   }
 
   /// False, with the failure recorded, if one is not finite.
-  bool read_losses(const Stepper& stepper) {
+  bool read_losses(const engine::Stepper& stepper) {
     const std::vector<float> losses = stepper.engine().losses(stepper.steps_done());
     const auto bad =
         std::find_if(losses.begin(), losses.end(), [](float x) { return !std::isfinite(x); });
@@ -130,8 +131,8 @@ class Training {
     return false;
   }
 
-  void keep_weights(Engine& engine) {
-    const Reals trained = engine.read(Quantity::kWeights);
+  void keep_weights(engine::Engine& engine) {
+    const engine::Reals trained = engine.read(engine::Quantity::kWeights);
     for (size_t i = 0; i < trained.size(); ++i) {
       std::transform(trained[i].begin(), trained[i].end(), model_.values[i].begin(),
                      [](double weight) { return static_cast<float>(weight); });
@@ -142,13 +143,15 @@ class Training {
   }
 
   void probe() {
-    const EngineSettings one{{1, settings_.t_len, model_.lattice}, Objective::kCheck};
-    const auto engine = record_.path == "fused"
-                            ? make_fused_engine(model_, one, *device_.runner())
-                            : make_reference_engine(model_, one, device_, settings_.precision);
+    const engine::EngineSettings one{{1, settings_.t_len, model_.lattice},
+                                     engine::Objective::kCheck};
+    const auto engine =
+        record_.path == "fused"
+            ? engine::make_fused_engine(model_, one, *device_.runner())
+            : engine::make_reference_engine(model_, one, device_, settings_.precision);
     engine->restart(model_.values);
-    engine->feed(0, repeated_batch(one.grid, settings_.seed + 2, 1));
-    engine->run(Part::kForward);
+    engine->feed(0, engine::repeated_batch(one.grid, settings_.seed + 2, 1));
+    engine->run(engine::Part::kForward);
     const std::vector<double> prediction = engine->observations().back().values;
     record_.probe_sum = 0;
     record_.probe_absmax = 0;
@@ -165,18 +168,18 @@ class Training {
 
   void verify() {
     const Stopwatch clock;
-    const Grid grid = checked_grid(definition_, settings_);
+    const Grid grid = verify::checked_grid(definition_, settings_);
     Verification verification{false, grid.batch, grid.t_len, 0, {}};
     const auto check = [&](const Values& weights, const char* name) {
       report(static_cast<int>(record_.losses.size()));
-      for (PathCheck& path : check_paths(model_, weights, name, grid, settings_, device_)) {
+      for (PathCheck& path : verify::check_paths(model_, weights, name, grid, settings_, device_)) {
         verification.checks.push_back(std::move(path));
       }
     };
     const bool trained = record_.error.empty();
     check(starting_, "starting");
     if (trained) check(model_.values, "trained");
-    const std::string failure = failure_message(verification.checks);
+    const std::string failure = verify::failure_message(verification.checks);
     if (!failure.empty()) fail(failure);
     verification.passed = trained && failure.empty();
     verification.seconds = clock.seconds();

@@ -6,7 +6,7 @@
 #include <limits>
 #include <map>
 
-namespace lockstep {
+namespace lockstep::verify {
 namespace {
 
 constexpr double kInfinite = std::numeric_limits<double>::infinity();
@@ -67,10 +67,10 @@ bool same_bits(const std::vector<double>& a, const std::vector<double>& b) {
 
 }  // namespace
 
-PassResult run_pass(Engine& engine) {
-  engine.run(Part::kForward);
-  engine.run(Part::kBackward);
-  return {engine.observations(), engine.read(Quantity::kGradients)};
+PassResult run_pass(engine::Engine& engine) {
+  engine.run(engine::Part::kForward);
+  engine.run(engine::Part::kBackward);
+  return {engine.observations(), engine.read(engine::Quantity::kGradients)};
 }
 
 double relative_error(std::span<const double> got, std::span<const double> want, double floor) {
@@ -116,7 +116,7 @@ void Findings::conclude(PathCheck& check) const {
 void compare_passes(const Model& model, const PassResult& got, const PassResult& want,
                     const Budget& budget, Findings& findings) {
   for (size_t i = 0; i < want.forward.size(); ++i) {
-    const Observed& right = want.forward[i];
+    const engine::Observed& right = want.forward[i];
     if (right.is_gates()) continue;
     // An untrained head may happen to cancel the output before it.
     const bool borrows = i > 0 && right.name == "prediction";
@@ -157,4 +157,4 @@ std::optional<LayerError> first_difference(const Model& model, const PassResult&
   return std::nullopt;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::verify

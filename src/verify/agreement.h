@@ -7,20 +7,20 @@
 #include <string>
 #include <vector>
 
+#include "engine/engine.h"
 #include "lockstep/results.h"
-#include "train/engine.h"
 #include "verify/budget.h"
 
-namespace lockstep {
+namespace lockstep::verify {
 
 /// What one forward and backward pass gave.
 struct PassResult {
-  std::vector<Observed> forward;
-  Reals gradients;
+  std::vector<engine::Observed> forward;
+  engine::Reals gradients;
 };
 
 /// Runs a pass on the batch that the engine was last fed.
-PassResult run_pass(Engine& engine);
+PassResult run_pass(engine::Engine& engine);
 
 /// The larger of the L2 error over the L2 norm and the largest error over the largest value.
 /// Elements of `want` count as being at least `floor` in size. NaN if `got` holds one.
@@ -45,4 +45,4 @@ void compare_passes(const Model& model, const PassResult& got, const PassResult&
 std::optional<LayerError> first_difference(const Model& model, const PassResult& a,
                                            const PassResult& b);
 
-}  // namespace lockstep
+}  // namespace lockstep::verify

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace lockstep {
+namespace lockstep::verify {
 
 struct Budget {
   const char* name;
@@ -36,4 +36,4 @@ inline Budget widened(Budget budget, int positions, int longest_line) {
   return budget;
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::verify

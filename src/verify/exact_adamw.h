@@ -3,10 +3,10 @@
 #include <span>
 #include <vector>
 
-#include "train/recipe.h"
+#include "engine/recipe.h"
 #include "verify/agreement.h"
 
-namespace lockstep {
+namespace lockstep::verify {
 
 /// What the recipe multiplies gradients of this norm by.
 inline double clip_factor(double norm) {
@@ -61,4 +61,4 @@ class ExactAdamW {
   std::vector<double> weights_, first_, second_;
 };
 
-}  // namespace lockstep
+}  // namespace lockstep::verify

@@ -2,11 +2,11 @@
 
 #include "verify/exact_adamw.h"
 
-namespace lockstep {
+namespace lockstep::verify {
 namespace {
 
 std::vector<ExactAdamW> expected_state(const Model& model, const Values& weights,
-                                       const Reals& gradients) {
+                                       const engine::Reals& gradients) {
   double squares = 0;
   for (const auto& tensor : gradients) {
     for (const double gradient : tensor) squares += gradient * gradient;
@@ -22,18 +22,18 @@ std::vector<ExactAdamW> expected_state(const Model& model, const Values& weights
 
 }  // namespace
 
-void check_updates(Engine& engine, const Model& model, const Values& weights,
-                   const Reals& gradients, Findings& findings) {
+void check_updates(engine::Engine& engine, const Model& model, const Values& weights,
+                   const engine::Reals& gradients, Findings& findings) {
   constexpr double kUnderflow = 1e-30;  // float32 cannot hold a moment much smaller
   const std::vector<ExactAdamW> want = expected_state(model, weights, gradients);
   const std::vector<std::string> methods = engine.update_methods();
   for (size_t method = 0; method < methods.size(); ++method) {
     engine.restart(weights);
     engine.choose_update_method(method);
-    for (int step = 0; step < kCheckedUpdates; ++step) engine.run(Part::kUpdate);
-    const Reals updated = engine.read(Quantity::kWeights);
-    const Reals first = engine.read(Quantity::kFirstMoments);
-    const Reals second = engine.read(Quantity::kSecondMoments);
+    for (int step = 0; step < kCheckedUpdates; ++step) engine.run(engine::Part::kUpdate);
+    const engine::Reals updated = engine.read(engine::Quantity::kWeights);
+    const engine::Reals first = engine.read(engine::Quantity::kFirstMoments);
+    const engine::Reals second = engine.read(engine::Quantity::kSecondMoments);
     for (size_t i = 0; i < weights.size(); ++i) {
       const ParameterInfo& info = model.parameters[i];
       const auto add = [&](const char* part, double error_over_budget) {
@@ -50,4 +50,4 @@ void check_updates(Engine& engine, const Model& model, const Values& weights,
   }
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::verify

@@ -2,7 +2,7 @@
 
 #include "verify/agreement.h"
 
-namespace lockstep {
+namespace lockstep::verify {
 
 /// Two, so that the second meets moments that are not zero.
 inline constexpr int kCheckedUpdates = 2;
@@ -10,7 +10,7 @@ inline constexpr int kCheckedUpdates = 2;
 /// Runs each of the engine's update methods from `weights`, on the gradients that it holds, and
 /// compares weights and moments with AdamW in double. The engine must have been fed
 /// `kCheckedUpdates` slots at the full rate.
-void check_updates(Engine& engine, const Model& model, const Values& weights,
-                   const Reals& gradients, Findings& findings);
+void check_updates(engine::Engine& engine, const Model& model, const Values& weights,
+                   const engine::Reals& gradients, Findings& findings);
 
-}  // namespace lockstep
+}  // namespace lockstep::verify

@@ -1,6 +1,6 @@
 #include "verify/verify.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -8,11 +8,11 @@
 #include "device/device.h"
 #include "device/operator_log.h"
 #include "device/precision.h"
-#include "train/batches.h"
-#include "train/reference_engine.h"
+#include "engine/batches.h"
+#include "engine/reference_engine.h"
 #include "verify/update_check.h"
 
-namespace lockstep {
+namespace lockstep::verify {
 namespace {
 
 constexpr int64_t kMostCheckedValues = int64_t{1} << 23;
@@ -37,18 +37,18 @@ class Checker {
   Checker(const Model& model, const Values& weights, const Grid& grid, uint32_t seed)
       : model_(model),
         weights_(weights),
-        settings_{grid, Objective::kCheck, kCheckedUpdates},
-        slots_(repeated_batch(grid, seed + 1, kCheckedUpdates)) {}
+        settings_{grid, engine::Objective::kCheck, kCheckedUpdates},
+        slots_(engine::repeated_batch(grid, seed + 1, kCheckedUpdates)) {}
 
-  const EngineSettings& settings() const { return settings_; }
+  const engine::EngineSettings& settings() const { return settings_; }
 
-  PassResult first_pass(Engine& engine) const {
+  PassResult first_pass(engine::Engine& engine) const {
     engine.restart(weights_);
     engine.feed(0, slots_);
     return run_pass(engine);
   }
 
-  PathCheck finish(Engine& engine, const PassResult& first, const Budget& budget) {
+  PathCheck finish(engine::Engine& engine, const PassResult& first, const Budget& budget) {
     PathCheck check;
     check.path = engine.fused() ? "fused" : "reference";
     check.budget = budget.name;
@@ -73,11 +73,12 @@ class Checker {
   /// One float64 pass serves all, unless ReLUs near zero took other sides than in the last.
   void compare(const PassResult& got, const Budget& budget, Findings& findings) {
     if (truth_.forward.empty() || !same_gates(truth_, got)) {
-      const auto engine = make_float64_engine(model_, settings_, got.forward, budget.tolerance);
+      const auto engine =
+          engine::make_float64_engine(model_, settings_, got.forward, budget.tolerance);
       truth_ = first_pass(*engine);
-      engine->run(Part::kUpdate);
+      engine->run(engine::Part::kUpdate);
       true_loss_ = engine->losses(1)[0];
-      longest_line_ = longest_line(*engine);
+      longest_line_ = engine::longest_line(*engine);
     }
     compare_passes(model_, got, truth_, widened(budget, settings_.grid.rows(), longest_line_),
                    findings);
@@ -85,7 +86,7 @@ class Checker {
 
   static bool same_gates(const PassResult& a, const PassResult& b) {
     const auto same_side = [](double x, double y) { return (x != 0) == (y != 0); };
-    const auto same = [&](const Observed& x, const Observed& y) {
+    const auto same = [&](const engine::Observed& x, const engine::Observed& y) {
       return !x.is_gates() || std::ranges::equal(x.values, y.values, same_side);
     };
     return std::ranges::equal(a.forward, b.forward, same);
@@ -93,18 +94,20 @@ class Checker {
 
   const Model& model_;
   const Values& weights_;
-  EngineSettings settings_;
+  engine::EngineSettings settings_;
   std::vector<float> slots_;
   PassResult truth_;
   int longest_line_ = 0;
   double true_loss_ = kNotMeasured;
 };
 
-std::unique_ptr<Engine> fused_engine_if_any(const Model& model, const EngineSettings& settings,
-                                            const Device& device) {
+std::unique_ptr<engine::Engine> fused_engine_if_any(const Model& model,
+                                                    const engine::EngineSettings& settings,
+                                                    const Device& device) {
   try {
-    return device.runner() == nullptr ? nullptr
-                                      : make_fused_engine(model, settings, *device.runner());
+    return device.runner() == nullptr
+               ? nullptr
+               : engine::make_fused_engine(model, settings, *device.runner());
   } catch (const NoFusedKernel&) {
     return nullptr;
   }
@@ -130,7 +133,7 @@ std::vector<PathCheck> check_paths(const Model& model, const Values& weights,
   }
 
   const auto reference =
-      make_reference_engine(model, checker.settings(), device, settings.precision);
+      engine::make_reference_engine(model, checker.settings(), device, settings.precision);
   std::optional<OperatorLog> log;
   if (device.has_tf32()) log.emplace();
   const PassResult first = checker.first_pass(*reference);
@@ -159,4 +162,4 @@ std::string failure_message(const std::vector<PathCheck>& checks) {
   return {};
 }
 
-}  // namespace lockstep
+}  // namespace lockstep::verify

@@ -4,7 +4,7 @@
 
 #include "verify/agreement.h"
 
-namespace lockstep {
+namespace lockstep::verify {
 
 /// The run's own sizes, unless positions, or positions × width × depth, are past a limit. Then the
 /// batch shrinks, and after it t_len.
@@ -19,4 +19,4 @@ std::vector<PathCheck> check_paths(const Model& model, const Values& weights,
 /// Names the path, phase, layer and tensor of the first failure; empty if there is none.
 std::string failure_message(const std::vector<PathCheck>& checks);
 
-}  // namespace lockstep
+}  // namespace lockstep::verify

@@ -10,7 +10,7 @@ namespace {
 
 using Indices = std::vector<size_t>;
 
-Indices outliers_of(const Comparison& comparison) {
+Indices outliers_of(const compare::Comparison& comparison) {
   Indices outliers;
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
     if (comparison.run_outcomes[run].outlier) {
@@ -29,10 +29,10 @@ RunRecord rank_of(int64_t rank, int64_t world_size) {
 
 TEST(Fleet, NamesTheModelAndStepWhereARunLeftTheMajority) {
   std::vector<RunRecord> runs(5, sample_run());
-  EXPECT_EQ(compare_records(runs).verdict, Verdict::kIdentical);
+  EXPECT_EQ(compare_records(runs).verdict, compare::Verdict::kIdentical);
   flip_loss_bit(runs[0].models[1], 17);
-  const Comparison comparison = compare_records(runs);
-  EXPECT_EQ(comparison.verdict, Verdict::kDiffer);
+  const compare::Comparison comparison = compare_records(runs);
+  EXPECT_EQ(comparison.verdict, compare::Verdict::kDiffer);
   EXPECT_EQ(outliers_of(comparison), Indices{0});
   EXPECT_TRUE(contains(comparison.run_outcomes[0].finding.reason, "gru: outside the majority"));
   EXPECT_TRUE(contains(comparison.run_outcomes[0].finding.reason, "step 17"));
@@ -43,26 +43,27 @@ TEST(Fleet, WithoutAMajorityPassesAndBlamesNobody) {
   std::vector<RunRecord> runs(4, sample_run());
   flip_loss_bit(runs[1].models[0], 5);
   runs[3] = runs[1];
-  const Comparison comparison = compare_records(runs);
+  const compare::Comparison comparison = compare_records(runs);
   EXPECT_EQ(outliers_of(comparison), Indices{});
   EXPECT_TRUE(contains(comparison.models[0].judgement.reason, "no majority"));
-  for (const RunOutcome& run : comparison.run_outcomes) {
-    EXPECT_EQ(run.finding.verdict, Verdict::kDiffer);
+  for (const compare::JudgedRun& run : comparison.run_outcomes) {
+    EXPECT_EQ(run.finding.verdict, compare::Verdict::kDiffer);
   }
 }
 
 TEST(Fleet, TwoFusedRunsMustMatchAmongAnyOthers) {
   RunRecord flipped = sample_run();
   flip_loss_bit(flipped.models[0], 5);
-  const Comparison comparison =
+  const compare::Comparison comparison =
       compare_records({python_run(1), sample_run(), flipped, reference_run(2), reference_run(3)});
-  EXPECT_EQ(comparison.verdict, Verdict::kDiffer);
+  EXPECT_EQ(comparison.verdict, compare::Verdict::kDiffer);
 }
 
 TEST(Fleet, ReportsTheWeakestEvidenceOfAPass) {
-  const Comparison comparison = compare_records({sample_run(), reference_run(1), python_run(2)});
-  EXPECT_EQ(comparison.verdict, Verdict::kAgree);
-  EXPECT_EQ(comparison.models[0].judgement.evidence, Evidence::kLosses);
+  const compare::Comparison comparison =
+      compare_records({sample_run(), reference_run(1), python_run(2)});
+  EXPECT_EQ(comparison.verdict, compare::Verdict::kAgree);
+  EXPECT_EQ(comparison.models[0].judgement.evidence, compare::Evidence::kLosses);
 }
 
 TEST(Fleet, FindsExactlyTheBadMinorityOfAnyMixOfRuns) {
@@ -74,7 +75,7 @@ TEST(Fleet, FindsExactlyTheBadMinorityOfAnyMixOfRuns) {
       const size_t kind = generator() % 3;
       runs.push_back(kind == 0 ? sample_run() : (kind == 1 ? reference_run : python_run)(count));
     }
-    ASSERT_TRUE(is_pass(compare_records(runs).verdict)) << round;
+    ASSERT_TRUE(compare::is_pass(compare_records(runs).verdict)) << round;
     const size_t bad = generator() % runs.size();
     if (generator() % 2 == 0) {
       all_faults[generator() % all_faults.size()].apply(runs[bad]);
@@ -82,8 +83,8 @@ TEST(Fleet, FindsExactlyTheBadMinorityOfAnyMixOfRuns) {
       runs[bad] = generator() % 2 == 0 ? reference_run(20) : python_run(20);
       scale_losses(runs[bad].models[0], round % 20, 1.6);
     }
-    const Comparison comparison = compare_records(runs);
-    ASSERT_EQ(comparison.verdict, Verdict::kDiffer) << round;
+    const compare::Comparison comparison = compare_records(runs);
+    ASSERT_EQ(comparison.verdict, compare::Verdict::kDiffer) << round;
     ASSERT_EQ(outliers_of(comparison), Indices{bad}) << round;
   }
 }
@@ -92,27 +93,29 @@ TEST(Fleet, ARunWithOtherSettingsOrModelsIsNotComparable) {
   RunRecord other_seed = sample_run();
   ++other_seed.seed;
   for (const RunRecord& odd : {other_seed, sample_run({"tcn"}), sample_run({})}) {
-    const Comparison comparison = compare_records({odd, sample_run(), sample_run()});
-    EXPECT_EQ(comparison.verdict, Verdict::kNotComparable);
+    const compare::Comparison comparison = compare_records({odd, sample_run(), sample_run()});
+    EXPECT_EQ(comparison.verdict, compare::Verdict::kNotComparable);
     EXPECT_EQ(outliers_of(comparison), Indices{0});
   }
 }
 
 TEST(Fleet, NamesMissingRanks) {
   EXPECT_EQ(compare_records({rank_of(2, 3), rank_of(0, 3), rank_of(1, 3)}).verdict,
-            Verdict::kIdentical);
-  const Comparison comparison = compare_records({rank_of(0, 5), rank_of(2, 5), rank_of(3, 5)});
-  EXPECT_EQ(comparison.verdict, Verdict::kDiffer);
+            compare::Verdict::kIdentical);
+  const compare::Comparison comparison =
+      compare_records({rank_of(0, 5), rank_of(2, 5), rank_of(3, 5)});
+  EXPECT_EQ(comparison.verdict, compare::Verdict::kDiffer);
   EXPECT_EQ(comparison.missing_ranks, (std::vector<int64_t>{1, 4}));
-  const Comparison two_launches = compare_records({rank_of(0, 2), rank_of(1, 2), rank_of(0, 2)});
+  const compare::Comparison two_launches =
+      compare_records({rank_of(0, 2), rank_of(1, 2), rank_of(0, 2)});
   EXPECT_EQ(two_launches.missing_ranks, std::vector<int64_t>{1});
 }
 
 TEST(Fleet, AnEarlierLaunchDoesNotStandInForADeadRank) {
   RunRecord stale = rank_of(1, 3);
   stale.started = "2026-01-01T03:04:05Z";
-  const Comparison comparison = compare_records({rank_of(0, 3), stale, rank_of(2, 3)});
-  EXPECT_EQ(comparison.verdict, Verdict::kNotComparable);
+  const compare::Comparison comparison = compare_records({rank_of(0, 3), stale, rank_of(2, 3)});
+  EXPECT_EQ(comparison.verdict, compare::Verdict::kNotComparable);
   EXPECT_TRUE(contains(comparison.findings.at(0).reason, "run1: started long before"));
 }
 
@@ -120,15 +123,15 @@ TEST(Fleet, NamesSlowMachinesOnlyAmongTheSameDevice) {
   std::vector<RunRecord> runs = {timed_run(1), timed_run(1.02), timed_run(3), timed_run(9),
                                  timed_run(9)};
   runs[3].device_name = runs[4].device_name = "Other CPU";
-  const Comparison comparison = compare_records(runs);
-  EXPECT_EQ(comparison.verdict, Verdict::kIdentical);
+  const compare::Comparison comparison = compare_records(runs);
+  EXPECT_EQ(comparison.verdict, compare::Verdict::kIdentical);
   for (size_t run = 0; run < runs.size(); ++run) {
     EXPECT_EQ(comparison.run_outcomes[run].slow.empty(), run != 2) << run;
   }
-  const Comparison gated = compare_records(runs, {.max_slowdown = 10});
-  EXPECT_EQ(gated.verdict, Verdict::kSlower);
+  const compare::Comparison gated = compare_records(runs, {.max_slowdown = 10});
+  EXPECT_EQ(gated.verdict, compare::Verdict::kSlower);
   EXPECT_EQ(outliers_of(gated), Indices{2});
-  EXPECT_EQ(compare_records(runs, {.max_slowdown = 300}).verdict, Verdict::kIdentical);
+  EXPECT_EQ(compare_records(runs, {.max_slowdown = 300}).verdict, compare::Verdict::kIdentical);
 }
 
 }  // namespace

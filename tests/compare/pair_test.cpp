@@ -9,25 +9,25 @@ namespace lockstep::testing {
 namespace {
 
 /// Of the first model, which must also decide the whole, and do so with the sides swapped.
-Judgement judged(const RunRecord& one, const RunRecord& other) {
-  const Comparison comparison = compare_records({one, other});
+compare::Judgement judged(const RunRecord& one, const RunRecord& other) {
+  const compare::Comparison comparison = compare_records({one, other});
   EXPECT_EQ(comparison.verdict, comparison.models[0].judgement.verdict);
   EXPECT_EQ(compare_records({other, one}).verdict, comparison.verdict);
   return comparison.models[0].judgement;
 }
 
 TEST(Pair, EqualBitsAreIdentical) {
-  const Judgement judgement = judged(sample_run(), sample_run());
-  EXPECT_EQ(judgement.verdict, Verdict::kIdentical);
-  EXPECT_EQ(judgement.evidence, Evidence::kBits);
+  const compare::Judgement judgement = judged(sample_run(), sample_run());
+  EXPECT_EQ(judgement.verdict, compare::Verdict::kIdentical);
+  EXPECT_EQ(judgement.evidence, compare::Evidence::kBits);
 }
 
 TEST(Pair, OneBitConvictsFusedRunsAtAnyStep) {
   for (int64_t step = 0; step < kSampleSteps; ++step) {
     RunRecord run = sample_run();
     flip_loss_bit(run.models[0], step);
-    const Judgement judgement = judged(sample_run(), run);
-    EXPECT_EQ(judgement.verdict, Verdict::kDiffer);
+    const compare::Judgement judgement = judged(sample_run(), run);
+    EXPECT_EQ(judgement.verdict, compare::Verdict::kDiffer);
     EXPECT_EQ(judgement.first_unequal_step, step);
   }
 }
@@ -35,27 +35,27 @@ TEST(Pair, OneBitConvictsFusedRunsAtAnyStep) {
 TEST(Pair, EqualLossesDoNotVouchForTheWeights) {
   RunRecord run = sample_run();
   run.models[0].weights_sha256 = "other";
-  EXPECT_EQ(judged(sample_run(), run).verdict, Verdict::kDiffer);
+  EXPECT_EQ(judged(sample_run(), run).verdict, compare::Verdict::kDiffer);
   run.models[0].weights_sha256 = "";
-  EXPECT_EQ(judged(run, run).verdict, Verdict::kNotComparable);
+  EXPECT_EQ(judged(run, run).verdict, compare::Verdict::kNotComparable);
 }
 
 TEST(Pair, BitsAreRequiredOnlyWithinOneNumericsVersion) {
   RunRecord run = sample_run();
   flip_loss_bit(run.models[0], 3);
   run.numerics_version = 2;
-  const Judgement judgement = judged(sample_run(), run);
-  EXPECT_EQ(judgement.verdict, Verdict::kAgree);
+  const compare::Judgement judgement = judged(sample_run(), run);
+  EXPECT_EQ(judgement.verdict, compare::Verdict::kAgree);
   EXPECT_TRUE(contains(join(judgement.notes), "numerics_version"));
 }
 
 TEST(Pair, NamesTheStrongestEvidenceThatBothRunsHold) {
-  const Judgement checked = judged(sample_run(), reference_run(1));
-  EXPECT_EQ(checked.verdict, Verdict::kAgree);
-  EXPECT_EQ(checked.evidence, Evidence::kFloat64Check);
-  const Judgement unchecked = judged(sample_run(), python_run(1));
-  EXPECT_EQ(unchecked.verdict, Verdict::kAgree);
-  EXPECT_EQ(unchecked.evidence, Evidence::kLosses);
+  const compare::Judgement checked = judged(sample_run(), reference_run(1));
+  EXPECT_EQ(checked.verdict, compare::Verdict::kAgree);
+  EXPECT_EQ(checked.evidence, compare::Evidence::kFloat64Check);
+  const compare::Judgement unchecked = judged(sample_run(), python_run(1));
+  EXPECT_EQ(unchecked.verdict, compare::Verdict::kAgree);
+  EXPECT_EQ(unchecked.evidence, compare::Evidence::kLosses);
 }
 
 TEST(Pair, WrongLossesDifferEvenWhenBothChecksPassed) {
@@ -70,8 +70,8 @@ TEST(Pair, WrongLossesDifferEvenWhenBothChecksPassed) {
     for (const auto make : {reference_run, python_run}) {
       RunRecord run = make(2);
       scale_losses(run.models[0], from_step, factor);
-      const Judgement judgement = judged(make(1), run);
-      EXPECT_EQ(judgement.verdict, Verdict::kDiffer);
+      const compare::Judgement judgement = judged(make(1), run);
+      EXPECT_EQ(judgement.verdict, compare::Verdict::kDiffer);
       EXPECT_TRUE(contains(judgement.reason, reported));
     }
   }
@@ -81,8 +81,8 @@ TEST(Pair, PointsOutEarlyDrift) {
   RunRecord run = python_run(2);
   EXPECT_TRUE(judged(python_run(1), run).notes.empty());
   scale_losses(run.models[0], 2, 1.0003);
-  const Judgement judgement = judged(python_run(1), run);
-  EXPECT_EQ(judgement.verdict, Verdict::kAgree);
+  const compare::Judgement judgement = judged(python_run(1), run);
+  EXPECT_EQ(judgement.verdict, compare::Verdict::kAgree);
   EXPECT_TRUE(contains(join(judgement.notes), "early drift"));
 }
 
@@ -90,28 +90,28 @@ TEST(Pair, Tf32ExcusesOnlyTheModelsThatUseIt) {
   RunRecord run = python_run(2);
   run.precision.cudnn_tf32 = true;
   scale_losses(run.models[0], 0, 1.00005);
-  const Judgement judgement = judged(python_run(1), run);
-  EXPECT_EQ(judgement.verdict, Verdict::kAgree);
+  const compare::Judgement judgement = judged(python_run(1), run);
+  EXPECT_EQ(judgement.verdict, compare::Verdict::kAgree);
   EXPECT_TRUE(contains(join(judgement.notes), "TF32"));
   run.models[0].mixer = "MambaMixer";
-  EXPECT_EQ(judged(python_run(1), run).verdict, Verdict::kDiffer);
+  EXPECT_EQ(judged(python_run(1), run).verdict, compare::Verdict::kDiffer);
 }
 
 TEST(Pair, BlamesThePythonToolsS4StartOnlyWhileTheLateLossesAgree) {
   RunRecord run = python_run(1);
   run.models[0].mixer = "UpstreamS4Mixer";
   run.models[0].losses[0] *= 1.01;
-  const Comparison comparison = compare_records({sample_run(), run});
-  EXPECT_EQ(comparison.verdict, Verdict::kAgree);
+  const compare::Comparison comparison = compare_records({sample_run(), run});
+  EXPECT_EQ(comparison.verdict, compare::Verdict::kAgree);
   EXPECT_TRUE(comparison.models[0].judgement.left_out);
   EXPECT_TRUE(contains(comparison.models[0].judgement.reason, "starting weights"));
 
   RunRecord s4_alone = run;
   s4_alone.models.pop_back();
   s4_alone.requested.pop_back();
-  EXPECT_EQ(judged(sample_run(), s4_alone).verdict, Verdict::kNotComparable);
+  EXPECT_EQ(judged(sample_run(), s4_alone).verdict, compare::Verdict::kNotComparable);
   scale_losses(run.models[0], 20, 2);
-  EXPECT_EQ(judged(sample_run(), run).verdict, Verdict::kNotComparable);
+  EXPECT_EQ(judged(sample_run(), run).verdict, compare::Verdict::kNotComparable);
 }
 
 TEST(Pair, RefusesRunsThatWereSetUpDifferently) {
@@ -133,30 +133,31 @@ TEST(Pair, RefusesRunsThatWereSetUpDifferently) {
   for (const auto& [reported, apply] : changes) {
     RunRecord run = sample_run();
     apply(run);
-    const Judgement judgement = judged(sample_run(), run);
-    EXPECT_EQ(judgement.verdict, Verdict::kNotComparable) << reported;
+    const compare::Judgement judgement = judged(sample_run(), run);
+    EXPECT_EQ(judgement.verdict, compare::Verdict::kNotComparable) << reported;
     EXPECT_TRUE(contains(judgement.reason, reported));
   }
 }
 
 TEST(Pair, ComparesWhatSubsetsShareAndSaysSo) {
   RunRecord run = sample_run({"gru", "tcn"});
-  const Comparison comparison = compare_records({sample_run(), run});
-  EXPECT_EQ(comparison.verdict, Verdict::kIdentical);
+  const compare::Comparison comparison = compare_records({sample_run(), run});
+  EXPECT_EQ(comparison.verdict, compare::Verdict::kIdentical);
   EXPECT_EQ(join(comparison.not_shared), "lstm, tcn");
   EXPECT_TRUE(contains(join(comparison.notes), "only the models that both runs share"));
 
   run.models[1].error = "crashed";
-  EXPECT_EQ(compare_records({sample_run(), run}).verdict, Verdict::kDiffer);
-  EXPECT_EQ(compare_records({sample_run(), sample_run({"tcn"})}).verdict, Verdict::kNotComparable);
+  EXPECT_EQ(compare_records({sample_run(), run}).verdict, compare::Verdict::kDiffer);
+  EXPECT_EQ(compare_records({sample_run(), sample_run({"tcn"})}).verdict,
+            compare::Verdict::kNotComparable);
 }
 
 TEST(Scorecard, PassesOnlyWhatWasChecked) {
   RunRecord run = sample_run();
-  EXPECT_EQ(compare_records({run}).verdict, Verdict::kAgree);
+  EXPECT_EQ(compare_records({run}).verdict, compare::Verdict::kAgree);
   run.models[1].verification = Verification{.passed = true, .checks = {}};
-  EXPECT_EQ(compare_records({run}).verdict, Verdict::kUnchecked);
-  EXPECT_EQ(compare_records({sample_run({})}).verdict, Verdict::kDiffer);
+  EXPECT_EQ(compare_records({run}).verdict, compare::Verdict::kUnchecked);
+  EXPECT_EQ(compare_records({sample_run({})}).verdict, compare::Verdict::kDiffer);
 }
 
 TEST(Scorecard, SummarisesACurve) {
@@ -165,13 +166,13 @@ TEST(Scorecard, SummarisesACurve) {
   losses[1] = 2.5;
   losses[18] = 1;
   losses[19] = 3;
-  const CurveSummary summary = summarize_curve(losses);
+  const compare::CurveSummary summary = compare::summarize_curve(losses);
   EXPECT_EQ(summary.final, 3);
   EXPECT_EQ(summary.best, 1);
   EXPECT_EQ(summary.step_at_90_percent, 2);
   EXPECT_DOUBLE_EQ(summary.late_spread, std::sqrt(2));
   losses[5] = kNotMeasured;
-  EXPECT_TRUE(std::isnan(summarize_curve(losses).best));
+  EXPECT_TRUE(std::isnan(compare::summarize_curve(losses).best));
 }
 
 }  // namespace

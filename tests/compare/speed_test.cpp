@@ -7,22 +7,22 @@
 namespace lockstep::testing {
 namespace {
 
-Verdict gated(const RunRecord& right, double percent) {
+compare::Verdict gated(const RunRecord& right, double percent) {
   return compare_records({timed_run(1), right}, {.max_slowdown = percent}).verdict;
 }
 
-SpeedRatio mean_against(const RunRecord& right) {
-  return compare_records({timed_run(1), right}).mean_speed.value_or(SpeedRatio{});
+compare::SpeedRatio mean_against(const RunRecord& right) {
+  return compare_records({timed_run(1), right}).mean_speed.value_or(compare::SpeedRatio{});
 }
 
 TEST(Speed, IsTheRightOverTheLeftWithBothKindsOfNoise) {
-  const Interval ratio = mean_against(timed_run(0.25)).typical;
+  const compare::Interval ratio = mean_against(timed_run(0.25)).typical;
   EXPECT_NEAR(ratio.value, 4, 1e-12);
-  EXPECT_NEAR(ratio.low, 4 * 0.99 / 1.01 / kCpuProcessNoise, 1e-12);
-  EXPECT_NEAR(ratio.high, 4 * 1.01 / 0.99 * kCpuProcessNoise, 1e-12);
-  EXPECT_EQ(reading_of(ratio), "faster");
-  EXPECT_EQ(reading_of(mean_against(timed_run(4)).typical), "slower");
-  EXPECT_EQ(reading_of(mean_against(timed_run(1.01)).typical), "within noise");
+  EXPECT_NEAR(ratio.low, 4 * 0.99 / 1.01 / compare::kCpuProcessNoise, 1e-12);
+  EXPECT_NEAR(ratio.high, 4 * 1.01 / 0.99 * compare::kCpuProcessNoise, 1e-12);
+  EXPECT_EQ(compare::reading_of(ratio), "faster");
+  EXPECT_EQ(compare::reading_of(mean_against(timed_run(4)).typical), "slower");
+  EXPECT_EQ(compare::reading_of(mean_against(timed_run(1.01)).typical), "within noise");
 }
 
 TEST(Speed, TheMeanIsGeometric) {
@@ -32,42 +32,44 @@ TEST(Speed, TheMeanIsGeometric) {
 }
 
 TEST(SpeedGate, TripsJustBeyondTheLimitAndTheNoise) {
-  const double edge = 1.1 * kCpuProcessNoise * 1.01 / 0.99;
-  EXPECT_EQ(gated(timed_run(0.999 * edge), 10), Verdict::kIdentical);
-  EXPECT_EQ(gated(timed_run(1.001 * edge), 10), Verdict::kSlower);
-  EXPECT_EQ(gated(timed_run(0.1), 0), Verdict::kIdentical);
-  EXPECT_EQ(compare_records({timed_run(1), timed_run(9)}).verdict, Verdict::kIdentical);
+  const double edge = 1.1 * compare::kCpuProcessNoise * 1.01 / 0.99;
+  EXPECT_EQ(gated(timed_run(0.999 * edge), 10), compare::Verdict::kIdentical);
+  EXPECT_EQ(gated(timed_run(1.001 * edge), 10), compare::Verdict::kSlower);
+  EXPECT_EQ(gated(timed_run(0.1), 0), compare::Verdict::kIdentical);
+  EXPECT_EQ(compare_records({timed_run(1), timed_run(9)}).verdict, compare::Verdict::kIdentical);
 }
 
 TEST(SpeedGate, AllowsLessNoiseOnAGpuOrWhenTold) {
   RunRecord baseline = timed_run(1);
   RunRecord slower = timed_run(1.25);
-  EXPECT_EQ(gated(slower, 0), Verdict::kIdentical);
-  const CompareOptions quiet{.max_slowdown = 0, .noise = 5};
-  EXPECT_EQ(compare_records({baseline, slower}, quiet).verdict, Verdict::kSlower);
-  EXPECT_EQ(compare_records({baseline, baseline, slower}, quiet).verdict, Verdict::kSlower);
+  EXPECT_EQ(gated(slower, 0), compare::Verdict::kIdentical);
+  const compare::CompareOptions quiet{.max_slowdown = 0, .noise = 5};
+  EXPECT_EQ(compare_records({baseline, slower}, quiet).verdict, compare::Verdict::kSlower);
+  EXPECT_EQ(compare_records({baseline, baseline, slower}, quiet).verdict,
+            compare::Verdict::kSlower);
   baseline.device = slower.device = "cuda";
-  EXPECT_EQ(compare_records({baseline, slower}, {.max_slowdown = 0}).verdict, Verdict::kSlower);
+  EXPECT_EQ(compare_records({baseline, slower}, {.max_slowdown = 0}).verdict,
+            compare::Verdict::kSlower);
 }
 
 TEST(SpeedGate, SeesOneSlowModelBehindAFastOne) {
   RunRecord run = timed_run(0.25);
   set_speed(run.models[1], 4);
-  EXPECT_EQ(gated(run, 10), Verdict::kSlower);
+  EXPECT_EQ(gated(run, 10), compare::Verdict::kSlower);
 }
 
 TEST(SpeedGate, SeesStallsThatTheMedianHides) {
   RunRecord run = timed_run(1);
   run.models[0].steps_per_second = run.models[1].steps_per_second = 0.5;
-  EXPECT_EQ(gated(run, 10), Verdict::kSlower);
+  EXPECT_EQ(gated(run, 10), compare::Verdict::kSlower);
 }
 
 TEST(SpeedGate, HoldsAcrossPathsAndPrecisions) {
   RunRecord run = timed_run(3);
   run.models[0].path = "reference";
   run.precision.compute = "bf16";
-  const Comparison comparison = compare_records({timed_run(1), run}, {.max_slowdown = 10});
-  EXPECT_EQ(comparison.verdict, Verdict::kSlower);
+  const compare::Comparison comparison = compare_records({timed_run(1), run}, {.max_slowdown = 10});
+  EXPECT_EQ(comparison.verdict, compare::Verdict::kSlower);
   EXPECT_TRUE(contains(join(comparison.notes), "different paths"));
 }
 
@@ -76,9 +78,9 @@ TEST(SpeedGate, DoesNotPassWithoutTimings) {
     RunRecord run = timed_run(1);
     run.models[0].speed.reset();
     run.models[0].steps_per_second = rate;
-    EXPECT_EQ(gated(run, 10), Verdict::kNotComparable) << rate;
+    EXPECT_EQ(gated(run, 10), compare::Verdict::kNotComparable) << rate;
     EXPECT_EQ(compare_records({timed_run(1), timed_run(1), run}, {.max_slowdown = 10}).verdict,
-              Verdict::kNotComparable)
+              compare::Verdict::kNotComparable)
         << rate;
   }
 }

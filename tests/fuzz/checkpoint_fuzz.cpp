@@ -1,7 +1,7 @@
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/zip_archive.h"
 #include "fuzz/mutator.h"
-#include "results/bytes.h"
-#include "results/checkpoint.h"
-#include "results/zip_archive.h"
+#include "io/bytes.h"
 #include "support/sample_run.h"
 #include "support/scratch_directory.h"
 
@@ -17,22 +17,22 @@ std::string exposed(std::string archive) {
   }
   const size_t end = archive.rfind("PK\5\6");
   std::string zip64 = "PK\6\6" + std::string(28, '\0');
-  append_bytes<uint64_t>(zip64, ByteReader(archive, end + 10).read<uint16_t>());
-  append_bytes<uint64_t>(zip64, ByteReader(archive, end + 12).read<uint32_t>());
-  append_bytes<uint64_t>(zip64, ByteReader(archive, end + 16).read<uint32_t>());
+  io::append_bytes<uint64_t>(zip64, io::ByteReader(archive, end + 10).read<uint16_t>());
+  io::append_bytes<uint64_t>(zip64, io::ByteReader(archive, end + 12).read<uint32_t>());
+  io::append_bytes<uint64_t>(zip64, io::ByteReader(archive, end + 16).read<uint32_t>());
   zip64 += "PK\6\7" + std::string(4, '\0');
-  append_bytes<uint64_t>(zip64, end);
-  append_bytes<uint32_t>(zip64, 1);
+  io::append_bytes<uint64_t>(zip64, end);
+  io::append_bytes<uint32_t>(zip64, 1);
   return archive.insert(end, zip64);
 }
 
 int run(int argc, char** argv) {
   using namespace std::string_literals;
   const ScratchDirectory scratch;
-  write_weights(scratch / "seed.pt", sample_weights());
+  checkpoint::write_weights(scratch / "seed.pt", sample_weights());
   const std::string checked = contents_of(scratch / "seed.pt");
   const std::string unchecked = exposed(checked);
-  const std::string pickle(read_zip(unchecked).at("data.pkl"));
+  const std::string pickle(checkpoint::read_zip(unchecked).at("data.pkl"));
   Mutator mutator({"\xFF\xFF\xFF\xFF",
                    "\xFF\xFF\xFF\x7F",
                    "\0\0\0\0"s,
@@ -65,7 +65,7 @@ int run(int argc, char** argv) {
       mutated.resize(pickle.size(), '.');
       bytes.replace(bytes.find(pickle), pickle.size(), mutated);
     }
-    weights_sha256(parse_weights(bytes, "fuzzed.pt"));
+    weights_sha256(checkpoint::parse_weights(bytes, "fuzzed.pt"));
   });
 }
 

@@ -29,7 +29,7 @@ int run(int argc, char** argv) {
   RunRecord seed = sample_run({"lstm"});
   seed.rank = RankRecord{"srun", 1, 1, 2};
   seed.models[0].losses.resize(3);
-  const std::string text = manifest_text(seed);
+  const std::string text = results::manifest_text(seed);
   const std::vector<std::string> tokens = {"NaN",
                                            "-Infinity",
                                            "null",
@@ -56,9 +56,11 @@ int run(int argc, char** argv) {
             ? with_value_replaced(text, tokens[mutator.below(tokens.size())], mutator)
             : mutator.mutate(mutator.below(4) == 0 ? as_utf16(text) : text);
     // Whatever is read must survive being written and read again.
-    const std::string rewritten = manifest_text(parse_manifest(bytes, "fuzzed.json"));
+    const std::string rewritten =
+        results::manifest_text(results::parse_manifest(bytes, "fuzzed.json"));
     try {
-      if (manifest_text(parse_manifest(rewritten, "rewritten.json")) == rewritten) {
+      if (results::manifest_text(results::parse_manifest(rewritten, "rewritten.json")) ==
+          rewritten) {
         return;
       }
     } catch (const Error& error) {

@@ -15,9 +15,9 @@ trap 'rm -rf "$work"' EXIT
 # All that a fused step needs, the slowest to compile first. None of it includes LibTorch.
 sources() {
   printf '%s\n' src/kernels/cpu/*.cpp src/kernels/plan/*.cpp src/ops/fused/*.cpp src/models/*.cpp \
-    src/core/{lattice,random,sha256,suggestion,text}.cpp src/results/weights_hash.cpp \
-    src/train/{batches,flat_optimizer,fused_engine}.cpp tests/kernels/arm_trainer.cpp |
-    grep -vE '_(avx2|avx512|x86)\.cpp$|/zoo_file'
+    src/core/{lattice,random,suggestion,text}.cpp src/io/{sha256,weights_hash}.cpp \
+    src/engine/{batches,flat_optimizer,fused_engine}.cpp tests/kernels/arm_trainer.cpp |
+    grep -vE '_(avx2|avx512|x86)\.cpp$|/definition'
 }
 
 compile() {

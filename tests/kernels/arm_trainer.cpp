@@ -3,9 +3,9 @@
 
 #include <iostream>
 
+#include "engine/batches.h"
+#include "engine/engine.h"
 #include "kernels/cpu/runner.h"
-#include "train/batches.h"
-#include "train/engine.h"
 
 namespace lockstep {
 namespace {
@@ -15,14 +15,14 @@ std::string trained_hash(const ModelDefinition& row, const TrainingSettings& set
   Model model = build_model(row, settings.seed);
   convert_for_lengths(model, settings.t_len);
   const Grid grid{settings.batch, settings.t_len, row.lattice};
-  const auto engine = make_fused_engine(model, {grid}, runner);
+  const auto engine = engine::make_fused_engine(model, {grid}, runner);
   engine->restart(model.values);
-  Batches batches(grid, settings.seed, settings.steps);
+  engine::Batches batches(grid, settings.seed, settings.steps);
   for (int step = 0; step < settings.steps; ++step) {
     engine->feed(step, batches.draw(1));
     engine->step();
   }
-  const Reals trained = engine->read(Quantity::kWeights);
+  const engine::Reals trained = engine->read(engine::Quantity::kWeights);
   for (size_t i = 0; i < trained.size(); ++i) {
     model.values[i].assign(trained[i].begin(), trained[i].end());
   }

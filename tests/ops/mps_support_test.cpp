@@ -14,7 +14,7 @@
 #include <sstream>
 
 #include "device/device.h"
-#include "train/engine.h"
+#include "engine/engine.h"
 
 namespace lockstep {
 namespace {
@@ -94,22 +94,22 @@ void use_reference_path() {
     row.depth = 2;
     const Model model = build_model(row, 1);
     for (const auto& [objective, t_len, precision] :
-         {std::tuple(Objective::kTask, 33, Precision::kFp32),
-          std::tuple(Objective::kCheck, 3, Precision::kFp32),
-          std::tuple(Objective::kTask, 3, Precision::kFp16),
-          std::tuple(Objective::kCheck, 3, Precision::kFp16),
-          std::tuple(Objective::kTask, 3, Precision::kBf16)}) {
+         {std::tuple(engine::Objective::kTask, 33, Precision::kFp32),
+          std::tuple(engine::Objective::kCheck, 3, Precision::kFp32),
+          std::tuple(engine::Objective::kTask, 3, Precision::kFp16),
+          std::tuple(engine::Objective::kCheck, 3, Precision::kFp16),
+          std::tuple(engine::Objective::kTask, 3, Precision::kBf16)}) {
       const Grid grid{1, t_len, row.lattice};
-      const auto engine = make_reference_engine(model, {grid, objective}, *cpu, precision);
+      const auto engine = engine::make_reference_engine(model, {grid, objective}, *cpu, precision);
       engine->restart(model.values);
-      engine->feed(0, std::vector<float>(slot_size(grid), 1));
+      engine->feed(0, std::vector<float>(engine::slot_size(grid), 1));
       engine->step();
       for (size_t method = 1; method < engine->update_methods().size(); ++method) {
         engine->choose_update_method(method);
-        engine->run(Part::kUpdate);
+        engine->run(engine::Part::kUpdate);
       }
       engine->observations();
-      engine->read(Quantity::kGradients);
+      engine->read(engine::Quantity::kGradients);
       engine->losses(1);
     }
   }

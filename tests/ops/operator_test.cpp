@@ -1,16 +1,16 @@
 // Every case of the table, at awkward sizes: the output and all gradients against float64.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "cases/forwarding_runner.h"
 #include "cases/operands.h"
-#include "cases/test_device.h"
 #include "kernels/cpu/runner.h"
+#include "support/forwarding_runner.h"
+#include "support/test_device.h"
 
 namespace lockstep::cases {
 namespace {
@@ -61,8 +61,8 @@ Instance with_offset_output(const OperatorCase& plain, const Sizes& sizes, uint3
   Instance probe = instantiate(plain, sizes, seed);
   Value output;
   probe.model.body = [&output, body = probe.model.body](Value x) { return output = body(x); };
-  const auto engine = make_float64_engine(probe.model, probe.settings);
-  engine->run(Part::kForward);
+  const auto engine = engine::make_float64_engine(probe.model, probe.settings);
+  engine->run(engine::Part::kForward);
 
   const auto make = [&](const Operands& operands) -> Body {
     const Body body = plain.make(operands);
@@ -89,11 +89,12 @@ class SmallTiles final : public ForwardingRunner {
   }
 };
 
-PassResult fused_pass(const Instance& instance, kernels::Runner& runner) {
-  return run_instance(instance, *make_fused_engine(instance.model, instance.settings, runner));
+verify::PassResult fused_pass(const Instance& instance, kernels::Runner& runner) {
+  return run_instance(instance,
+                      *engine::make_fused_engine(instance.model, instance.settings, runner));
 }
 
-::testing::AssertionResult agrees(const Instance& instance, const PassResult& got) {
+::testing::AssertionResult agrees(const Instance& instance, const verify::PassResult& got) {
   const PathCheck check = judge(instance, got, float64_pass(instance));
   if (check.passed) return ::testing::AssertionSuccess();
   const LayerError failure = check.first_failure.value_or(LayerError{});
@@ -101,9 +102,9 @@ PassResult fused_pass(const Instance& instance, kernels::Runner& runner) {
                                        << failure.error_over_budget << " times the budget";
 }
 
-::testing::AssertionResult same_bits(const Instance& instance, const PassResult& a,
-                                     const PassResult& b) {
-  const std::optional<LayerError> difference = first_difference(instance.model, a, b);
+::testing::AssertionResult same_bits(const Instance& instance, const verify::PassResult& a,
+                                     const verify::PassResult& b) {
+  const std::optional<LayerError> difference = verify::first_difference(instance.model, a, b);
   if (!difference) return ::testing::AssertionSuccess();
   return ::testing::AssertionFailure() << "the bits of " << difference->tensor << " differ";
 }
@@ -145,10 +146,11 @@ TEST_P(Operator, FusedAgreesWithFloat64AndHasTheSameBitsEverywhere) {
     }
   }
   for_each_size([&](const Instance& instance) {
-    const auto engine = make_fused_engine(instance.model, instance.settings, *device_->runner());
-    const PassResult got = run_instance(instance, *engine);
+    const auto engine =
+        engine::make_fused_engine(instance.model, instance.settings, *device_->runner());
+    const verify::PassResult got = run_instance(instance, *engine);
     EXPECT_TRUE(agrees(instance, got));
-    EXPECT_TRUE(same_bits(instance, got, run_pass(*engine))) << "in a second pass";
+    EXPECT_TRUE(same_bits(instance, got, verify::run_pass(*engine))) << "in a second pass";
     for (const auto& [name, runner] : others) {
       EXPECT_TRUE(same_bits(instance, got, fused_pass(instance, *runner))) << "on " << name;
     }
@@ -157,8 +159,8 @@ TEST_P(Operator, FusedAgreesWithFloat64AndHasTheSameBitsEverywhere) {
 
 TEST_P(Operator, ReferenceAgreesWithFloat64) {
   for_each_size([&](const Instance& instance) {
-    const auto engine =
-        make_reference_engine(instance.model, instance.settings, *device_, Precision::kFp32);
+    const auto engine = engine::make_reference_engine(instance.model, instance.settings, *device_,
+                                                      Precision::kFp32);
     EXPECT_TRUE(agrees(instance, run_instance(instance, *engine)));
   });
 }
@@ -167,8 +169,9 @@ TEST_P(Operator, ReferenceAgreesWithFloat64) {
 TEST_P(Operator, NanAndInfinityComeThrough) {
   if (device_->runner() == nullptr) GTEST_SKIP() << device_->no_runner_reason();
   Instance instance = instantiate(tested(), lattice(2, 5, Lattice({2, 3, 2}), 18, 2), 1);
-  const auto fused = make_fused_engine(instance.model, instance.settings, *device_->runner());
-  const auto float64 = make_float64_engine(instance.model, instance.settings);
+  const auto fused =
+      engine::make_fused_engine(instance.model, instance.settings, *device_->runner());
+  const auto float64 = engine::make_float64_engine(instance.model, instance.settings);
   for (size_t i = 0; i < instance.model.values.size(); ++i) {
     const ParameterInfo& info = instance.model.parameters[i];
     const bool has_lines = info.shape.size() == 3 && info.shape[1] > 1;
@@ -177,8 +180,8 @@ TEST_P(Operator, NanAndInfinityComeThrough) {
     for (const float bad : {std::nanf(""), std::numeric_limits<float>::infinity()}) {
       SCOPED_TRACE(fmt::format("{} in {}", bad, info.name));
       element = bad;
-      const PassResult want = run_instance(instance, *float64);
-      const PassResult got = run_instance(instance, *fused);
+      const verify::PassResult want = run_instance(instance, *float64);
+      const verify::PassResult got = run_instance(instance, *fused);
       // An infinity may end as a limit, as in tanh. A NaN may not.
       if (!std::isnan(bad) && all_finite(want.forward.back().values)) continue;
       EXPECT_FALSE(std::ranges::all_of(got.gradients, all_finite));

@@ -4,16 +4,16 @@
 
 #include <sstream>
 
+#include "io/json_view.h"
 #include "report/escape.h"
-#include "results/json_view.h"
 #include "support/sample_comparison.h"
 #include "support/text_assertions.h"
 
 namespace lockstep::testing {
 namespace {
 
-std::vector<std::string> terminal_lines(const Comparison& comparison) {
-  std::istringstream text(terminal_report(comparison, false));
+std::vector<std::string> terminal_lines(const compare::Comparison& comparison) {
+  std::istringstream text(report::terminal_report(comparison, false));
   std::vector<std::string> lines;
   for (std::string line; std::getline(text, line);) {
     lines.push_back(line);
@@ -29,13 +29,16 @@ TEST(Reports, EveryFaultFailsInEveryFormatWhateverItIsComparedWith) {
     for (const auto& runs : std::vector<std::vector<RunRecord>>{
              {bad}, {good, bad}, {bad, good}, {bad, bad}, {good, bad, good}, {bad, bad, bad}}) {
       SCOPED_TRACE(std::string(reported) + " among " + std::to_string(runs.size()));
-      const Comparison comparison = compare_records(runs);
-      EXPECT_EQ(exit_code(comparison.verdict), 1);
+      const compare::Comparison comparison = compare_records(runs);
+      EXPECT_EQ(compare::exit_code(comparison.verdict), 1);
       EXPECT_TRUE(terminal_lines(comparison).back().starts_with("Verdict: differ (fail)"));
-      EXPECT_EQ(JsonView(json_report(comparison), "report").root().find("verdict")->text, "differ");
-      EXPECT_TRUE(contains(junit_report(comparison), "<failure"));
-      EXPECT_TRUE(contains(csv_report(comparison), "\"differ\""));
-      for (const auto render : {markdown_report, json_report, junit_report, html_report}) {
+      EXPECT_EQ(
+          io::JsonView(report::json_report(comparison), "report").root().find("verdict")->text,
+          "differ");
+      EXPECT_TRUE(contains(report::junit_report(comparison), "<failure"));
+      EXPECT_TRUE(contains(report::csv_report(comparison), "\"differ\""));
+      for (const auto render : {report::markdown_report, report::json_report, report::junit_report,
+                                report::html_report}) {
         EXPECT_TRUE(contains(render(comparison), reported));
       }
     }
@@ -51,28 +54,28 @@ TEST(Reports, TheTerminalFitsWhateverTheNames) {
     for (const auto& runs :
          std::vector<std::vector<RunRecord>>{{other}, {run, other}, {run, run, other}}) {
       for (const std::string& line : terminal_lines(compare_records(runs))) {
-        EXPECT_LE(line.size(), kTerminalColumns) << line;
+        EXPECT_LE(line.size(), report::kTerminalColumns) << line;
       }
     }
   }
 }
 
 TEST(Escape, SpellsOutWhatWouldDriveATerminal) {
-  EXPECT_EQ(printable("a\x1b[2J\r\nb é"), "a\\u001b[2J\\u000d b é");
-  EXPECT_EQ(printable("\xFF"), "\uFFFD");
+  EXPECT_EQ(report::printable("a\x1b[2J\r\nb é"), "a\\u001b[2J\\u000d b é");
+  EXPECT_EQ(report::printable("\xFF"), "\uFFFD");
 }
 
 TEST(Escape, KeepsMarkupAsText) {
-  EXPECT_EQ(escape_xml(R"(<a b="c">&)"), "&lt;a b=&quot;c&quot;&gt;&amp;");
-  EXPECT_EQ(escape_markdown(R"(a|b\| <i> *c* [d](e) _f_ g_h)"),
+  EXPECT_EQ(report::escape_xml(R"(<a b="c">&)"), "&lt;a b=&quot;c&quot;&gt;&amp;");
+  EXPECT_EQ(report::escape_markdown(R"(a|b\| <i> *c* [d](e) _f_ g_h)"),
             R"(a\|b\\\| &lt;i&gt; \*c\* \[d\](e) \_f\_ g_h)");
-  EXPECT_EQ(escape_markdown("1. x"), "1\\. x");
+  EXPECT_EQ(report::escape_markdown("1. x"), "1\\. x");
 }
 
 TEST(Escape, NoSpreadsheetTakesANameForAFormula) {
-  EXPECT_EQ(escape_csv(R"(a,"b")"), R"("a,""b""")");
+  EXPECT_EQ(report::escape_csv(R"(a,"b")"), R"("a,""b""")");
   for (const std::string formula : {"=1", "+1", "-1", "@a", " =1"}) {
-    EXPECT_EQ(escape_csv(formula), "\"'" + formula + '"');
+    EXPECT_EQ(report::escape_csv(formula), "\"'" + formula + '"');
   }
 }
 

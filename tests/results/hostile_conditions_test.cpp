@@ -10,14 +10,14 @@
 #include <random>
 #include <utility>
 
-#include "results/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 #include "results/manifest.h"
 #include "results/run_directory.h"
 #include "support/sample_run.h"
 #include "support/scratch_directory.h"
 #include "support/text_assertions.h"
 
-namespace lockstep {
+namespace lockstep::results {
 namespace {
 
 namespace fs = std::filesystem;
@@ -61,7 +61,7 @@ void write_run(const fs::path& out) {
 
 void expect_whole_run(const fs::path& directory) {
   for (const ModelRecord& model : read_run(directory).models) {
-    EXPECT_EQ(weights_sha256(read_weights(directory / model.name / kWeightsFile)),
+    EXPECT_EQ(weights_sha256(checkpoint::read_weights(directory / model.name / kWeightsFile)),
               model.weights_sha256);
   }
 }
@@ -88,18 +88,18 @@ TEST(HostileConditions, AKillAtAnyMomentLeavesWholeRunsAndNoLock) {
     expect_whole_run(earlier.path());
   }
   for (const auto& [name, contents] : testing::files_below(out.path())) {
-    EXPECT_FALSE(name.ends_with(kPartialFileSuffix)) << name;
+    EXPECT_FALSE(name.ends_with(io::kPartialFileSuffix)) << name;
   }
 }
 
 TEST(HostileConditions, AWriteThatRunsOutOfRoomKeepsTheOldFile) {
   const ScratchDirectory out;
-  write_file_atomically(out / "file", "old");
+  io::write_file_atomically(out / "file", "old");
   const pid_t child = start_child([&]() -> bool {
     const rlimit room = {100, 100};
     return std::signal(SIGXFSZ, SIG_IGN) != SIG_ERR && ::setrlimit(RLIMIT_FSIZE, &room) == 0 &&
            fails_with("/file: ",
-                      [&] { write_file_atomically(out / "file", std::string(200, 'x')); });
+                      [&] { io::write_file_atomically(out / "file", std::string(200, 'x')); });
   });
   EXPECT_EQ(wait_for(child), 0);
   const std::map<std::string, std::string> only_the_old = {{"file", "old"}};
@@ -119,12 +119,12 @@ TEST(HostileConditions, AReadOnlyDirectoryIsRefusedAtOnce) {
 
 TEST(HostileConditions, AWriteThroughALinkKeepsTheLink) {
   const ScratchDirectory out;
-  write_file_atomically(out / "target", "old");
+  io::write_file_atomically(out / "target", "old");
   fs::create_symlink("target", out / "link");
-  write_file_atomically(out / "link", "new");
+  io::write_file_atomically(out / "link", "new");
   EXPECT_TRUE(fs::is_symlink(out / "link"));
   EXPECT_EQ(testing::contents_of(out / "target"), "new");
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::results

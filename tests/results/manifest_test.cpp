@@ -6,12 +6,12 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "results/json_file.h"
+#include "io/json_file.h"
 #include "support/sample_run.h"
 #include "support/scratch_directory.h"
 #include "support/text_assertions.h"
 
-namespace lockstep {
+namespace lockstep::results {
 namespace {
 
 using testing::fails_with;
@@ -144,13 +144,13 @@ TEST(Manifest, NamesTheCauseOfARefusal) {
 TEST(Manifest, IsFoundByItsDirectoryOrItsOwnPath) {
   const testing::ScratchDirectory scratch;
   EXPECT_TRUE(fails_with("manifest.json: No such file", [&] { read_run(scratch.path()); }));
-  write_file_atomically(scratch / kManifestFile, manifest_text(sample_run()));
+  io::write_file_atomically(scratch / kManifestFile, manifest_text(sample_run()));
   for (const auto& path : {scratch.path(), scratch / "", scratch / kManifestFile}) {
     EXPECT_EQ(read_run(path).models.size(), 2U);
   }
-  std::filesystem::resize_file(scratch / kManifestFile, kMaxJsonBytes + 1);
+  std::filesystem::resize_file(scratch / kManifestFile, io::kMaxJsonBytes + 1);
   EXPECT_TRUE(fails_with("the limit is", [&] { read_run(scratch.path()); }));
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::results

@@ -7,7 +7,7 @@
 #include "support/scratch_directory.h"
 #include "support/text_assertions.h"
 
-namespace lockstep {
+namespace lockstep::results {
 namespace {
 
 namespace fs = std::filesystem;
@@ -32,7 +32,7 @@ class Directory : public ::testing::Test {
 
   void put(const fs::path& name, const std::string& text) const {
     fs::create_directories((out() / name).parent_path());
-    write_file_atomically(out() / name, text);
+    io::write_file_atomically(out() / name, text);
   }
 
   std::vector<ModelRecord> resume(const RunRecord& wanted) const {
@@ -158,4 +158,4 @@ TEST_F(Directory, ResumesWithMoreModelsOrARespeltDefinition) {
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::results

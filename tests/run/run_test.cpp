@@ -10,7 +10,7 @@
 #include "support/scratch_directory.h"
 #include "support/text_assertions.h"
 
-namespace lockstep {
+namespace lockstep::run {
 namespace {
 
 using testing::contains;
@@ -157,4 +157,4 @@ TEST(BurnIn, OneBitAnywhereIsADifference) {
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::run

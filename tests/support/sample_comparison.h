@@ -13,14 +13,15 @@
 namespace lockstep::testing {
 
 /// The runs are called run0, run1 and so on.
-inline Comparison compare_records(const std::vector<RunRecord>& records,
-                                  const CompareOptions& options = {}) {
-  std::vector<LoadedRun> runs;
+inline compare::Comparison compare_records(const std::vector<RunRecord>& records,
+                                           const compare::CompareOptions& options = {}) {
+  std::vector<compare::LoadedRun> runs;
   for (const RunRecord& record : records) {
-    runs.push_back(examine_run("run" + std::to_string(runs.size()), record));
+    runs.push_back(compare::examine_run("run" + std::to_string(runs.size()), record));
   }
-  const Mode few = runs.size() == 1 ? Mode::kScorecard : Mode::kPair;
-  return compare_runs(records.size() > 2 ? Mode::kFleet : few, std::move(runs), options);
+  const compare::Mode few = runs.size() == 1 ? compare::Mode::kScorecard : compare::Mode::kPair;
+  return compare::compare_runs(records.size() > 2 ? compare::Mode::kFleet : few, std::move(runs),
+                               options);
 }
 
 inline void flip_loss_bit(ModelRecord& model, size_t step) {

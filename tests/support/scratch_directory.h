@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "results/atomic_file.h"
+#include "io/atomic_file.h"
 
 namespace lockstep::testing {
 
@@ -35,7 +35,7 @@ class ScratchDirectory {
 };
 
 inline std::string contents_of(const std::filesystem::path& file) {
-  return read_file(file, uint64_t{1} << 30);
+  return io::read_file(file, uint64_t{1} << 30);
 }
 
 /// Every file below `directory`: its relative path to its contents.

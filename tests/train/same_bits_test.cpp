@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "core/sha256.h"
+#include "io/sha256.h"
 #include "kernels/cpu/runner.h"
 #include "train/short_run.h"
 
@@ -43,7 +43,7 @@ std::string fingerprint(const ModelDefinition& row, const TrainingSettings& sett
                         Device& device) {
   const ModelRecord record = train(row, settings, device).record;
   if (!record.error.empty()) return record.error;
-  Sha256 hash;
+  io::Sha256 hash;
   hash.update(record.losses.data(), sizeof(double) * record.losses.size());
   hash.update(record.weights_sha256.data(), record.weights_sha256.size());
   return hash.hex_digest().substr(0, 16);

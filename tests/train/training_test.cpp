@@ -2,9 +2,9 @@
 
 #include <cmath>
 
+#include "engine/path_choice.h"
+#include "engine/recipe.h"
 #include "support/text_assertions.h"
-#include "train/path_choice.h"
-#include "train/recipe.h"
 #include "train/short_run.h"
 
 namespace lockstep {
@@ -89,7 +89,8 @@ TEST_F(Training, AutoPicksByShapeAndFusedOverridesIt) {
   if (device_->runner() == nullptr) GTEST_SKIP() << device_->no_runner_reason();
   const auto fused = [&](const ModelDefinition& row, Kernels kernels, int t_len) {
     const Model model = build_model(row, 1);
-    return choose_path(row, model, short_run(1, kernels, 1, t_len), *device_).engine->fused();
+    return engine::choose_path(row, model, short_run(1, kernels, 1, t_len), *device_)
+        .engine->fused();
   };
   const ModelDefinition long_attention{"long", "attention",   64,
                                        1,      Lattice({16}), Composition::kFlatten};

@@ -5,11 +5,11 @@
 #include <cmath>
 #include <limits>
 
-#include "train/batches.h"
+#include "engine/batches.h"
 #include "verify/checks.h"
 #include "verify/faulty_operator.h"
 
-namespace lockstep {
+namespace lockstep::verify {
 namespace {
 
 constexpr double kEndless = std::numeric_limits<double>::infinity();
@@ -77,9 +77,9 @@ TEST(Agreement, TheBudgetIsNotWidenedAtTheDefaultSizes) {
 
 class ZooPass : public ::testing::TestWithParam<size_t> {
  protected:
-  PassResult pass_on(Engine& engine) const {
+  PassResult pass_on(engine::Engine& engine) const {
     engine.restart(model_.values);
-    engine.feed(0, repeated_batch(settings_.grid, 2, 1));
+    engine.feed(0, engine::repeated_batch(settings_.grid, 2, 1));
     return run_pass(engine);
   }
 
@@ -92,12 +92,12 @@ class ZooPass : public ::testing::TestWithParam<size_t> {
   }
 
   ModelDefinition row_ = preset_zoo("small").at(GetParam());
-  EngineSettings settings_{{1, 6, row_.lattice}, Objective::kCheck};
+  engine::EngineSettings settings_{{1, 6, row_.lattice}, engine::Objective::kCheck};
   Model model_ = model_from(row_, starting_weights(row_, 1), 6);
 };
 
 TEST_P(ZooPass, AnyGradientThatIsOffByAThousandthIsNamed) {
-  PassResult want = pass_on(*make_float64_engine(model_, settings_));
+  PassResult want = pass_on(*engine::make_float64_engine(model_, settings_));
   want.forward.clear();
   PassResult got = want;
   for (size_t i = 0; i < want.gradients.size(); ++i) {
@@ -113,9 +113,9 @@ TEST_P(ZooPass, Tf32ErrorsFitOnlyTheTf32Budget) {
   const auto device = cases::open_test_device();
   const auto narrowing = inject_tf32();
   const PassResult got =
-      pass_on(*make_reference_engine(model_, settings_, *device, Precision::kFp32));
+      pass_on(*engine::make_reference_engine(model_, settings_, *device, Precision::kFp32));
   const PassResult want =
-      pass_on(*make_float64_engine(model_, settings_, got.forward, kTf32Budget.tolerance));
+      pass_on(*engine::make_float64_engine(model_, settings_, got.forward, kTf32Budget.tolerance));
   EXPECT_GT(judged(got, want, kFp32Budget).worst_error_over_budget, 10);
   EXPECT_EQ(failure_message({judged(got, want, kTf32Budget)}), "");
 }
@@ -124,4 +124,4 @@ INSTANTIATE_TEST_SUITE_P(Zoo, ZooPass, ::testing::Range<size_t>(0, 16),
                          [](const auto& index) { return zoo_row_name(index.param); });
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::verify

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "cases/test_device.h"
+#include "support/test_device.h"
 #include "verify/verify.h"
 
 namespace lockstep {

@@ -2,7 +2,7 @@
 // LOCKSTEP_TEST_SEEDS=1-100 tries those, and the shares of each budget that they used are printed.
 
 #include <ATen/Context.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <cstdio>
@@ -10,7 +10,7 @@
 
 #include "verify/checks.h"
 
-namespace lockstep {
+namespace lockstep::verify {
 namespace {
 
 std::pair<int, int> seeds_to_try() {
@@ -153,4 +153,4 @@ TEST(NoFalseAlarm, WithTf32) {
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::verify

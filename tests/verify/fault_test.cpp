@@ -8,11 +8,11 @@
 #include <cmath>
 #include <numbers>
 
-#include "cases/forwarding_runner.h"
+#include "support/forwarding_runner.h"
 #include "verify/checks.h"
 #include "verify/faulty_operator.h"
 
-namespace lockstep {
+namespace lockstep::verify {
 namespace {
 
 using ::testing::HasSubstr;
@@ -236,4 +236,4 @@ TEST(Faults, OnTheReferencePathOneBitBetweenPassesIsOnlyRecorded) {
 }
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::verify

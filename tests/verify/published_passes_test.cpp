@@ -1,14 +1,14 @@
 // One pass of each model, against those that the Python tool published from an RTX 5090 and a Mac.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <filesystem>
 
-#include "results/checkpoint.h"
+#include "checkpoint/checkpoint.h"
 #include "verify/checks.h"
 
-namespace lockstep {
+namespace lockstep::verify {
 namespace {
 
 std::vector<double> reals_named(const TensorDict& tensors, const std::string& name) {
@@ -25,19 +25,19 @@ class PublishedPass : public ::testing::TestWithParam<size_t> {
     if (folder == nullptr || *folder == '\0') GTEST_SKIP() << "LOCKSTEP_PEER_RUNS is not set";
     runs_ = folder;
     const std::filesystem::path init = runs_ / "init weights";
-    const Weights weights{read_tensors(init / (row_.name + ".pt")),
-                          read_tensors(init / (row_.name + ".head.pt"))};
+    const Weights weights{checkpoint::read_tensors(init / (row_.name + ".pt")),
+                          checkpoint::read_tensors(init / (row_.name + ".head.pt"))};
     model_ = model_from(row_, weights, settings_.grid.t_len);
     const std::vector<double> input =
-        reals_named(read_tensors(runs_ / "agree-inputs.pt"),
+        reals_named(checkpoint::read_tensors(runs_ / "agree-inputs.pt"),
                     row_.lattice.rank() == 2 ? "sparse_2d" : "dense_3d");
     slot_.assign(input.begin(), input.end());
     ASSERT_EQ(std::ssize(slot_), settings_.grid.rows());
-    slot_.resize(slot_size(settings_.grid));
-    float64_ = pass_on(*make_float64_engine(model_, settings_));
+    slot_.resize(engine::slot_size(settings_.grid));
+    float64_ = pass_on(*engine::make_float64_engine(model_, settings_));
   }
 
-  PassResult pass_on(Engine& engine) const {
+  PassResult pass_on(engine::Engine& engine) const {
     engine.restart(model_.values);
     engine.feed(0, slot_);
     return run_pass(engine);
@@ -45,9 +45,10 @@ class PublishedPass : public ::testing::TestWithParam<size_t> {
 
   /// The file's output and gradients. What it does not hold is our own float64 pass's.
   PassResult published(const char* folder, const char* type) const {
-    const TensorDict file = read_tensors(runs_ / folder / (row_.name + "." + type + ".pt"));
+    const TensorDict file =
+        checkpoint::read_tensors(runs_ / folder / (row_.name + "." + type + ".pt"));
     PassResult pass = float64_;
-    std::ranges::find(pass.forward, "model output", &Observed::name)->values =
+    std::ranges::find(pass.forward, "model output", &engine::Observed::name)->values =
         reals_named(file, "output");
     for (size_t i = 0; i < model_.parameters.size(); ++i) {
       const std::string& name = model_.parameters[i].name;
@@ -76,7 +77,7 @@ class PublishedPass : public ::testing::TestWithParam<size_t> {
   }
 
   ModelDefinition row_ = preset_zoo("small").at(GetParam());
-  EngineSettings settings_{{2, 3, row_.lattice}, Objective::kCheck};
+  engine::EngineSettings settings_{{2, 3, row_.lattice}, engine::Objective::kCheck};
   std::filesystem::path runs_;
   Model model_;
   std::vector<float> slot_;
@@ -95,10 +96,11 @@ TEST_P(PublishedPass, Float64MatchesOurs) {
 TEST_P(PublishedPass, Float64MatchesBothPaths) {
   const auto device = cases::open_test_device();
   const PassResult want = published("CUDA agree", "float64");
-  const auto reference = make_reference_engine(model_, settings_, *device, Precision::kFp32);
+  const auto reference =
+      engine::make_reference_engine(model_, settings_, *device, Precision::kFp32);
   expect_agreement("reference", pass_on(*reference), want, kFp32Budget);
   if (device->runner() == nullptr) return;
-  const auto fused = make_fused_engine(model_, settings_, *device->runner());
+  const auto fused = engine::make_fused_engine(model_, settings_, *device->runner());
   expect_agreement("fused", pass_on(*fused), want, kFp32Budget);
 }
 
@@ -111,4 +113,4 @@ INSTANTIATE_TEST_SUITE_P(Zoo, PublishedPass, ::testing::Range<size_t>(0, 16),
                          [](const auto& index) { return zoo_row_name(index.param); });
 
 }  // namespace
-}  // namespace lockstep
+}  // namespace lockstep::verify

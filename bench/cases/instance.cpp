@@ -1,0 +1,44 @@
+// Building a case, running it and judging it.
+
+#include <fmt/format.h>
+
+#include "cases/operands.h"
+
+namespace lockstep::cases {
+
+std::string describe(const Sizes& sizes) {
+  return fmt::format("{}x{}x{}", sizes.grid.lines(0), sizes.grid.t_len, sizes.width);
+}
+
+Instance instantiate(const OperatorCase& operator_case, const Sizes& sizes, uint32_t seed) {
+  Instance instance{{}, {sizes.grid, engine::Objective::kOperator}};
+  instance.model.lattice = sizes.grid.lattice;
+  RandomStream random(seed);
+  const ParameterScope scope = ParameterScope(instance.model, &random).in_layer(operator_case.name);
+  const Body body = operator_case.make(Operands(sizes, scope));
+  instance.model.body = [body, name = operator_case.name](Value nothing) {
+    nothing.pass->enter_layer(name);
+    return body(*nothing.pass);
+  };
+  return instance;
+}
+
+verify::PassResult run_instance(const Instance& instance, engine::Engine& engine) {
+  engine.restart(instance.model.values);
+  return verify::run_pass(engine);
+}
+
+verify::PassResult float64_pass(const Instance& instance) {
+  return run_instance(instance, *engine::make_float64_engine(instance.model, instance.settings));
+}
+
+PathCheck judge(const Instance& instance, const verify::PassResult& got,
+                const verify::PassResult& want, const verify::Budget& budget) {
+  verify::Findings findings;
+  verify::compare_passes(instance.model, got, want, budget, findings);
+  PathCheck check;
+  findings.conclude(check);
+  return check;
+}
+
+}  // namespace lockstep::cases

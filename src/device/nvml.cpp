@@ -1,0 +1,68 @@
+#include "device/nvml.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <utility>
+
+namespace lockstep {
+namespace {
+
+constexpr int kNvmlSuccess = 0;
+
+/// The bits nvmlClocksThrottleReason* of nvml.h.
+constexpr std::array<std::pair<unsigned long long, const char*>, 4> kThrottleReasons = {{
+    {0x04, "its power limit"},
+    {0x08, "a hardware slowdown"},
+    {0x20 | 0x40, "heat"},
+    {0x80, "the power supply's brake"},
+}};
+
+template <typename Function>
+Function* find_function(void* library, const char* name) {
+  return reinterpret_cast<Function*>(::dlsym(library, name));
+}
+
+}  // namespace
+
+Nvml::Nvml(const std::string& gpu_uuid, const char* library) {
+  if (gpu_uuid.empty()) return;
+  // LibTorch may be using the library too, so it is never unloaded.
+  library_ = ::dlopen(library, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  if (library_ == nullptr) return;
+  auto* start = find_function<int()>(library_, "nvmlInit_v2");
+  if (start == nullptr || start() != kNvmlSuccess) return;
+  shut_down_ = find_function<int()>(library_, "nvmlShutdown");
+
+  std::array<char, 96> version{};
+  auto* read_driver = find_function<int(char*, unsigned)>(library_, "nvmlSystemGetDriverVersion");
+  if (read_driver != nullptr && read_driver(version.data(), version.size() - 1) == kNvmlSuccess) {
+    driver_ = version.data();
+  }
+  // NVML numbers the GPUs its own way, whatever CUDA_VISIBLE_DEVICES says.
+  auto* find_gpu = find_function<int(const char*, void**)>(library_, "nvmlDeviceGetHandleByUUID");
+  if (find_gpu == nullptr || find_gpu(gpu_uuid.c_str(), &gpu_) != kNvmlSuccess) gpu_ = nullptr;
+  for (const char* name :
+       {"nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"}) {
+    if (read_reasons_ == nullptr) {
+      read_reasons_ = find_function<int(void*, unsigned long long*)>(library_, name);
+    }
+  }
+}
+
+Nvml::~Nvml() {
+  if (shut_down_ != nullptr) shut_down_();
+  if (library_ != nullptr) ::dlclose(library_);
+}
+
+std::vector<std::string> Nvml::throttle_reasons() const {
+  unsigned long long bits = 0;
+  if (!sees_clocks() || read_reasons_(gpu_, &bits) != kNvmlSuccess) return {};
+  std::vector<std::string> reasons;
+  for (const auto& [mask, reason] : kThrottleReasons) {
+    if ((bits & mask) != 0) reasons.emplace_back(reason);
+  }
+  return reasons;
+}
+
+}  // namespace lockstep

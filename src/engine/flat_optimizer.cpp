@@ -1,0 +1,100 @@
+#include "engine/flat_optimizer.h"
+
+#include <algorithm>
+
+#include "engine/recipe.h"
+
+namespace lockstep::engine {
+namespace {
+
+using kernels::AdamW;
+using kernels::BlockSum;
+using kernels::Section;
+
+int64_t round_up(int64_t value, int64_t multiple) {
+  return (value + multiple - 1) / multiple * multiple;
+}
+
+}  // namespace
+
+FlatOptimizer::FlatOptimizer(kernels::Runner& runner, const std::vector<ParameterInfo>& parameters)
+    : runner_(runner), parameters_(parameters.size()) {
+  // This layout fixes the order of the norm's sum, so it is part of the numerics.
+  for (const Group group : recipe::kGroups) {
+    const int64_t first = size_;
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      if (parameters[i].group != group) continue;
+      parameters_[i] = {size_, parameters[i].size};
+      size_ += round_up(parameters[i].size, kernels::kLanes);
+    }
+    size_ = round_up(size_, AdamW::kBatch * kernels::kLanes);
+    groups_[static_cast<size_t>(group)] = {first, size_ - first};
+  }
+  size_ = round_up(size_, BlockSum::kBlock);
+  for (auto& memory : buffers_) memory = runner.allocate(size_ * sizeof(float));
+  scalars_ = runner.allocate(sizeof(kernels::StepScalars));
+}
+
+std::vector<ParameterAddress> FlatOptimizer::addresses() const {
+  std::vector<ParameterAddress> all;
+  for (const Span& span : parameters_) {
+    all.push_back(
+        {buffer(Quantity::kWeights) + span.first, buffer(Quantity::kGradients) + span.first});
+  }
+  return all;
+}
+
+void FlatOptimizer::record(kernels::Recorder& recorder) const {
+  const auto kept = [&](int64_t floats) {
+    return recorder.keep(recorder.allocate(1, static_cast<int>(floats))).data;
+  };
+  const float* sums = buffer(Quantity::kGradients);
+  int64_t count = size_;
+  for (bool first = true; count > AdamW::kMostSums; first = false) {
+    const int64_t padded = round_up(count, BlockSum::kBlock);
+    count = padded / BlockSum::kBlock;
+    float* out = kept(round_up(count, BlockSum::kBlock));
+    recorder.emit({Section::kNorm, {static_cast<int>(padded), 1}, BlockSum::kBlock, !first},
+                  BlockSum{sums, kept(padded / kernels::kLanes), out, first});
+    sums = out;
+  }
+
+  // A small model needs small tiles to keep a GPU busy.
+  const int tile = size_ > (1 << 24)                                     ? 8192
+                   : recorder.tiling().whole_chunks || size_ > (1 << 22) ? 4096
+                                                                         : 1024;
+  for (const Group group : recipe::kGroups) {
+    const Span& span = groups_[static_cast<size_t>(group)];
+    if (span.size == 0) continue;
+    const auto at = [&](Quantity quantity) { return buffer(quantity) + span.first; };
+    const auto real = [](double value) { return static_cast<float>(value); };
+    recorder.emit_flat(
+        Section::kUpdate, span.size, tile,
+        AdamW{at(Quantity::kWeights), at(Quantity::kGradients), at(Quantity::kFirstMoments),
+              at(Quantity::kSecondMoments), sums,
+              static_cast<const kernels::StepScalars*>(scalars_.get()), static_cast<int>(count),
+              real(recipe::rate(group)), real(recipe::weight_decay(group)),
+              real(1 - recipe::kBeta1), real(recipe::kBeta2), real(1 - recipe::kBeta2),
+              real(recipe::kEpsilon), real(recipe::kClipEpsilon)});
+  }
+}
+
+void FlatOptimizer::write(Quantity quantity, const Values& values) {
+  std::vector<float> flat(size_);
+  for (size_t i = 0; i < values.size(); ++i) {
+    std::copy(values[i].begin(), values[i].end(), flat.begin() + parameters_[i].first);
+  }
+  runner_.upload(buffer(quantity), flat.data(), flat.size() * sizeof(float));
+}
+
+Reals FlatOptimizer::read(Quantity quantity) const {
+  std::vector<float> flat(size_);
+  runner_.download(flat.data(), buffer(quantity), flat.size() * sizeof(float));
+  Reals all;
+  for (const Span& span : parameters_) {
+    all.emplace_back(flat.begin() + span.first, flat.begin() + span.first + span.size);
+  }
+  return all;
+}
+
+}  // namespace lockstep::engine

@@ -1,0 +1,91 @@
+#include "engine/path_choice.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "device/device.h"
+#include "engine/limits.h"
+#include "kernels/stages/attention.h"
+
+namespace lockstep {
+namespace engine {
+namespace {
+
+/// Empty if the fused path exists for this device and precision.
+std::string fused_obstacle(const TrainingSettings& settings, const Device& device) {
+  if (settings.precision != Precision::kFp32) return "the fused path computes in fp32 only";
+  return device.runner() == nullptr ? device.no_runner_reason() : "";
+}
+
+/// Empty unless LibTorch is the faster at this shape. docs/performance.md has the measurements.
+std::string speed_obstacle(const ModelDefinition& definition, const Grid& grid,
+                           const Device& device) {
+  constexpr int kWidestOnGpu = 128;
+  constexpr int kLongestWideAttention = 256;
+  if (!device.id().is_cpu() && definition.width > kWidestOnGpu) {
+    return fmt::format("past a width of {}, LibTorch is the faster on a GPU", kWidestOnGpu);
+  }
+  int longest = grid.length(kFlattened);
+  if (definition.composition != Composition::kFlatten) {
+    longest = grid.t_len;
+    for (Axis axis = 1; axis <= grid.last_axis(); ++axis) {
+      longest = std::max(longest, grid.length(axis));
+    }
+  }
+  constexpr int kUsualHead = kernels::AttentionInputs::kUsualHead;
+  if (definition.mixer == "attention" && longest > kLongestWideAttention &&
+      definition.width > kUsualHead * definition.heads) {
+    return fmt::format("LibTorch's attention is the faster past {} positions with heads past {}",
+                       kLongestWideAttention, kUsualHead);
+  }
+  return {};
+}
+
+}  // namespace
+
+ChosenPath choose_path(const ModelDefinition& definition, const Model& model,
+                       const TrainingSettings& settings, const Device& device) {
+  const EngineSettings engine{
+      {settings.batch, settings.t_len, model.lattice}, Objective::kTask, settings.steps};
+  std::string reason;
+  if (settings.kernels != Kernels::kReference) {
+    reason = fused_obstacle(settings, device);
+    if (reason.empty() && settings.kernels == Kernels::kAuto)
+      reason = speed_obstacle(definition, engine.grid, device);
+    try {
+      if (reason.empty()) return {make_fused_engine(model, engine, *device.runner()), {}};
+    } catch (const NoFusedKernel& error) {
+      reason = error.what();
+    }
+    if (settings.kernels == Kernels::kFused) throw NoFusedKernel(reason);
+  }
+  return {make_reference_engine(model, engine, device, settings.precision), reason};
+}
+
+}  // namespace engine
+
+void check_settings(const ModelDefinition& definition, const TrainingSettings& settings,
+                    const Device& device) {
+  parameter_count(definition);
+  if (settings.steps < 1 || settings.steps > engine::kMostSteps) {
+    throw Error(fmt::format("--steps must be from 1 to {}", engine::kMostSteps));
+  }
+  if (settings.batch < 1 || settings.t_len < 1)
+    throw Error("--batch and --t-len must be at least 1");
+  if (int64_t{settings.batch} * settings.t_len >
+      engine::kMostPositions / definition.lattice.cells()) {
+    throw Error(fmt::format(
+        "--batch {} × --t-len {} × the {} cells of {} is past the limit of {} positions",
+        settings.batch, settings.t_len, definition.lattice.cells(), definition.name,
+        engine::kMostPositions));
+  }
+  if (settings.seed > engine::kLargestSeed)
+    throw Error(fmt::format("--seed must be at most {}", engine::kLargestSeed));
+  const std::string obstacle = engine::fused_obstacle(settings, device);
+  if (settings.kernels == Kernels::kFused && !obstacle.empty()) {
+    throw Error("--kernels fused cannot be honoured: " + obstacle);
+  }
+}
+
+}  // namespace lockstep

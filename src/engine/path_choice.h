@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/engine.h"
+
+namespace lockstep::engine {
+
+struct ChosenPath {
+  std::unique_ptr<Engine> engine;
+  std::string reason;  // why `Kernels::kAuto` took the reference path
+};
+
+/// Under `Kernels::kFused`, throws rather than fall back.
+ChosenPath choose_path(const ModelDefinition& definition, const Model& model,
+                       const TrainingSettings& settings, const Device& device);
+
+}  // namespace lockstep::engine

@@ -1,0 +1,61 @@
+#pragma once
+
+// Notices what spoils a timing: other work on our cores, and a GPU that slows its clocks.
+
+#include <condition_variable>
+#include <istream>
+#include <mutex>
+#include <set>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include "device/nvml.h"
+
+namespace lockstep::measure {
+
+/// Running totals, in seconds.
+struct CpuUse {
+  double wall = 0;
+  double everyone = 0;  // on the cores that we may use
+  double ours = 0;
+};
+
+/// The ticks that these cores have worked or lost to a hypervisor, from the text of /proc/stat.
+double busy_ticks(std::istream& proc_stat, const std::vector<int>& cores);
+
+/// Whether other processes, between two readings, left fewer cores than `threads` need.
+bool was_busy(const CpuUse& before, const CpuUse& after, int cores, int threads);
+
+class TimingWatch {
+ public:
+  /// `threads`: how many cores training keeps busy.
+  TimingWatch(const Nvml& nvml, int threads);
+  TimingWatch(const TimingWatch&) = delete;
+  TimingWatch& operator=(const TimingWatch&) = delete;
+  ~TimingWatch();
+
+  /// Charges what has been seen since the last call to this model.
+  void model_finished(const std::string& name);
+  std::vector<std::string> warnings() const;
+
+ private:
+  CpuUse read_cpu_use() const;
+  void watch_clocks(const Nvml& nvml);
+
+  int threads_;
+  std::vector<int> cores_;
+  CpuUse last_reading_;
+  std::vector<std::string> since_last_reading_;
+  std::vector<std::string> busy_models_;
+  std::vector<std::string> throttled_models_;
+
+  mutable std::mutex mutex_;  // guards the next three
+  bool stopping_ = false;
+  bool throttled_ = false;
+  std::set<std::string> throttle_reasons_;
+  std::condition_variable wake_;
+  std::thread clock_watcher_;  // a query can take milliseconds, so it stays out of the timed loop
+};
+
+}  // namespace lockstep::measure
