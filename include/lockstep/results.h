@@ -33,6 +33,8 @@ struct PathCheck {
   double worst_error_over_budget = kNotMeasured;
   std::vector<LayerError> layers;  // in the order of computation
   std::optional<LayerError> first_failure;
+  /// The worst tensor that is past the fixed budget only because the model magnifies rounding.
+  std::optional<LayerError> conditioning = {};
 };
 
 struct Verification {
@@ -41,6 +43,36 @@ struct Verification {
   int64_t t_len = 0;
   double seconds = 0;
   std::vector<PathCheck> checks;
+};
+
+/// A fused run's losses and weights, held bit for bit to those of a witness.
+struct WitnessRecord {
+  std::string kind;       // "known answers" or "second processor"
+  std::string processor;  // the second one, such as "the CPU with avx2 and 3 threads"
+  bool passed = false;
+  int64_t steps = 0;  // how many were compared, from the first
+  int64_t batch = 0;  // the sizes that were compared
+  int64_t t_len = 0;
+  std::optional<int64_t> first_differing_step;  // from 0
+  double seconds = 0;
+};
+
+/// One of LibTorch's operators, over all its audited calls.
+struct OperatorRecord {
+  std::string name;  // "aten::addmm", with ".overload" if it has one
+  int64_t calls = 0;
+  int64_t judged = 0;                 // the others are never counted as passed
+  int64_t sampled = 0;                // of those judged, how many by a sample of their rows
+  double worst_share = kNotMeasured;  // of its budget; passes at 1 or less; may be infinite
+  std::string not_judged;             // why, if judged < calls
+};
+
+struct AuditRecord {
+  bool passed = false;
+  std::vector<int64_t> steps;  // the audited steps, from 0
+  double seconds = 0;
+  std::vector<OperatorRecord> operators;  // by name
+  std::vector<std::string> findings;      // a message for each wrong operator, earliest first
 };
 
 /// Times are in seconds a step.
@@ -59,6 +91,8 @@ struct Speed {
   double flops_per_step = kNotMeasured;
   double flops_per_second = kNotMeasured;
   double share_of_peak = kNotMeasured;
+  double peak_flops = kNotMeasured;  // what `share_of_peak` is a share of
+  std::string peak_precision;        // fp32, tf32, bf16 or fp16
   std::optional<int64_t> launches_per_step;
   std::optional<int64_t> peak_host_bytes;
   std::optional<int64_t> peak_device_bytes;
@@ -94,7 +128,14 @@ struct ModelRecord {
   std::optional<Speed> speed;
   // Set by `read_run`, never stored: a summary figure that is not finite or contradicts `losses`.
   std::string defect;
+  bool wrong_result = false;  // `error` is about the numbers, not an exception or lack of memory
+  std::optional<WitnessRecord> witness;  // a failure also sets `error`
+  std::optional<AuditRecord> audit;      // so does this
 };
+
+/// Whether the model computed something wrong, as opposed to failing to run. It also knows the
+/// records that have no `wrong_result`.
+bool is_wrong_result(const ModelRecord& model);
 
 /// The precision settings in force. The CUDA ones are empty on other devices.
 struct PrecisionRecord {
@@ -106,6 +147,12 @@ struct PrecisionRecord {
   std::string compute = "fp32";  // fp32, bf16 or fp16
 };
 
+/// A GPU's memory errors over its whole life.
+struct EccCounts {
+  int64_t corrected = 0;
+  int64_t uncorrected = 0;
+};
+
 struct MachineRecord {
   std::string host;
   std::string cpu;
@@ -115,6 +162,13 @@ struct MachineRecord {
   std::string driver;
   std::string cudnn;
   std::optional<double> peak_flops;  // measured on the device that trained
+  std::string float_mode;            // how the CPU rounded: "nearest", unless a library changed it
+  std::string gpu_uuid;
+  std::string gpu_pci;
+  std::string gpu_serial;
+  std::optional<EccCounts> ecc_before;
+  std::optional<EccCounts> ecc_after;  // when the manifest was last written
+  std::string unusable_gpu;            // which GPU of this host could not be used, and why
 };
 
 struct BuildRecord {
@@ -132,10 +186,42 @@ struct RankRecord {
   int64_t world_size = 1;
 };
 
+/// Which launch a rank belongs to. Ranks of one launch that share a file system have equal records.
+struct LaunchRecord {
+  std::string series;  // random; the same for every launch into one directory
+  int64_t number = 0;  // from 1, within the series
+  std::string job;     // the launcher's own name for the launch, if it has one
+};
+
 /// Passes of `--repeat` or `--duration`. A pass that differs sets its model's `error`.
 struct BurnInRecord {
   int64_t passes = 0;
   double seconds = 0;
+  int64_t repeat = 0;  // these two as requested
+  double duration_seconds = 0;
+  int64_t libtorch_steps = 0;  // that each pass also trains a fused model on the reference path
+};
+
+/// Why a run ended before its work was done, and where it was.
+struct StopRecord {
+  std::string cause;    // timeout, signal, crash or unusable_gpu
+  std::string message;  // all of this record in words
+  std::string model;    // empty before the first
+  int64_t pass = 0;
+  int64_t steps_done = 0;
+  double seconds = 0;       // since the program started
+  double idle_seconds = 0;  // since it last made progress
+};
+
+/// A failure of another host or card, whose run this one replaced in its directory.
+struct EarlierFailure {
+  std::string host;
+  std::string gpu_uuid;
+  std::string run_id;
+  std::string started;
+  std::string cause;  // "wrong result", "hung" or "unfinished"
+  std::string model;  // empty if the run as a whole failed
+  std::string error;
 };
 
 struct RunRecord {
@@ -167,6 +253,13 @@ struct RunRecord {
   std::optional<BurnInRecord> burn_in;
   std::vector<std::string> warnings;  // what may have spoilt the timings; failures since resumed
   std::vector<ModelRecord> models;
+  std::string run_id;  // random; `--resume` keeps it, so two runs that share it are copies
+  double started_unix = kNotMeasured;  // `started` in seconds since 1970, with their fraction
+  std::string device_requested;        // `--device` as given; empty for the best present
+  std::optional<int64_t> audit_steps;  // as requested
+  std::optional<LaunchRecord> launch;
+  std::optional<StopRecord> stop;
+  std::vector<EarlierFailure> earlier_failures;
 };
 
 /// Reads a result directory, or its `manifest.json`, ours or the Python tool's. Throws `Error`.

@@ -18,7 +18,9 @@ namespace lockstep {
 struct Launch {
   RankRecord rank;
   int ranks_on_host = 1;
-  int cores = 1;  // this rank's share
+  int cores = 1;                         // this rank's share
+  std::optional<int> gpus_on_host = {};  // for all of its ranks, if the launcher says
+  std::string job = {};                  // the launcher's own name for this launch, if it has one
 };
 
 /// Reads the variables of torchrun, mpirun or srun. Throws `Error` if they make no sense.
@@ -40,6 +42,7 @@ struct RunSettings {
   /// With this the results go to `out/rank-<number>`, and where `device` leaves them open, the GPU
   /// and the threads are this rank's.
   std::optional<Launch> launch;
+  std::optional<int> keep = {};  // how many earlier runs stay in `.previous`; all, if not set
 };
 
 /// Hears how a run goes, on the thread that started it.

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -26,6 +27,8 @@ struct DeviceSettings {
   int threads = 0;   // 0 for every core that the process may use
   Tf32 tf32 = Tf32::kTorch;
   bool cudnn = true;
+  /// Whether it is an error that this build's fused kernels do not load on the GPU.
+  bool needs_fused_kernels = true;
 };
 
 struct TrainingSettings {
@@ -39,6 +42,7 @@ struct TrainingSettings {
   bool verify = true;   // check both paths against float64
   bool measure = true;  // fill in `ModelRecord::speed`
   bool profile = false;
+  int audit_steps = 1;  // how many of the first steps have LibTorch's operators audited
 };
 
 class Device;
@@ -69,6 +73,8 @@ struct TrainingResult {
   std::optional<Weights> weights;  // absent unless training reached its last step
   std::string trace;               // with `profile`: JSON in the Trace Event format
   bool interrupted = false;
+  /// What reproduces a wrong operator: each file's path below the model's `audit/`, and its bytes.
+  std::map<std::string, std::string> audit_files;
 };
 
 /// Hears how many steps are done: often while training, and between the phases after it.

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,9 +23,10 @@ struct ModelDefinition {
   int depth = 4;
   Lattice lattice{};
   Composition composition = Composition::kScan;
-  int state = 16;       // of S4, S4D and the Mambas
-  int head_width = 32;  // of Mamba-2 and Mamba-3
-  int heads = 4;        // of attention
+  int state = 16;                 // of S4, S4D and the Mambas
+  int head_width = 32;            // of Mamba-2 and Mamba-3
+  int heads = 4;                  // of attention
+  std::optional<double> lr = {};  // AdamW's peak rate, if not the recipe's
 };
 
 /// The sixteen rows at a size: "small", "medium" or "large".

@@ -29,6 +29,7 @@ void visit_fields(MaybeConst<PathCheck> auto& check, auto visit) {
   visit("repeatable", check.repeatable);
   visit("worst_error_over_budget", check.worst_error_over_budget);
   visit("first_failure", check.first_failure);
+  visit("conditioning", check.conditioning);
   visit("layers", check.layers);
 }
 
@@ -38,6 +39,34 @@ void visit_fields(MaybeConst<Verification> auto& verification, auto visit) {
   visit("t_len", verification.t_len);
   visit("seconds", verification.seconds);
   visit("checks", verification.checks);
+}
+
+void visit_fields(MaybeConst<WitnessRecord> auto& witness, auto visit) {
+  visit("kind", witness.kind);
+  visit("processor", witness.processor);
+  visit("passed", witness.passed);
+  visit("steps", witness.steps);
+  visit("batch", witness.batch);
+  visit("t_len", witness.t_len);
+  visit("first_differing_step", witness.first_differing_step);
+  visit("seconds", witness.seconds);
+}
+
+void visit_fields(MaybeConst<OperatorRecord> auto& op, auto visit) {
+  visit("name", op.name);
+  visit("calls", op.calls);
+  visit("judged", op.judged);
+  visit("sampled", op.sampled);
+  visit("worst_share", op.worst_share);
+  visit("not_judged", op.not_judged);
+}
+
+void visit_fields(MaybeConst<AuditRecord> auto& audit, auto visit) {
+  visit("passed", audit.passed);
+  visit("steps", audit.steps);
+  visit("seconds", audit.seconds);
+  visit("findings", audit.findings);
+  visit("operators", audit.operators);
 }
 
 void visit_fields(MaybeConst<Speed> auto& speed, auto visit) {
@@ -52,6 +81,8 @@ void visit_fields(MaybeConst<Speed> auto& speed, auto visit) {
   visit("flops_per_step", speed.flops_per_step);
   visit("flops_per_second", speed.flops_per_second);
   visit("share_of_peak", speed.share_of_peak);
+  visit("peak_flops", speed.peak_flops);
+  visit("peak_precision", speed.peak_precision);
   visit("launches_per_step", speed.launches_per_step);
   visit("peak_host_bytes", speed.peak_host_bytes);
   visit("peak_device_bytes", speed.peak_device_bytes);
@@ -86,6 +117,9 @@ void visit_fields(MaybeConst<ModelRecord> auto& model, auto visit) {
   visit("cpu_fallbacks", model.cpu_fallbacks);
   visit("speed", model.speed);
   visit("verification", model.verification);
+  visit("witness", model.witness);
+  visit("audit", model.audit);
+  visit("wrong_result", model.wrong_result);
 }
 
 void visit_fields(MaybeConst<PrecisionRecord> auto& precision, auto visit) {
@@ -97,12 +131,24 @@ void visit_fields(MaybeConst<PrecisionRecord> auto& precision, auto visit) {
   visit("compute", precision.compute);
 }
 
+void visit_fields(MaybeConst<EccCounts> auto& counts, auto visit) {
+  visit("corrected", counts.corrected);
+  visit("uncorrected", counts.uncorrected);
+}
+
 void visit_fields(MaybeConst<MachineRecord> auto& machine, auto visit) {
   visit("host", machine.host);
   visit("cpu", machine.cpu);
   visit("instruction_set", machine.instruction_set);
   visit("threads", machine.threads);
+  visit("float_mode", machine.float_mode);
   visit("gpu", machine.gpu);
+  visit("gpu_uuid", machine.gpu_uuid);
+  visit("gpu_pci", machine.gpu_pci);
+  visit("gpu_serial", machine.gpu_serial);
+  visit("ecc_before", machine.ecc_before);
+  visit("ecc_after", machine.ecc_after);
+  visit("unusable_gpu", machine.unusable_gpu);
   visit("driver", machine.driver);
   visit("cudnn", machine.cudnn);
   visit("peak_flops", machine.peak_flops);
@@ -122,14 +168,44 @@ void visit_fields(MaybeConst<RankRecord> auto& rank, auto visit) {
   visit("world_size", rank.world_size);
 }
 
+void visit_fields(MaybeConst<LaunchRecord> auto& launch, auto visit) {
+  visit("series", launch.series);
+  visit("number", launch.number);
+  visit("job", launch.job);
+}
+
 void visit_fields(MaybeConst<BurnInRecord> auto& burn_in, auto visit) {
   visit("passes", burn_in.passes);
   visit("seconds", burn_in.seconds);
+  visit("repeat", burn_in.repeat);
+  visit("duration_seconds", burn_in.duration_seconds);
+  visit("libtorch_steps", burn_in.libtorch_steps);
+}
+
+void visit_fields(MaybeConst<StopRecord> auto& stop, auto visit) {
+  visit("cause", stop.cause);
+  visit("message", stop.message);
+  visit("model", stop.model);
+  visit("pass", stop.pass);
+  visit("steps_done", stop.steps_done);
+  visit("seconds", stop.seconds);
+  visit("idle_seconds", stop.idle_seconds);
+}
+
+void visit_fields(MaybeConst<EarlierFailure> auto& failure, auto visit) {
+  visit("host", failure.host);
+  visit("gpu_uuid", failure.gpu_uuid);
+  visit("run_id", failure.run_id);
+  visit("started", failure.started);
+  visit("cause", failure.cause);
+  visit("model", failure.model);
+  visit("error", failure.error);
 }
 
 void visit_fields(MaybeConst<RunRecord> auto& run, auto visit) {
   visit("format_version", run.format_version);
   visit("numerics_version", run.numerics_version);
+  visit("run_id", run.run_id);
   visit("device", run.device);
   visit("device_name", run.device_name);
   visit("platform", run.platform);
@@ -143,18 +219,24 @@ void visit_fields(MaybeConst<RunRecord> auto& run, auto visit) {
   visit("batch", run.batch);
   visit("t_len", run.t_len);
   visit("complete", run.complete);
+  visit("stop", run.stop);
   visit("requested", run.requested);
   visit("size", run.size);
   visit("kernels", run.kernels);
   visit("graph", run.graph);
   visit("verify", run.verify);
+  visit("audit_steps", run.audit_steps);
+  visit("device_requested", run.device_requested);
   visit("init_directory", run.init_directory);
   visit("started", run.started);
+  visit("started_unix", run.started_unix);
   visit("machine", run.machine);
   visit("build", run.build);
   visit("rank", run.rank);
+  visit("launch", run.launch);
   visit("burn_in", run.burn_in);
   visit("warnings", run.warnings);
+  visit("earlier_failures", run.earlier_failures);
   visit("models", run.models);
 }
 
