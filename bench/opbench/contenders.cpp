@@ -38,7 +38,7 @@ void clip(const Tensors& gradients) {
 Contender our_adamw(const std::vector<ParameterInfo>& parameters, bool clips, Device& device) {
   kernels::Runner* runner = device.runner();
   if (runner == nullptr) throw NoFusedKernel(device.no_runner_reason());
-  const auto optimizer = std::make_shared<engine::FlatOptimizer>(*runner, parameters);
+  const auto optimizer = std::make_shared<engine::FlatOptimizer>(*runner, parameters, kUsualLr);
   const auto program = std::make_shared<kernels::Program>(
       *runner, [&](kernels::Recorder& recorder) { optimizer->record(recorder); });
 
@@ -86,7 +86,7 @@ Contender libtorch_fused_adamw(const std::vector<ParameterInfo>& parameters, boo
     if (clips) clip(gradients);
     for (const Lists& lists : groups) {
       at::_fused_adamw_(lists.weights, lists.gradients, lists.first, lists.second, {}, lists.steps,
-                        recipe::rate(lists.group), recipe::kBeta1, recipe::kBeta2,
+                        recipe::rate(lists.group, kUsualLr), recipe::kBeta1, recipe::kBeta2,
                         recipe::weight_decay(lists.group), recipe::kEpsilon, false, false);
     }
   };
@@ -102,7 +102,7 @@ Contender libtorch_optim_adamw(const std::vector<ParameterInfo>& parameters, boo
   }
   std::vector<torch::optim::OptimizerParamGroup> groups;
   for (const Group group : recipe::kGroups) {
-    auto options = std::make_unique<torch::optim::AdamWOptions>(recipe::rate(group));
+    auto options = std::make_unique<torch::optim::AdamWOptions>(recipe::rate(group, kUsualLr));
     options->betas({recipe::kBeta1, recipe::kBeta2})
         .eps(recipe::kEpsilon)
         .weight_decay(recipe::weight_decay(group));

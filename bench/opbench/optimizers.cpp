@@ -84,7 +84,7 @@ void check_steps(const Contender& contender, const std::vector<ParameterInfo>& p
   const Pattern start = draw_pattern(1, 0.02);
   fill(contender.weights, start);
   std::vector<verify::ExactAdamW> want;
-  for (const Group group : recipe::kGroups) want.emplace_back(start, group);
+  for (const Group group : recipe::kGroups) want.emplace_back(start, group, kUsualLr);
   for (size_t step = 0; step < kNorms.size(); ++step) {
     const Pattern gradient =
         draw_pattern(2 + step, kNorms[step] / std::sqrt(element_total(parameters)));

@@ -17,8 +17,9 @@ int64_t round_up(int64_t value, int64_t multiple) {
 
 }  // namespace
 
-FlatOptimizer::FlatOptimizer(kernels::Runner& runner, const std::vector<ParameterInfo>& parameters)
-    : runner_(runner), parameters_(parameters.size()) {
+FlatOptimizer::FlatOptimizer(kernels::Runner& runner, const std::vector<ParameterInfo>& parameters,
+                             double lr)
+    : runner_(runner), lr_(lr), parameters_(parameters.size()) {
   // This layout fixes the order of the norm's sum, so it is part of the numerics.
   for (const Group group : recipe::kGroups) {
     const int64_t first = size_;
@@ -73,7 +74,7 @@ void FlatOptimizer::record(kernels::Recorder& recorder) const {
         AdamW{at(Quantity::kWeights), at(Quantity::kGradients), at(Quantity::kFirstMoments),
               at(Quantity::kSecondMoments), sums,
               static_cast<const kernels::StepScalars*>(scalars_.get()), static_cast<int>(count),
-              real(recipe::rate(group)), real(recipe::weight_decay(group)),
+              real(recipe::rate(group, lr_)), real(recipe::weight_decay(group)),
               real(1 - recipe::kBeta1), real(recipe::kBeta2), real(1 - recipe::kBeta2),
               real(recipe::kEpsilon), real(recipe::kClipEpsilon)});
   }

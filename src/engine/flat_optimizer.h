@@ -12,7 +12,7 @@ namespace lockstep::engine {
 /// Weights, gradients and moments as four flat buffers, with fused clipping and AdamW over them.
 class FlatOptimizer {
  public:
-  FlatOptimizer(kernels::Runner& runner, const std::vector<ParameterInfo>& parameters);
+  FlatOptimizer(kernels::Runner& runner, const std::vector<ParameterInfo>& parameters, double lr);
 
   std::vector<ParameterAddress> addresses() const;
   /// Where the update finds its `kernels::StepScalars`, on the device.
@@ -36,6 +36,7 @@ class FlatOptimizer {
   }
 
   kernels::Runner& runner_;
+  double lr_;
   std::vector<Span> parameters_;
   std::array<Span, 3> groups_;
   int64_t size_ = 0;

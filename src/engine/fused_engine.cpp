@@ -14,7 +14,7 @@ class FusedEngine final : public Engine {
       : model_(model),
         settings_(settings),
         runner_(runner),
-        optimizer_(runner, model.parameters),
+        optimizer_(runner, model.parameters, model.lr),
         ring_(runner.allocate(sizeof(float) * kFeedSlots * slot_size(settings.grid))),
         cursor_(runner.allocate(sizeof(int64_t))),
         losses_(runner.allocate(sizeof(float) * (settings.loss_capacity + 1))) {

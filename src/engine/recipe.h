@@ -13,15 +13,14 @@
 namespace lockstep::recipe {
 
 inline constexpr const char* kName = "adamw+param_groups+warmup_cosine+clip";
-inline constexpr double kRate = 3e-3;
 inline constexpr double kBeta1 = 0.9;
 inline constexpr double kBeta2 = 0.95;
 inline constexpr double kEpsilon = 1e-8;
 inline constexpr double kClipEpsilon = 1e-6;
 inline constexpr std::array kGroups{Group::kDecayed, Group::kPlain, Group::kDynamics};
 
-inline double rate(Group group) {
-  return group == Group::kDynamics ? std::min(kRate, 1e-3) : kRate;
+inline double rate(Group group, double lr) {
+  return group == Group::kDynamics ? std::min(lr, 1e-3) : lr;
 }
 
 inline double weight_decay(Group group) {

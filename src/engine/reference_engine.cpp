@@ -54,7 +54,7 @@ class ReferenceEngine final : public Engine {
     segments_ = {{Part::kForward, "forward", [this] { forward(); }},
                  {Part::kBackward, "backward", [this] { backward(); }}};
     if (settings.objective == Objective::kOperator) return;
-    if (options.dtype() == at::kFloat) optimizer_.emplace(weights_, model.parameters);
+    if (options.dtype() == at::kFloat) optimizer_.emplace(weights_, model.parameters, model.lr);
     segments_.push_back({Part::kUpdate, "update", [this] { update(); }});
   }
 

@@ -80,8 +80,8 @@ at::Tensor gradient_norm(const Tensors& gradients) {
 }
 
 ReferenceOptimizer::ReferenceOptimizer(Tensors weights,
-                                       const std::vector<ParameterInfo>& parameters)
-    : weights_(std::move(weights)) {
+                                       const std::vector<ParameterInfo>& parameters, double lr)
+    : weights_(std::move(weights)), lr_(lr) {
   for (size_t i = 0; i < weights_.size(); ++i) {
     weights_[i] = weights_[i].detach();
     groups_.push_back(parameters[i].group);
@@ -119,7 +119,7 @@ at::Tensor ReferenceOptimizer::update(const Tensors& gradients, const at::Tensor
       lists.second.push_back(second_moments_[i]);
     }
     if (lists.weights.empty()) continue;
-    const at::Tensor rate = rate_factor * recipe::rate(group);
+    const at::Tensor rate = rate_factor * recipe::rate(group, lr_);
     const double decay = recipe::weight_decay(group);
     if (method == Method::kFused) {
       at::_fused_adamw_(lists.weights, lists.gradients, lists.first, lists.second, {},

@@ -17,7 +17,8 @@ class ReferenceOptimizer {
   /// The three ways that PyTorch's own AdamW takes. Only the first can be captured in a graph.
   enum class Method { kFused, kForeach, kStrided };
 
-  ReferenceOptimizer(std::vector<at::Tensor> weights, const std::vector<ParameterInfo>& parameters);
+  ReferenceOptimizer(std::vector<at::Tensor> weights, const std::vector<ParameterInfo>& parameters,
+                     double lr);
 
   void restart();
   /// `rate_factor` is a float32 scalar on the device. With `skip_overflow`, gradients that are not
@@ -30,6 +31,7 @@ class ReferenceOptimizer {
 
  private:
   std::vector<at::Tensor> weights_;
+  double lr_;
   std::vector<Group> groups_;
   std::vector<at::Tensor> first_moments_;
   std::vector<at::Tensor> second_moments_;

@@ -32,6 +32,10 @@ Model build_model(const ModelDefinition& definition, std::optional<uint32_t> see
   check_sizes(definition);
   Model model;
   model.lattice = definition.lattice;
+  model.lr = definition.lr.value_or(kUsualLr);
+  if (!(model.lr > 0 && model.lr <= 1)) {
+    throw Error(fmt::format("lr: must be above 0 and at most 1, not {}", model.lr));
+  }
   RandomStream random(seed.value_or(0));
   const ParameterScope root(model, seed ? &random : nullptr);
   const Affine in = root.in_layer("in_proj").linear("in_proj", 1, definition.width);

@@ -14,6 +14,9 @@ namespace lockstep {
 /// The optimizer's groups; see engine/recipe.h.
 enum class Group { kDecayed, kPlain, kDynamics };
 
+/// The learning rate of a row that sets none.
+inline constexpr double kUsualLr = 3e-3;
+
 struct ParameterInfo {
   std::string name;
   Shape shape;
@@ -36,6 +39,7 @@ struct LengthConversion {
 
 struct Model {
   Lattice lattice;
+  double lr = kUsualLr;
   std::vector<ParameterInfo> parameters;
   Values values;
   std::vector<LengthConversion> conversions;

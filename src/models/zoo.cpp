@@ -1,6 +1,7 @@
 #include "lockstep/zoo.h"
 
 #include "lockstep/error.h"
+#include "models/model.h"
 
 namespace lockstep {
 namespace {
@@ -11,12 +12,13 @@ struct Preset {
   int heads;
   Shape plane;
   Shape volume;
+  bool lowers_lr = false;  // in proportion to the width, or the widest rows would diverge
 };
 
 Preset preset_named(std::string_view size) {
   if (size == "small") return {1, 0, 4, {6, 8}, {4, 5, 6}};
   if (size == "medium") return {4, 0, 8, {12, 16}, {6, 8, 8}};
-  if (size == "large") return {16, 2, 16, {32, 32}, {8, 8, 16}};
+  if (size == "large") return {16, 2, 16, {32, 32}, {8, 8, 16}, true};
   throw Error("the size must be small, medium or large, not \"" + std::string(size) + "\"");
 }
 
@@ -49,6 +51,7 @@ std::vector<ModelDefinition> preset_zoo(std::string_view size) {
     row.width *= preset.widen;
     row.depth += preset.extra_layers;
     row.heads = preset.heads;
+    if (preset.lowers_lr) row.lr = kUsualLr * 32 / row.width;
   }
   return zoo;
 }

@@ -131,7 +131,7 @@ Lattice read_lattice(const Json& lattice) {
 }
 
 ModelDefinition read_row(const Json& row) {
-  std::vector<std::string> keys = {"name", "mixer", "lattice", "composition"};
+  std::vector<std::string> keys = {"name", "mixer", "lattice", "composition", "lr"};
   for (const auto& [key, field] : kSizeKeys) keys.emplace_back(key);
   refuse_unknown_keys(row, "", keys);
 
@@ -146,6 +146,10 @@ ModelDefinition read_row(const Json& row) {
   }
   for (const auto& [key, field] : kSizeKeys) {
     if (row.contains(key)) definition.*field = read_size(row.at(key), key);
+  }
+  if (row.contains("lr")) {
+    if (!row.at("lr").is_number()) refuse_value("lr", "a number", row.at("lr"));
+    definition.lr = row.at("lr").get<double>();
   }
   parameter_count(definition);  // throws unless the sizes suit the mixer
   return definition;

@@ -59,7 +59,7 @@ class Training {
     record_.mixer = find_mixer(definition_.mixer).label;
     record_.definition = definition_json(definition_);
     record_.n_params = parameter_count(definition_);
-    record_.lr = recipe::kRate;
+    record_.lr = definition_.lr.value_or(kUsualLr);
     record_.recipe = recipe::kName;
     record_.steps = settings_.steps;
   }

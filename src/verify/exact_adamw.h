@@ -16,8 +16,9 @@ inline double clip_factor(double norm) {
 /// The recipe's AdamW for one tensor, in double and at the full rate.
 class ExactAdamW {
  public:
-  ExactAdamW(std::span<const float> weights, Group group)
-      : group_(group),
+  ExactAdamW(std::span<const float> weights, Group group, double lr)
+      : rate_(recipe::rate(group, lr)),
+        decay_(recipe::weight_decay(group)),
         weights_(weights.begin(), weights.end()),
         first_(weights.size()),
         second_(weights.size()) {}
@@ -27,8 +28,8 @@ class ExactAdamW {
 
   void step(const std::vector<double>& gradients, double clip) {
     ++steps_;
-    const double shrink = 1 - recipe::rate(group_) * recipe::weight_decay(group_);
-    const double stride = recipe::rate(group_) / (1 - portable::power(recipe::kBeta1, steps_));
+    const double shrink = 1 - rate_ * decay_;
+    const double stride = rate_ / (1 - portable::power(recipe::kBeta1, steps_));
     const double correction = 1 / (1 - portable::power(recipe::kBeta2, steps_));
     for (size_t i = 0; i < weights_.size(); ++i) {
       const double g = gradients[i] * clip;
@@ -44,7 +45,7 @@ class ExactAdamW {
   template <class Real>
   double weight_error_over_budget(std::span<const Real> got) const {
     constexpr double kRoundings = 4 * 0x1p-24;
-    const double share_of_step = kFp32Budget.tolerance * recipe::rate(group_);
+    const double share_of_step = kFp32Budget.tolerance * rate_;
     double worst = 0;
     for (size_t i = 0; i < got.size(); ++i) {
       const double allowed = steps_ * (share_of_step + kRoundings * std::abs(weights_[i]));
@@ -56,7 +57,7 @@ class ExactAdamW {
   }
 
  private:
-  Group group_;
+  double rate_, decay_;
   int steps_ = 0;
   std::vector<double> weights_, first_, second_;
 };

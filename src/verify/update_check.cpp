@@ -14,7 +14,7 @@ std::vector<ExactAdamW> expected_state(const Model& model, const Values& weights
   const double clip = clip_factor(std::sqrt(squares));
   std::vector<ExactAdamW> state;
   for (size_t i = 0; i < weights.size(); ++i) {
-    state.emplace_back(weights[i], model.parameters[i].group);
+    state.emplace_back(weights[i], model.parameters[i].group, model.lr);
     for (int step = 0; step < kCheckedUpdates; ++step) state.back().step(gradients[i], clip);
   }
   return state;

@@ -26,13 +26,14 @@ std::string zoo_with_lattice(const std::string& lattice) {
 TEST(ZooFile, ReadsEveryKey) {
   const ModelDefinition row = zoo_from(R"({"models": [{"name": "=é | <b>", "mixer": "mamba2",
       "width": 24.0, "depth": 3, "state": 8, "head_width": 12, "heads": 2, "composition": "cafa",
-      "lattice": {"shape": [2, 3]}}]})")
+      "lr": 1e-4, "lattice": {"shape": [2, 3]}}]})")
                                   .at(0);
   EXPECT_EQ(row.name, "=é | <b>");
   EXPECT_EQ(row.mixer, "mamba2");
   EXPECT_EQ((std::vector{row.width, row.depth, row.state, row.head_width, row.heads}),
             (std::vector{24, 3, 8, 12, 2}));
   EXPECT_EQ(row.composition, Composition::kCafa);
+  EXPECT_EQ(row.lr, 1e-4);
   EXPECT_EQ(row.lattice.shape(), (Shape{2, 3}));
 }
 
@@ -83,6 +84,10 @@ TEST(ZooFile, NamesTheKeyAtFault) {
            {R"("mixer": "gru", "width": NaN)", "width: must be a whole number"},
            {R"("mixer": "gru", "depth": 0)", "depth: must be a whole number"},
            {R"("mixer": "gru", "depth": 1000000)", "depth: must be from 1"},
+           {R"("mixer": "gru", "lr": "1e-4")", "lr: must be a number"},
+           {R"("mixer": "gru", "lr": NaN)", "lr: must be a number"},
+           {R"("mixer": "gru", "lr": 0)", "lr: must be above 0 and at most 1, not 0"},
+           {R"("mixer": "gru", "lr": 30)", "lr: must be above 0 and at most 1, not 30"},
            {R"("mixer": "attention", "heads": 5)", "heads: "},
            {R"("mixer": "gru", "composition": "flat")", "composition: 'flat' is unknown"}}) {
     EXPECT_TRUE(is_refused(second_row(keys), "models[1]." + message));

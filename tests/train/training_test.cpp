@@ -35,6 +35,28 @@ TEST_F(Training, MeasuringCheckingAndTracingChangeNoBit) {
   }
 }
 
+TEST_F(Training, ARowsRateIsRecordedAndIsTheSizeOfTheFirstStep) {
+  const std::string usual = definition_json(gru_);
+  gru_.lr = 3e-3;
+  EXPECT_EQ(definition_json(gru_), usual);
+  gru_.lr = 1e-4;
+  for (const Kernels kernels : {Kernels::kAuto, Kernels::kReference}) {
+    TrainingSettings settings = short_run(1, kernels);
+    settings.verify = true;
+    const TrainingResult result = train(gru_, settings, *device_);
+    ASSERT_EQ(result.record.error, "");
+    EXPECT_EQ(result.record.lr, 1e-4);
+    EXPECT_TRUE(contains(result.record.definition, R"("lr":0.0001)"));
+    // Adam's first step moves a weight without decay by the rate itself.
+    const auto bias = [](const Weights& weights) {
+      const auto found = std::ranges::find(weights.model, "in_proj.bias", &HostTensor::name);
+      return std::get<std::vector<float>>(found->values).at(0);
+    };
+    const float before = bias(starting_weights(gru_, settings.seed));
+    EXPECT_NEAR(std::abs(bias(result.weights.value_or(Weights{})) - before), 1e-4, 1e-6);
+  }
+}
+
 TEST_F(Training, AGraphLeavesNoTraceOnTheReferencePath) {
   if (!device_->has_graphs()) GTEST_SKIP() << "this device has no graphs";
   TrainingSettings settings = short_run(25, Kernels::kReference);
