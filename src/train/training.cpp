@@ -13,6 +13,7 @@
 #include "host/memory.h"
 #include "measure/measure.h"
 #include "models/mixers.h"
+#include "results/known_answers.h"
 #include "verify/verify.h"
 
 namespace lockstep {
@@ -50,6 +51,7 @@ class Training {
       record_.data_sha256 = engine::data_sha256(grid_, settings_.seed, settings_.steps);
       probe();
     }
+    testify(results::hold_to_known_answer(request(), record_));
     if (settings_.verify) verify();
   }
 
@@ -68,7 +70,28 @@ class Training {
     if (on_progress_ && !on_progress_(steps_done)) throw Interrupted{};
   }
 
-  void fail(const std::string& why) { record_.error += (record_.error.empty() ? "" : "; ") + why; }
+  /// For wrong numbers. What keeps the model from running is thrown instead.
+  void fail(const std::string& why) {
+    record_.error += (record_.error.empty() ? "" : "; ") + why;
+    record_.wrong_result = true;
+  }
+
+  /// The settings that choose a known answer.
+  RunRecord request() const {
+    RunRecord run;
+    run.numerics_version = kNumericsVersion;
+    run.seed = settings_.seed;
+    run.steps = settings_.steps;
+    run.batch = settings_.batch;
+    run.t_len = settings_.t_len;
+    return run;
+  }
+
+  void testify(const std::optional<results::AnswerCheck>& check) {
+    if (!check) return;
+    record_.witness = check->record;
+    if (!check->record.passed) fail("the run " + check->difference);
+  }
 
   void train() {
     const Stopwatch setup;
