@@ -19,6 +19,8 @@ class Operands : public Sizes {
  public:
   Operands(const Sizes& sizes, ParameterScope scope) : Sizes(sizes), scope_(std::move(scope)) {}
 
+  Operands with(Gradient gradient) const { return {*this, scope_.with(gradient)}; }
+
   Param uniform(const std::string& name, Shape shape, double low = -1, double high = 1) const {
     return scope_.add(name, std::move(shape), [=](std::span<float> values, RandomStream& random) {
       for (float& value : values) value = static_cast<float>(random.uniform(low, high));

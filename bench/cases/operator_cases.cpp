@@ -123,17 +123,19 @@ Make state_space_case(System kind) {
     const int modes = (o.state + 1) / 2;
     const Shape complex{o.width, modes, 2};
     const Input x = o.input("x", o.width);
+    const Operands kernel = o.with(Gradient::kCancelling);
     StateSpace system;
-    system.log_step = o.uniform("kernel.log_step", {o.width}, std::log(0.001), std::log(0.1));
-    system.log_decay = o.uniform("kernel.log_decay", {o.width, modes}, -1, 0);
-    system.frequency = o.uniform("kernel.frequency", {o.width, modes}, 0, std::numbers::pi * modes);
-    system.c = o.uniform("kernel.C", complex);
+    system.log_step = kernel.uniform("kernel.log_step", {o.width}, std::log(0.001), std::log(0.1));
+    system.log_decay = kernel.uniform("kernel.log_decay", {o.width, modes}, -1, 0);
+    system.frequency =
+        kernel.uniform("kernel.frequency", {o.width, modes}, 0, std::numbers::pi * modes);
+    system.c = kernel.uniform("kernel.C", complex);
     system.skip = o.uniform("skip", {o.width});
     if (kind != System::kS4dLin) {
-      system.b = o.uniform("kernel.B", complex);
+      system.b = kernel.uniform("kernel.B", complex);
       system.frequency_sign = -1;
     }
-    if (kind == System::kS4) system.p = o.uniform("kernel.P", complex);
+    if (kind == System::kS4) system.p = kernel.uniform("kernel.P", complex);
     return [=](Pass& pass) { return convolve_state_space(x(pass), system); };
   };
 }

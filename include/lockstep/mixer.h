@@ -23,6 +23,13 @@ enum class Role {
   kDynamics,  // a lower rate, and no weight decay
 };
 
+/// What the float64 check may expect of a parameter's gradient; see docs/verification.md.
+enum class Gradient {
+  kOrdinary,
+  kCancelling,  // a sum that can cancel to next to nothing, as for a `StateSpace`'s modes
+  kNearPoles,   // the same, of a function close to its poles: S4's step
+};
+
 /// Adds parameters to a model under a common prefix. Random draws happen in the order of the calls.
 class ParameterScope {
  public:
@@ -37,6 +44,8 @@ class ParameterScope {
   ParameterScope operator/(const std::string& name) const;
   /// Counts what follows towards a layer, whose lines run along `axis`.
   ParameterScope in_layer(std::string layer, int axis = 0) const;
+  /// Declares the gradients of the parameters that are added through the new scope.
+  ParameterScope with(Gradient gradient) const;
 
   Param add(const std::string& name, Shape shape, const Fill& fill,
             Role role = Role::kOrdinary) const;
@@ -63,6 +72,7 @@ class ParameterScope {
   std::string prefix_;
   std::string layer_;
   int axis_ = 0;
+  Gradient gradient_ = Gradient::kOrdinary;
 };
 
 using Mixer = std::function<Value(Value)>;

@@ -6,6 +6,7 @@
 
 #include "compare/loss_curve.h"
 #include "compare/loss_evidence.h"
+#include "core/mixer_traits.h"
 
 namespace lockstep::compare {
 namespace {
@@ -53,7 +54,8 @@ std::optional<std::string> different_start(const Subject& left, const Subject& r
 std::optional<Judgement> judge_s4_signs(const Subject& left, const Subject& right) {
   const ModelRecord& a = left.model.record;
   const ModelRecord& b = right.model.record;
-  const bool is_s4 = a.mixer.starts_with("UpstreamS4") || b.mixer.starts_with("UpstreamS4");
+  const bool is_s4 = mixer_traits(a.mixer).start_depends_on_lapack ||
+                     mixer_traits(b.mixer).start_depends_on_lapack;
   if (!is_s4 || (!a.init_sha256.empty() && !b.init_sha256.empty()) ||
       first_losses_agree(left, right)) {
     return std::nullopt;

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "compare/loss_curve.h"
+#include "core/mixer_traits.h"
 
 namespace lockstep::compare {
 namespace {
@@ -35,12 +36,6 @@ constexpr double kLateBand = 0.10;
 constexpr double kLateBandOfChecked = 0.25;
 constexpr double kLateFloor = 0.005;  // of the first loss
 
-/// cuDNN serves recurrent layers and dense convolutions. An unknown mixer may have either.
-bool may_use_cudnn(const std::string& mixer) {
-  const auto is = [&](const char* family) { return mixer.find(family) != std::string::npos; };
-  return !is("Attention") && !is("S4") && !is("Mamba");
-}
-
 Rounding rounding_of(const Subject& subject) {
   const PrecisionRecord& precision = subject.run.precision;
   if (subject.model.record.path == "fused") {
@@ -54,7 +49,8 @@ Rounding rounding_of(const Subject& subject) {
   }
   const bool cudnn_tf32 =
       precision.cudnn_tf32.value_or(false) && precision.cudnn_enabled.value_or(true);
-  return cudnn_tf32 && may_use_cudnn(subject.model.record.mixer) ? kCudnnTf32 : kFloat32;
+  return cudnn_tf32 && mixer_traits(subject.model.record.mixer).may_use_cudnn ? kCudnnTf32
+                                                                              : kFloat32;
 }
 
 Rounding coarser_rounding(const Subject& left, const Subject& right) {

@@ -61,23 +61,27 @@ Mixer cafa(const ParameterScope& nd, const ModelDefinition& definition) {
   const int axes = definition.lattice.rank();
   if (axes == 0) throw Error("composition: cafa needs a lattice with at least one axis");
   const auto in_layer = [&](int i) { return nd.in_layer(layer_name(i)); };
-  const auto maps = [&](const char* name, int per_layer, bool bias) {
+  const auto maps = [&](const char* name, int per_layer, bool bias, Gradient gradient) {
     std::vector<Affine> all;
     for (int m = 0; m < definition.depth * per_layer; ++m) {
-      all.push_back(in_layer(m / per_layer).linear(numbered(name, m), width, width, bias));
+      all.push_back(
+          in_layer(m / per_layer).with(gradient).linear(numbered(name, m), width, width, bias));
     }
     return all;
   };
-  const std::vector<Affine> queries = maps("q", axes, false);
-  const std::vector<Affine> keys = maps("k", axes, false);
-  const std::vector<Affine> outs = maps("out", 1, true);
+  // The gradients of a softmax's inputs sum to zero.
+  const std::vector<Affine> queries = maps("q", axes, false, Gradient::kCancelling);
+  const std::vector<Affine> keys = maps("k", axes, false, Gradient::kCancelling);
+  const std::vector<Affine> outs = maps("out", 1, true, Gradient::kOrdinary);
   std::vector<Param> biases;
   std::vector<Affine> norms;
   std::vector<Residual> along_time;
   for (int i = 0; i < definition.depth; ++i) {
     for (int j = 0; j < axes; ++j) {
       const int64_t length = definition.lattice.shape()[j];
-      biases.push_back(in_layer(i).constant(numbered("bias", i * axes + j), {length, length}, 0));
+      biases.push_back(in_layer(i)
+                           .with(Gradient::kCancelling)
+                           .constant(numbered("bias", i * axes + j), {length, length}, 0));
     }
     norms.push_back(in_layer(i).layer_norm(numbered("norms", i), width));
     along_time.emplace_back(nd, definition, "time_norms", i, 0, i);

@@ -23,6 +23,7 @@ struct ParameterInfo {
   Group group = Group::kDecayed;
   std::string layer;  // "in_proj", "layer 0", ..., `kHeadLayer`
   int64_t size = 0;
+  Gradient gradient = Gradient::kOrdinary;
 };
 
 inline constexpr const char* kHeadLayer = "head";

@@ -20,6 +20,12 @@ ParameterScope ParameterScope::in_layer(std::string layer, int axis) const {
   return inner;
 }
 
+ParameterScope ParameterScope::with(Gradient gradient) const {
+  ParameterScope inner = *this;
+  inner.gradient_ = gradient;
+  return inner;
+}
+
 Param ParameterScope::add(const std::string& name, Shape shape, const Fill& fill, Role role) const {
   std::vector<ParameterInfo>& all = model_->parameters;
   const std::string full_name = prefix_ + name;
@@ -33,7 +39,7 @@ Param ParameterScope::add(const std::string& name, Shape shape, const Fill& fill
   const Group group = role == Role::kDynamics                     ? Group::kDynamics
                       : shape.size() == 1 && layer_ != kHeadLayer ? Group::kPlain
                                                                   : Group::kDecayed;
-  all.push_back({full_name, shape, group, layer_, element_count(shape)});
+  all.push_back({full_name, shape, group, layer_, element_count(shape), gradient_});
   if (random_ != nullptr) fill(model_->values.emplace_back(all.back().size), *random_);
   return {static_cast<int>(all.size()) - 1, std::move(shape)};
 }

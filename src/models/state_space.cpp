@@ -64,7 +64,7 @@ Mixer make_legs(const ParameterScope& scope, const ModelDefinition& sizes, bool 
   const int width = sizes.width;
   const int modes = mode_count(sizes);
   const std::vector<LegsMode> legs = legs_modes(sizes.state);
-  const ParameterScope kernel = scope / "block.layer.kernel";
+  const ParameterScope kernel = scope.with(Gradient::kCancelling) / "block.layer.kernel";
   const Shape complex{1, width, modes, 2};
   const auto dynamics = [&](const char* name, const Shape& shape, auto value) {
     return kernel.add(name, shape, each_element([&](int i, RandomStream&) { return value(i); }),
@@ -75,7 +75,8 @@ Mixer make_legs(const ParameterScope& scope, const ModelDefinition& sizes, bool 
   StateSpace system;
   system.frequency_sign = -1;
   system.skip = scope.add("block.layer.D", {1, width}, fill_skip);
-  system.log_step = kernel.add("inv_dt", {width, 1}, each_element(draw_log_step), Role::kDynamics);
+  system.log_step = (low_rank ? kernel.with(Gradient::kNearPoles) : kernel)
+                        .add("inv_dt", {width, 1}, each_element(draw_log_step), Role::kDynamics);
   system.c = kernel.add("C", complex, fill_conjugate_output);
   system.b = dynamics("B", complex, [&](int i) {
     return i % 2 == 0 ? b_at(i).real() : std::clamp(b_at(i).imag(), -2.0, 2.0);
@@ -99,11 +100,12 @@ Mixer make_s4d_lin(const ParameterScope& scope, const ModelDefinition& sizes, in
   const int width = sizes.width;
   const int modes = mode_count(sizes);
   const auto frequency = [=](int i, RandomStream&) { return std::numbers::pi * (i % modes); };
+  const ParameterScope kernel = scope.with(Gradient::kCancelling) / "kernel";
   StateSpace system;
-  system.log_step = scope.add("kernel.log_dt", {width}, each_element(draw_log_step));
-  system.c = scope.add("kernel.C", {width, modes, 2}, fill_output);
-  system.log_decay = scope.constant("kernel.log_A_real", {width, modes}, -std::numbers::ln2);
-  system.frequency = scope.add("kernel.A_imag", {width, modes}, each_element(frequency));
+  system.log_step = kernel.add("log_dt", {width}, each_element(draw_log_step));
+  system.c = kernel.add("C", {width, modes, 2}, fill_output);
+  system.log_decay = kernel.constant("log_A_real", {width, modes}, -std::numbers::ln2);
+  system.frequency = kernel.add("A_imag", {width, modes}, each_element(frequency));
   system.skip = scope.add("D", {width}, fill_skip);
   return gated(system, scope.linear("out", width, 2 * width));
 }

@@ -24,40 +24,25 @@ bool worse(double error, double than) {
   return !std::isnan(than) && !(error <= than);
 }
 
-/// The parameters of an S4 kernel, and those before cafa's softmax: their gradients can cancel to
-/// next to nothing.
-bool nearly_vanishes(const std::string& name) {
-  return name.find("kernel.") != std::string::npos || name.starts_with("nd.q.") ||
-         name.starts_with("nd.k.") || name.starts_with("nd.bias.");
-}
-
 /// Such as Mamba-2's rate and step bias: each is one sum over a whole head, of either sign.
 bool is_dynamics_vector(const ParameterInfo& info) {
   return info.group == Group::kDynamics && info.shape.size() == 1;
 }
 
-/// S4's, and not S4D's, which has no `P` and evaluates no poles.
-bool is_s4_step(const Model& model, const ParameterInfo& info) {
-  const auto is_its_p = [&](const ParameterInfo& other) {
-    return other.layer == info.layer && other.name.ends_with("kernel.P");
-  };
-  return info.name.ends_with("kernel.inv_dt") && std::ranges::any_of(model.parameters, is_its_p);
-}
-
-double gradient_error_over_budget(const Model& model, const ParameterInfo& info,
-                                  std::span<const double> got, std::span<const double> want,
-                                  double layer_largest, const Budget& budget) {
+double gradient_error_over_budget(const ParameterInfo& info, std::span<const double> got,
+                                  std::span<const double> want, double layer_largest,
+                                  const Budget& budget) {
   // A gradient that is zero but for rounding, or a sum or two that may cancel by chance, has no
   // size of its own to judge an error by. It borrows one from its layer.
   constexpr double kVanished = 1e-9;
   constexpr size_t kFewElements = 3;
   const bool borrows = want.size() <= kFewElements || largest(want) <= kVanished * layer_largest;
-  const bool faint = nearly_vanishes(info.name);
+  const bool faint = info.gradient != Gradient::kOrdinary;
   const double floor = borrows ? kBorrowed : faint ? budget.faint_floor : 0;
   const bool cancels = faint || is_dynamics_vector(info);
-  const double tolerance = is_s4_step(model, info) ? budget.s4_step_tolerance
-                           : cancels               ? budget.cancelling_tolerance
-                                                   : budget.gradient_tolerance;
+  const double tolerance = info.gradient == Gradient::kNearPoles ? budget.s4_step_tolerance
+                           : cancels                             ? budget.cancelling_tolerance
+                                                                 : budget.gradient_tolerance;
   return relative_error(got, want, floor * layer_largest) / tolerance;
 }
 
@@ -138,7 +123,7 @@ void compare_passes(const Model& model, const PassResult& got, const PassResult&
       const ParameterInfo& info = model.parameters[i];
       if (info.layer != *layer) continue;
       findings.add({"backward", *layer, info.name,
-                    gradient_error_over_budget(model, info, got.gradients.at(i), want.gradients[i],
+                    gradient_error_over_budget(info, got.gradients.at(i), want.gradients[i],
                                                layer_largest[*layer], budget)});
     }
   }
