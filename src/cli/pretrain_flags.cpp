@@ -8,6 +8,7 @@
 #include "core/suggestion.h"
 #include "core/text.h"
 #include "core/version.h"
+#include "device/device_name.h"
 #include "engine/limits.h"
 #include "lockstep/error.h"
 
@@ -26,7 +27,7 @@ constexpr const char* kFooter =
     "writes DIR/rank-N.\n"
     "Exit codes: 0 every model passed; 1 a model failed; 2 bad usage or I/O.";
 
-/// Declares flags whose values we parse ourselves, for one wording of mistakes.
+/// Declares flags in groups, with one wording of mistakes.
 class Flags {
  public:
   explicit Flags(CLI::App& app) : app_(app) {}
@@ -54,9 +55,11 @@ class Flags {
   template <typename Integer>
   CLI::Option* integer(const std::string& flag, const char* help, Integer& target, int64_t least,
                        int64_t most) {
-    return value(flag, "N", help, [=, &target](const std::string& text) {
-      target = static_cast<Integer>(parse_integer(flag, text, least, most));
-    });
+    return value(flag, "N", help,
+                 [&target](const std::string& text) {
+                   target = static_cast<Integer>(std::stoll(text));
+                 })
+        ->transform(whole_number(flag, least, most));
   }
 
   /// `choices` are in the order of the enumeration.
@@ -64,14 +67,14 @@ class Flags {
   void choice(const std::string& flag, const char* help, Enumeration& target,
               const std::vector<std::string>& choices) {
     value(flag, join(choices, "|"), help, [=, &target](const std::string& text) {
-      target = static_cast<Enumeration>(parse_choice(flag, text, choices));
-    });
+      target = static_cast<Enumeration>(std::ranges::find(choices, text) - choices.begin());
+    })->transform(one_of(flag, choices));
   }
 
   void on_or_off(const std::string& flag, const char* help, bool& target) {
-    value(flag, "on|off", help, [flag, &target](const std::string& text) {
-      target = parse_choice(flag, text, {"on", "off"}) == 0;
-    });
+    value(flag, "on|off", help, [&target](const std::string& text) {
+      target = text == "on";
+    })->transform(one_of(flag, {"on", "off"}));
   }
 
   void set(const std::string& flag, const char* help, bool& target, bool to = true) {
@@ -107,11 +110,10 @@ void declare_flags(Flags flags, PretrainRequest& request, ZooChoice& zoo) {
   flags.set("--list", "List the models and stop", request.list);
   flags.value("--only", "A,B", "Train only these",
               [&](const std::string& text) { zoo.only = text; });
-  CLI::Option* size =
-      flags.value("--size", "small|medium|large", "Default: small", [&](const std::string& text) {
-        parse_choice("--size", text, {"small", "medium", "large"});
-        zoo.size = text;
-      });
+  CLI::Option* size = flags
+                          .value("--size", "small|medium|large", "Default: small",
+                                 [&](const std::string& text) { zoo.size = text; })
+                          ->transform(one_of("--size", {"small", "medium", "large"}));
   flags.path("--zoo", "FILE.json", "Train your own rows", zoo.file)->excludes(size);
   flags.path("--init", "DIR", "Load starting weights, or write them there when absent", run.init);
 
@@ -126,7 +128,10 @@ void declare_flags(Flags flags, PretrainRequest& request, ZooChoice& zoo) {
 
   flags.start_group("Device");
   flags.value("--device", "NAME", "cuda, cuda:N, mps, xpu, xpu:N or cpu. Default: the best present",
-              [&](const std::string& text) { run.device.name = parse_device(text); });
+              [&](const std::string& text) {
+                parse_device_name(text);
+                run.device.name = text;
+              });
   flags.integer("--threads", "Default: every core", run.device.threads, 1, kMostThreads);
   flags.choice("--kernels", "Ours or LibTorch's. Default: auto, ours where they apply",
                training.kernels, {"auto", "fused", "reference"});
@@ -141,7 +146,8 @@ void declare_flags(Flags flags, PretrainRequest& request, ZooChoice& zoo) {
       "--repeat", "Burn-in: train N times, and fail if a bit differs", run.repeat, 1, kMostPasses);
   flags
       .value("--duration", "TIME", "Burn-in for this long: 90s, 30m, 8h or 2d",
-             [&](const std::string& text) { run.duration_seconds = parse_duration(text); })
+             [&](const std::string& text) { run.duration_seconds = std::stod(text); })
+      ->transform(seconds("--duration"))
       ->excludes(repeat);
 }
 

@@ -3,12 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cmath>
-#include <cstdlib>
 #include <map>
 #include <set>
 #include <sstream>
+#include <utility>
 
 #include "core/suggestion.h"
 #include "lockstep/error.h"
@@ -16,62 +14,57 @@
 namespace lockstep::cli {
 namespace {
 
-std::string without_outer_spaces(const std::string& text) {
-  const size_t first = text.find_first_not_of(" \t\r\n");
-  return first == std::string::npos
-             ? ""
-             : text.substr(first, text.find_last_not_of(" \t\r\n") - first + 1);
+/// The verdict of one of CLI11's validators, in our words.
+CLI::Validator worded(CLI::Validator validator,
+                      std::function<std::string(const std::string& text)> complaint) {
+  return {[validator = std::move(validator), complaint = std::move(complaint)](std::string& text) {
+            const std::string typed = text;
+            std::string problem;
+            try {
+              problem = validator(text);
+            } catch (const CLI::ValidationError& error) {
+              problem = error.what();
+            }
+            if (!problem.empty()) throw Error(complaint(typed));
+            return problem;
+          },
+          ""};
+}
+
+/// CLI11 would take 010 for eight.
+std::string respell_as_decimal(std::string& text) {
+  std::erase(CLI::detail::trim(text), '_');
+  if (text.starts_with('+')) text.erase(0, 1);
+  while (text.size() > 1 && text.front() == '0') text.erase(0, 1);
+  return text.find_first_not_of("0123456789") == std::string::npos ? "" : "not decimal";
 }
 
 }  // namespace
 
-int64_t parse_integer(const std::string& flag, const std::string& text, int64_t least,
-                      int64_t most) {
-  std::string digits = without_outer_spaces(text);
-  std::erase(digits, '_');
-  const char* last = digits.data() + digits.size();
-  int64_t number = 0;
-  const auto [end, error] =
-      std::from_chars(digits.data() + (digits.starts_with('+') ? 1 : 0), last, number);
-  if (error != std::errc() || end != last || number < least || number > most) {
-    throw Error(
-        fmt::format("{} takes a whole number from {} to {}, not '{}'", flag, least, most, text));
-  }
-  return number;
+CLI::Validator whole_number(const std::string& flag, int64_t least, int64_t most) {
+  const CLI::Range range(least, most);
+  const auto check = [=](std::string& text) {
+    const std::string problem = respell_as_decimal(text);
+    return problem.empty() ? range(text) : problem;
+  };
+  return worded({check, ""}, [=](const std::string& text) {
+    return fmt::format("{} takes a whole number from {} to {}, not '{}'", flag, least, most, text);
+  });
 }
 
-size_t parse_choice(const std::string& flag, const std::string& text,
-                    const std::vector<std::string>& choices) {
-  const auto found = std::find(choices.begin(), choices.end(), text);
-  if (found == choices.end()) {
-    throw Error(fmt::format("{} does not take '{}'; {}", flag, text, suggest(text, choices)));
-  }
-  return found - choices.begin();
+CLI::Validator one_of(const std::string& flag, const std::vector<std::string>& choices) {
+  return worded(CLI::IsMember(choices), [=](const std::string& text) {
+    return fmt::format("{} does not take '{}'; {}", flag, text, suggest(text, choices));
+  });
 }
 
-double parse_duration(const std::string& text) {
-  const std::map<std::string, double> units = {
-      {"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
-  char* end = nullptr;
-  const double number = std::strtod(text.c_str(), &end);
-  const auto unit = units.find(end);
-  if (unit == units.end() || !(number > 0) || !std::isfinite(number * unit->second)) {
-    throw Error("--duration takes a time above 0, such as 90s, 30m, 8h or 2d, not '" + text + "'");
-  }
-  return number * unit->second;
-}
-
-std::string parse_device(const std::string& text) {
-  const size_t colon = text.find(':');
-  const std::string kind = text.substr(0, colon);
-  if (text == "cpu" || text == "mps" || text == "cuda" || text == "xpu") return text;
-  if (kind != "cuda" && kind != "xpu") {
-    throw Error("--device takes cpu, cuda, cuda:N, mps, xpu or xpu:N, not '" + text + "'");
-  }
-  constexpr int kLastIndex = 127;  // LibTorch's device index has eight bits
-  return fmt::format(
-      "{}:{}", kind,
-      parse_integer("--device " + kind + ":N", text.substr(colon + 1), 0, kLastIndex));
+CLI::Validator seconds(const std::string& flag) {
+  const CLI::AsNumberWithUnit unit(
+      std::map<std::string, double>{{"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}},
+      CLI::AsNumberWithUnit::CASE_SENSITIVE);
+  return worded(unit & CLI::PositiveNumber, [=](const std::string& text) {
+    return flag + " takes a time above 0, such as 90s, 30m, 8h or 2d, not '" + text + "'";
+  });
 }
 
 std::vector<ModelDefinition> select_models(std::vector<ModelDefinition> zoo,
@@ -81,7 +74,7 @@ std::vector<ModelDefinition> select_models(std::vector<ModelDefinition> zoo,
   std::set<std::string> selected;
   std::istringstream list(only);
   for (std::string entry; std::getline(list, entry, ',');) {
-    const std::string name = without_outer_spaces(entry);
+    const std::string name = CLI::detail::trim_copy(entry);
     if (name.empty()) continue;
     if (std::find(names.begin(), names.end(), name) == names.end()) {
       throw Error(fmt::format("--only: there is no model '{}'; {}", name, suggest(name, names)));

@@ -9,6 +9,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "compare/weight_distance.h"
+#include "host/machine.h"
 #include "io/atomic_file.h"
 #include "lockstep/error.h"
 #include "results/earlier_run.h"
@@ -17,7 +18,7 @@
 namespace lockstep::compare {
 namespace {
 
-constexpr unsigned kMaxLoaderThreads = 8;  // each holds a whole checkpoint, twice
+constexpr int kMaxLoaderThreads = 8;  // each holds a whole checkpoint, twice
 constexpr size_t kRunsKeptInDetail = 64;
 
 /// Weights files already found to match a hash. A healthy fleet's files are the same byte for byte,
@@ -124,8 +125,7 @@ std::vector<LoadedRun> load_runs(const FoundRuns& found) {
       runs[i] = load_run(found.paths[i], i < kRunsKeptInDetail, verified);
     }
   };
-  std::vector<std::thread> threads(
-      std::clamp(std::thread::hardware_concurrency(), 1U, kMaxLoaderThreads));
+  std::vector<std::thread> threads(std::min(host::usable_cores(), kMaxLoaderThreads));
   for (std::thread& thread : threads) {
     thread = std::thread(work);
   }

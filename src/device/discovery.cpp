@@ -5,37 +5,20 @@
 #include <ATen/Parallel.h>
 #include <ATen/ops/zeros.h>
 #include <fmt/format.h>
-#include <sched.h>
 #include <torch/version.h>
 
 #include <cstdlib>
-#include <fstream>
-#include <regex>
-#include <thread>
 
 #include "device/device.h"
+#include "device/device_name.h"
 #include "device/precision.h"
+#include "host/machine.h"
 #include "host/memory.h"
 #include "kernels/cpu/instruction_set.h"
 #include "lockstep/error.h"
 
 namespace lockstep {
 namespace {
-
-/// The cores of the affinity mask, or fewer under a container's quota.
-int usable_cores() {
-  int cores = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {
-    cores = static_cast<int>(std::min<int64_t>(cores, (quota + period - 1) / period));
-  }
-#endif
-  return cores;
-}
 
 int count_of_type(c10::DeviceType type) {
   if (type == at::kCPU) return 1;
@@ -52,13 +35,10 @@ c10::Device find_device(const std::string& name) {
     if (count_of_type(at::kXPU) > 0) return {at::kXPU, 0};
     return count_of_type(at::kMPS) > 0 ? at::kMPS : at::kCPU;
   }
-  std::smatch match;
-  if (!std::regex_match(name, match, std::regex("cpu|mps|(cuda|xpu)(?::([0-9]{1,4}))?"))) {
-    throw Error(fmt::format("\"{}\" is not a device; name cpu, cuda, cuda:N, mps or xpu", name));
-  }
-  if (name == "cpu") return at::kCPU;
-  const c10::DeviceType type = name == "mps" ? at::kMPS : match[1] == "cuda" ? at::kCUDA : at::kXPU;
-  const int index = match[2].matched ? std::stoi(match[2]) : 0;
+  const DeviceName parsed = parse_device_name(name);
+  const c10::DeviceType type = c10::Device(parsed.kind).type();
+  if (type == at::kCPU) return at::kCPU;
+  const int index = parsed.index.value_or(0);
   const int count = count_of_type(type);
   if (index >= count) {
     throw Error(fmt::format("the device {} is not present: LibTorch {} sees {} of that kind", name,
@@ -76,7 +56,7 @@ int gpu_count() {
 std::shared_ptr<Device> open_device(const DeviceSettings& wanted) {
   const c10::Device id = find_device(wanted.name);
   DeviceSettings settings = wanted;
-  if (settings.threads <= 0) settings.threads = usable_cores();
+  if (settings.threads <= 0) settings.threads = host::usable_cores();
   // LLVM's OpenMP threads would otherwise spin for 200 ms, into the next model's timing.
   setenv("KMP_BLOCKTIME", "1", 0);
   at::set_num_threads(settings.threads);

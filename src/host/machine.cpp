@@ -101,4 +101,14 @@ std::vector<int> allowed_cores([[maybe_unused]] pid_t process) {
   return cores;
 }
 
+int usable_cores() {
+  int64_t cores = std::ssize(allowed_cores(::getpid()));
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {
+    cores = std::min(cores, (quota + period - 1) / period);
+  }
+  return static_cast<int>(cores);
+}
+
 }  // namespace lockstep::host

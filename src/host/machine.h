@@ -19,4 +19,7 @@ std::string utc_now();
 /// The numbers of the cores that a process may run on; never empty.
 std::vector<int> allowed_cores(pid_t process);
 
+/// How many cores this process can keep busy: those allowed, or fewer under a container's quota.
+int usable_cores();
+
 }  // namespace lockstep::host
