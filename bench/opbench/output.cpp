@@ -3,16 +3,16 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <variant>
 
 #include "core/text.h"
-#include "io/json_writer.h"
+#include "io/json_text.h"
 #include "report/escape.h"
+#include "report/row.h"
 
 namespace lockstep::opbench {
 namespace {
 
-using Cells = std::vector<std::pair<std::string, std::variant<std::string, double, bool>>>;
+using Cells = std::vector<report::Field>;
 
 const char* status_name(Status status) {
   return status == Status::kOk ? "ok" : status == Status::kFailed ? "failed" : "unsupported";
@@ -60,7 +60,7 @@ Cells setup_cells(const Setup& setup) {
           {"torch", setup.torch},
           {"device", setup.device},
           {"device_name", setup.device_name},
-          {"threads", static_cast<double>(setup.threads)},
+          {"threads", static_cast<int64_t>(setup.threads)},
           {"copy_gb_per_second", setup.copy_bytes_per_second / 1e9}};
 }
 
@@ -80,43 +80,22 @@ Cells row_cells(const Row& row, const Setup& setup) {
                     {"seconds_low", side->latency.seconds.low},
                     {"seconds_high", side->latency.seconds.high},
                     {"spread", side->latency.seconds.spread},
-                    {"samples", static_cast<double>(side->latency.samples)},
+                    {"samples", static_cast<int64_t>(side->latency.samples)},
                     {"graph", side->latency.graph},
                     {"gflop_per_second", billions_a_second(row.flops, *side)},
                     {"gb_per_second", billions_a_second(row.bytes, *side)},
                     {"share_of_copy", share_of_copy(row, *side, setup)}};
     for (const auto& [key, value] : own) {
-      cells.emplace_back((side == &row.fused ? "fused_" : "reference_") + key, value);
+      cells.push_back({(side == &row.fused ? "fused_" : "reference_") + key, value});
     }
   }
   return cells;
 }
 
 std::string csv_line_of(const Row& row, const Setup& setup, bool keys) {
-  std::vector<std::string> texts;
-  for (const Cells& cells : {row_cells(row, setup), setup_cells(setup)}) {
-    for (const auto& [key, value] : cells) {
-      if (keys) {
-        texts.push_back(key);
-      } else if (const auto* text = std::get_if<std::string>(&value)) {
-        texts.push_back(report::escape_csv(*text));
-      } else if (const auto* number = std::get_if<double>(&value)) {
-        texts.push_back(std::isnan(*number) ? "" : fmt::format("{}", *number));
-      } else {
-        texts.emplace_back(std::get<bool>(value) ? "true" : "false");
-      }
-    }
-  }
-  return join(texts, ",") + '\n';
-}
-
-void write_cells(const Cells& cells, io::JsonWriter& json) {
-  for (const auto& [key, value] : cells) {
-    json.key(key);
-    if (const auto* text = std::get_if<std::string>(&value)) json.string(*text);
-    if (const auto* number = std::get_if<double>(&value)) json.number(*number);
-    if (const auto* flag = std::get_if<bool>(&value)) json.boolean(*flag);
-  }
+  Cells cells = row_cells(row, setup);
+  for (const report::Field& cell : setup_cells(setup)) cells.push_back(cell);
+  return report::csv_line(cells, keys);
 }
 
 }  // namespace
@@ -165,18 +144,10 @@ std::string csv_text(const std::vector<Row>& rows, const Setup& setup) {
 }
 
 std::string json_text(const std::vector<Row>& rows, const Setup& setup) {
-  io::JsonWriter json;
-  json.begin_object();
-  write_cells(setup_cells(setup), json);
-  json.key("rows").begin_array();
-  for (const Row& row : rows) {
-    json.begin_object();
-    write_cells(row_cells(row, setup), json);
-    json.end();
-  }
-  json.end();
-  json.end();
-  return json.text();
+  io::OrderedJson json = report::json_object(setup_cells(setup));
+  json["rows"] = io::OrderedJson::array();
+  for (const Row& row : rows) json["rows"].push_back(report::json_object(row_cells(row, setup)));
+  return io::json_text(std::move(json));
 }
 
 }  // namespace lockstep::opbench

@@ -5,17 +5,12 @@
 
 #include <cstdint>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "compare/comparison.h"
+#include "report/row.h"
 
 namespace lockstep::report {
-
-struct Field {
-  const char* key;
-  std::variant<std::monostate, bool, int64_t, double, std::string> value;
-};
 
 inline Field count_field(const char* key, std::optional<int64_t> count) {
   return count ? Field{key, *count} : Field{key, {}};

@@ -3,14 +3,14 @@
 #include <type_traits>
 
 #include "io/json_file.h"
-#include "io/json_writer.h"
+#include "io/json_text.h"
 #include "results/manifest.h"
 #include "results/record_fields.h"
 
 namespace lockstep::results {
 namespace {
 
-using Layout = io::JsonWriter::Layout;
+using Json = io::OrderedJson;
 
 double smallest_or_nan(const std::vector<double>& losses) {
   const auto is_nan = [](double loss) { return std::isnan(loss); };
@@ -19,80 +19,56 @@ double smallest_or_nan(const std::vector<double>& losses) {
              : *std::min_element(losses.begin(), losses.end());
 }
 
-class RecordWriter {
- public:
-  std::string text() const { return json_.text(); }
-
-  void write(bool value) { json_.boolean(value); }
-  void write(int value) { json_.integer(value); }
-  void write(int64_t value) { json_.integer(value); }
-  void write(double value) { json_.number(value); }
-  void write(const std::string& value) { json_.string(value); }
-
+struct RecordWriter {
   template <typename Value>
-  void write(const std::optional<Value>& value) {
-    if (value) {
-      write(*value);
-    } else {
-      json_.null();
-    }
+  static Json write(const std::optional<Value>& value) {
+    return value ? write(*value) : Json();
   }
 
   template <typename Value>
-  void write(const std::vector<Value>& values) {
-    json_.begin_array(std::is_same_v<Value, double> ? Layout::kOneLine : Layout::kLines);
-    for (const Value& value : values) {
-      write(value);
+  static Json write(const std::vector<Value>& values) {
+    Json list = Json::array();
+    for (const Value& value : values) list.push_back(write(value));
+    return list;
+  }
+
+  template <typename Value>
+  static Json write(const Value& value) {
+    if constexpr (std::is_constructible_v<Json, Value>) {
+      return value;
+    } else {
+      Json object = Json::object();
+      visit_fields(value, [&](const char* key, const auto& field) { object[key] = write(field); });
+      finish(value, object);
+      return object;
     }
-    json_.end();
   }
 
   template <typename Record>
-  void write(const Record& record) {
-    json_.begin_object(std::is_same_v<Record, LayerError> ? Layout::kOneLine : Layout::kLines);
-    write_fields(record);
-    json_.end();
-  }
+  static void finish(const Record& /*record*/, Json& /*object*/) {}
 
-  void write(const ModelRecord& model) {
-    json_.begin_object();
-    write_fields(model);
-    json_.key("loss_first").number(model.losses.empty() ? kNotMeasured : model.losses.front());
-    json_.key("loss_final").number(model.losses.empty() ? kNotMeasured : model.losses.back());
-    json_.key("loss_min").number(smallest_or_nan(model.losses));
+  static void finish(const ModelRecord& model, Json& object) {
+    object["loss_first"] = model.losses.empty() ? kNotMeasured : model.losses.front();
+    object["loss_final"] = model.losses.empty() ? kNotMeasured : model.losses.back();
+    object["loss_min"] = smallest_or_nan(model.losses);
     if (!model.definition.empty()) {
-      json_.key("definition").raw(io::canonical_json(model.definition));
+      object["definition"] = Json::parse(io::canonical_json(model.definition));
     }
     if (!model.error.empty()) {  // the key's presence is what marks a failure in Python
-      json_.key("error").string(model.error);
+      object["error"] = model.error;
     }
-    json_.end();
   }
-
- private:
-  template <typename Record>
-  void write_fields(const Record& record) {
-    visit_fields(record, [this](const char* key, const auto& value) {
-      json_.key(key);
-      this->write(value);
-    });
-  }
-
-  io::JsonWriter json_;
 };
 
 }  // namespace
 
 std::string manifest_text(const RunRecord& run) {
-  RecordWriter writer;
-  writer.write(run);
-  return writer.text();
+  // Each loss has a line. Any deeper, and the zoo's million steps would pass `io::kMaxJsonBytes`.
+  return io::json_text(RecordWriter::write(run), /*indent=*/1);
 }
 
 std::string metrics_text(const ModelRecord& model) {
-  RecordWriter writer;
-  writer.write(model);
-  return writer.text();
+  return io::json_text(RecordWriter::write(model));
 }
 
 }  // namespace lockstep::results
