@@ -57,9 +57,9 @@ class Packaging(unittest.TestCase):
         )
         return copy / "bin/lockstep-pretrain"
 
-    def configure_example(self, name, *options):
+    def configure_example(self, name, *options, source=EXAMPLE):
         folder = self.scratch / name
-        run(CMAKE, "-S", EXAMPLE, "-B", folder, "-G", "Ninja", *options)
+        run(CMAKE, "-S", source, "-B", folder, "-G", "Ninja", *options)
         return folder
 
     def build_and_run_example(self, folder):
@@ -103,6 +103,11 @@ class Packaging(unittest.TestCase):
     def test_example_trains_against_the_installed_library(self):
         folder = self.configure_example("installed", f"-DCMAKE_PREFIX_PATH={self.prefix}")
         self.build_and_run_example(folder)
+
+    def test_the_example_of_the_first_release_still_builds_and_trains(self):
+        source = ROOT / "tests/data/release-1.0.0/custom_mixer"
+        prefix = f"-DCMAKE_PREFIX_PATH={self.prefix}"
+        self.build_and_run_example(self.configure_example("released", prefix, source=source))
 
     def test_example_fetches_the_library_from_git(self):
         if not (ROOT / ".git").exists():
