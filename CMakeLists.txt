@@ -22,7 +22,8 @@ lockstep_glob(sources src/*/*.cpp)
 list(FILTER sources INCLUDE REGEX "${plain_layers}")
 lockstep_add_library(lockstep_results ${sources} ${LOCKSTEP_VERSION_SOURCE})
 add_dependencies(lockstep_results lockstep_version)
-target_link_libraries(lockstep_results PRIVATE Threads::Threads ${LOCKSTEP_FMT_LIBRARY})
+target_link_libraries(lockstep_results PRIVATE
+  Threads::Threads ${LOCKSTEP_FMT_LIBRARY} ${LOCKSTEP_IO_LIBRARIES})
 
 if(LOCKSTEP_WITH_TORCH)
   include(cmake/Cuda.cmake)

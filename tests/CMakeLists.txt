@@ -43,7 +43,7 @@ endif()
 
 # The fuzzers run the readers of untrusted files under ASan and UBSan.
 lockstep_glob(sources src/io/*.cpp src/checkpoint/*.cpp src/results/*.cpp src/core/text.cpp)
-lockstep_add_objects(lockstep_sanitized_readers SOURCES ${sources})
+lockstep_add_objects(lockstep_sanitized_readers SOURCES ${sources} LINK ${LOCKSTEP_IO_LIBRARIES})
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 target_compile_options(lockstep_sanitized_readers PUBLIC ${sanitizers} -O1 -g1)
 target_link_options(lockstep_sanitized_readers PUBLIC ${sanitizers})

@@ -1,11 +1,17 @@
 #include "checkpoint/zip_archive.h"
 
+#include <zlib.h>
+
 #include "io/bytes.h"
-#include "io/crc32.h"
 #include "lockstep/error.h"
 
 namespace lockstep::checkpoint {
 namespace {
+
+uint32_t checksum(std::string_view bytes) {
+  const void* data = bytes.data();
+  return static_cast<uint32_t>(crc32_z(0, static_cast<const Bytef*>(data), bytes.size()));
+}
 
 // Layouts are those of PKWARE's APPNOTE.TXT, section 4.3.
 constexpr std::string_view kLocalHeader = "PK\3\4";
@@ -106,7 +112,7 @@ std::string_view read_record(std::string_view archive, const Entry& entry) {
   in.take(name_size + extra_size);
   const std::string_view bytes = in.take(entry.size);
   // PyTorch can be told to skip checksums, and then stores zero.
-  if (entry.crc != 0 && io::zip_crc32(bytes) != entry.crc) {
+  if (entry.crc != 0 && checksum(bytes) != entry.crc) {
     throw Error("it is corrupt: record " + std::string(entry.name) + " fails its checksum");
   }
   return bytes;
@@ -140,7 +146,7 @@ void ZipWriter::add(const std::string& name, std::string_view bytes) {
   io::append_bytes<uint32_t>(shared, 0);     // no flags, not compressed
   io::append_bytes<uint16_t>(shared, 0);     // at midnight
   io::append_bytes<uint16_t>(shared, 0x21);  // on 1 January 1980
-  io::append_bytes(shared, io::zip_crc32(bytes));
+  io::append_bytes(shared, checksum(bytes));
   io::append_bytes(shared, static_cast<uint32_t>(bytes.size()));
   io::append_bytes(shared, static_cast<uint32_t>(bytes.size()));
   io::append_bytes(shared, static_cast<uint16_t>(full_name.size()));

@@ -1,6 +1,8 @@
 #include "io/json_file.h"
 
+#include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <nlohmann/json.hpp>
 #include <string_view>
 #include <utility>
@@ -29,68 +31,52 @@ void check_limit(int64_t count, int64_t limit, const char* what) {
   }
 }
 
+/// JSON for a bare word or number that the parser would refuse; empty for any other.
+std::string_view respelling(std::string_view word) {
+  if (word == "NaN") return "null";
+  constexpr size_t kDigitsInRange = 308;
+  const auto is_large = [](char c) { return c == 'I' || c == 'e' || c == 'E'; };
+  if (word.size() <= kDigitsInRange && std::ranges::none_of(word, is_large)) return {};
+  const std::string copy(word);
+  char* end = nullptr;
+  const double number = std::strtod(copy.c_str(), &end);
+  if (*end != '\0' || !std::isinf(number)) return {};
+  return number > 0 ? R"("Infinity")" : R"("-Infinity")";
+}
+
 /// One pass before the parser allocates anything: checks the limits and respells Python's words.
 std::string to_strict_json(std::string_view text) {
+  if (text.empty()) throw Error("it is empty");
   // The parser would take a zero for the end, and ignore what follows.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     throw Error("it is corrupt or not text: byte " + std::to_string(zero) + " is zero");
   }
+  const auto is_in_word = [](char c) { return c > ' ' && c != ',' && c != ']' && c != '}'; };
   std::string strict;
   size_t copied = 0;
-  const auto respell = [&](size_t at, std::string_view word, std::string_view replacement) {
-    if (at >= copied && text.substr(at).starts_with(word)) {
-      strict.append(text.substr(copied, at - copied)).append(replacement);
-      copied = at + word.size();
-    }
-  };
   int64_t depth = 0;
   int64_t values = 0;
   int64_t containers = 0;
   for (size_t i = 0; i < text.size(); ++i) {
-    switch (text[i]) {
-      case '"':
-        i = end_of_string(text, i);
-        break;
-      case '[':
-      case '{':
-        check_limit(++depth, kMaxJsonDepth, "levels of nesting");
-        check_limit(++containers, kMaxJsonContainers, "objects and arrays");
-        break;
-      case ']':
-      case '}':
-        --depth;
-        break;
-      case ',':
-        check_limit(++values, kMaxJsonValues, "values");
-        break;
-      case 'N':
-        respell(i, "NaN", "null");
-        break;
-      case 'I':
-        respell(i, "Infinity", "\"Infinity\"");
-        break;
-      case '-':
-        respell(i, "-Infinity", "\"-Infinity\"");
-        break;
-      default:
-        break;
+    if (text[i] == '"') {
+      i = end_of_string(text, i);
+    } else if (text[i] == '[' || text[i] == '{') {
+      check_limit(++depth, kMaxJsonDepth, "levels of nesting");
+      check_limit(++containers, kMaxJsonContainers, "objects and arrays");
+    } else if (text[i] == ']' || text[i] == '}') {
+      --depth;
+    } else if (text[i] == ',') {
+      check_limit(++values, kMaxJsonValues, "values");
+    } else if (text[i] > ' ' && text[i] != ':') {
+      const size_t start = i;
+      while (i + 1 < text.size() && is_in_word(text[i + 1])) ++i;
+      const std::string_view json = respelling(text.substr(start, i + 1 - start));
+      if (json.empty()) continue;
+      strict.append(text.substr(copied, start - copied)).append(json);
+      copied = i + 1;
     }
   }
   return strict.append(text.substr(copied));
-}
-
-Error unreadable(const std::filesystem::path& source, const std::string& cause) {
-  return Error{"cannot read " + source.string() + ": " + cause};
-}
-
-nlohmann::json parse_strict_json(const std::string& text, const std::filesystem::path& source) {
-  try {
-    return nlohmann::json::parse(text);
-  } catch (const nlohmann::json::exception& error) {
-    const std::string message = error.what();  // starts with "[json.exception.<id>] "
-    throw unreadable(source, "it is cut short or not valid JSON (" +
-                                 message.substr(message.find(' ') + 1, kMaxQuotedBytes) + ")");
-  }
 }
 
 /// Some tools write 32 back as 32.0.
@@ -108,29 +94,16 @@ void drop_empty_fractions(nlohmann::json& json) {
 
 }  // namespace
 
-std::string strict_json_text(std::string bytes, const std::filesystem::path& source) {
-  if (bytes.empty()) {
-    throw unreadable(source, "it is empty");
-  }
-  try {
-    return to_strict_json(to_plain_utf8(std::move(bytes)));
-  } catch (const Error& error) {
-    throw unreadable(source, error.what());
-  }
-}
-
 nlohmann::json parse_json(std::string bytes, const std::filesystem::path& source) {
-  return parse_strict_json(strict_json_text(std::move(bytes), source), source);
-}
-
-void refuse_json(const std::string& text, const std::filesystem::path& source) {
-  parse_strict_json(text, source);
-  throw unreadable(source, "it is not valid JSON");
-}
-
-std::optional<std::string> parse_json_string(std::string_view quoted) {
-  const auto json = nlohmann::json::parse(std::string(quoted), nullptr, /*allow_exceptions=*/false);
-  return json.is_string() ? std::optional(json.get<std::string>()) : std::nullopt;
+  try {
+    return nlohmann::json::parse(to_strict_json(to_plain_utf8(std::move(bytes))));
+  } catch (const Error& error) {
+    throw Error("cannot read " + source.string() + ": " + error.what());
+  } catch (const nlohmann::json::exception& error) {
+    const std::string message = error.what();  // starts with "[json.exception.<id>] "
+    throw Error("cannot read " + source.string() + ": it is cut short or not valid JSON (" +
+                message.substr(message.find(' ') + 1, kMaxQuotedBytes) + ")");
+  }
 }
 
 nlohmann::json read_json_file(const std::filesystem::path& path) {

@@ -1,20 +1,17 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
-#include <cstdint>
+#include <memory>
 #include <string>
+
+struct evp_md_ctx_st;
 
 namespace lockstep::io {
 
-/// SHA-256 (FIPS 180-4) over bytes that arrive in pieces.
+/// OpenSSL's SHA-256, over bytes that arrive in pieces. Throws `Error` if OpenSSL fails.
 class Sha256 {
  public:
-  /// The processor's SHA instructions are several times as fast, and are used where it has them.
   Sha256();
-
-  /// Never uses those instructions.
-  static Sha256 portable();
 
   void update(const void* data, size_t size);
 
@@ -22,14 +19,7 @@ class Sha256 {
   std::string hex_digest() const;
 
  private:
-  static constexpr size_t kBlockBytes = 64;
-
-  void (*compress_)(std::array<uint32_t, 8>& state, const unsigned char* block);
-
-  std::array<uint32_t, 8> state_ = {0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a,
-                                    0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19};
-  std::array<unsigned char, kBlockBytes> pending_{};
-  uint64_t total_bytes_ = 0;
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 
 }  // namespace lockstep::io

@@ -1,11 +1,11 @@
 #include <cmath>
 #include <limits>
+#include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
 #include "io/atomic_file.h"
 #include "io/json_file.h"
-#include "io/json_view.h"
 #include "lockstep/error.h"
 #include "results/manifest.h"
 #include "results/record_fields.h"
@@ -14,7 +14,7 @@ namespace lockstep {
 namespace results {
 namespace {
 
-using Kind = io::JsonValue::Kind;
+using Json = nlohmann::json;
 
 /// Where a value sits in the file. It is spelt out only for a message.
 struct Place {
@@ -45,22 +45,24 @@ double restore_float32(double loss) {
 
 /// Unknown keys are ignored and absent ones keep their defaults, but a wrong type is an error.
 struct RecordReader {
-  static void read(const io::JsonValue& json, const Place& place, bool& value) {
-    if (json.kind != Kind::kBoolean) {
+  static void read(const Json& json, const Place& place, bool& value) {
+    if (!json.is_boolean()) {
       refuse(place, "must be true or false");
     }
-    value = json.text == "true";
+    value = json.get<bool>();
   }
 
-  static void read(const io::JsonValue& json, const Place& place, int64_t& value) {
-    const auto integer = json.kind == Kind::kNumber ? json.integer() : std::nullopt;
-    if (!integer) {
+  static void read(const Json& json, const Place& place, int64_t& value) {
+    constexpr double kExactInDouble = 0x1p53;
+    const double number = json.is_number() ? json.get<double>() : kNotMeasured;
+    if (!json.is_number_integer() &&
+        !(std::abs(number) <= kExactInDouble && number == std::trunc(number))) {
       refuse(place, "must be a whole number");
     }
-    value = *integer;
+    value = json.get<int64_t>();  // a seed of all 64 bits wraps
   }
 
-  static void read(const io::JsonValue& json, const Place& place, int& value) {
+  static void read(const Json& json, const Place& place, int& value) {
     int64_t wide = 0;
     read(json, place, wide);
     if (wide < 0 || wide > std::numeric_limits<int>::max()) {
@@ -69,82 +71,81 @@ struct RecordReader {
     value = static_cast<int>(wide);
   }
 
-  static void read(const io::JsonValue& json, const Place& place, double& value) {
-    if (json.kind == Kind::kNumber) {
-      value = json.number();
-    } else if (json.is_null() || json.text == "NaN") {
+  static void read(const Json& json, const Place& place, double& value) {
+    if (json.is_number()) {
+      value = json.get<double>();
+    } else if (json.is_null() || json == "NaN") {
       value = kNotMeasured;
-    } else if (json.text == "Infinity" || json.text == "-Infinity") {
-      value = (json.text.front() == '-' ? -1 : 1) * std::numeric_limits<double>::infinity();
+    } else if (json == "Infinity" || json == "-Infinity") {
+      value = (json == "Infinity" ? 1 : -1) * std::numeric_limits<double>::infinity();
     } else {
       refuse(place, "must be a number");
     }
   }
 
-  static void read(const io::JsonValue& json, const Place& place, std::string& value) {
-    if (json.kind != Kind::kString && !json.is_null()) {
+  static void read(const Json& json, const Place& place, std::string& value) {
+    if (!json.is_string() && !json.is_null()) {
       refuse(place, "must be a string");
     }
-    value = json.is_null() ? "" : json.text;
+    value = json.is_null() ? "" : json.get<std::string>();
   }
 
   template <typename Value>
-  static void read(const io::JsonValue& json, const Place& place, std::optional<Value>& value) {
+  static void read(const Json& json, const Place& place, std::optional<Value>& value) {
     if (!json.is_null()) {
       read(json, place, value.emplace());
     }
   }
 
   template <typename Value>
-  static void read(const io::JsonValue& json, const Place& place, std::vector<Value>& values) {
-    if (json.kind != Kind::kArray && !json.is_null()) {
+  static void read(const Json& json, const Place& place, std::vector<Value>& values) {
+    if (!json.is_array() && !json.is_null()) {
       refuse(place, "must be a list");
     }
-    for (const io::JsonValue* item = json.first_child(); item != json.next(); item = item->next()) {
+    for (const Json& item : json) {
       const Place item_place = {&place, nullptr, values.size()};
-      read(*item, item_place, values.emplace_back());
+      read(item, item_place, values.emplace_back());
     }
   }
 
   template <typename Record>
-  static void read(const io::JsonValue& json, const Place& place, Record& record) {
+  static void read(const Json& json, const Place& place, Record& record) {
     require_keys(json, place, {});
     visit_fields(record, [&](const char* key, auto& field) { read_key(json, place, key, field); });
     finish(json, place, record);
   }
 
   template <typename Value>
-  static bool read_key(const io::JsonValue& object, const Place& place, const char* key,
-                       Value& value) {
-    const io::JsonValue* found = object.find(key);
-    if (found != nullptr) {
+  static bool read_key(const Json& object, const Place& place, const char* key, Value& value) {
+    const auto found = object.find(key);
+    if (found != object.end()) {
       read(*found, {&place, key}, value);
     }
-    return found != nullptr;
+    return found != object.end();
   }
 
-  static void require_keys(const io::JsonValue& json, const Place& place,
+  static void require_keys(const Json& json, const Place& place,
                            std::initializer_list<const char*> keys) {
-    if (json.kind != Kind::kObject) {
+    if (!json.is_object()) {
       refuse(place, "must be a JSON object");
     }
     for (const char* key : keys) {
-      if (json.find(key) == nullptr) {
+      if (!json.contains(key)) {
         refuse(place, "has no key '" + std::string(key) + "'");
       }
     }
   }
 
   template <typename Record>
-  static void finish(const io::JsonValue& /*json*/, const Place& /*place*/, Record& /*record*/) {}
+  static void finish(const Json& /*json*/, const Place& /*place*/, Record& /*record*/) {}
 
-  static void finish(const io::JsonValue& /*json*/, const Place& place, RankRecord& rank) {
+  static void finish(const Json& /*json*/, const Place& place, RankRecord& rank) {
     if (rank.rank < 0 || rank.rank >= rank.world_size || rank.world_size > kMaxWorldSize) {
       refuse(place, "must lie within a world of at most " + std::to_string(kMaxWorldSize));
     }
   }
 
-  static void finish(const io::JsonValue& json, const Place& place, ModelRecord& model) {
+  static void finish(const Json& json, const Place& place, ModelRecord& model) {
     if (model.name.empty()) {
       refuse(place, "has no name");
     }
@@ -152,10 +153,10 @@ struct RecordReader {
         !json.find("error")->is_null()) {
       model.error = "no message was recorded";  // Python's str() of some exceptions is empty
     }
-    const io::JsonValue* definition = json.find("definition");
-    if (definition != nullptr && !definition->is_null()) {
+    const auto definition = json.find("definition");
+    if (definition != json.end() && !definition->is_null()) {
       require_keys(*definition, {&place, "definition"}, {});
-      model.definition = io::canonical_json(std::string(definition->text));
+      model.definition = io::canonical_json(definition->dump());
     }
     for (double& loss : model.losses) {
       loss = restore_float32(loss);
@@ -163,7 +164,7 @@ struct RecordReader {
     model.defect = find_defect(json, place, model.losses);
   }
 
-  static std::string find_defect(const io::JsonValue& json, const Place& place,
+  static std::string find_defect(const Json& json, const Place& place,
                                  const std::vector<double>& losses) {
     constexpr double kContradiction = 0.1;  // relative; far beyond any rounding of the list
     double figure = 0;
@@ -181,7 +182,7 @@ struct RecordReader {
   }
 };
 
-RunRecord read_manifest(const io::JsonValue& json) {
+RunRecord read_manifest(const Json& json) {
   const Place root;
   RunRecord run;
   run.format_version = 0;
@@ -209,9 +210,9 @@ RunRecord read_manifest(const io::JsonValue& json) {
 }  // namespace
 
 RunRecord parse_manifest(std::string bytes, const std::filesystem::path& source) {
-  const io::JsonView json(std::move(bytes), source);
+  const Json json = io::parse_json(std::move(bytes), source);
   try {
-    return read_manifest(json.root());
+    return read_manifest(json);
   } catch (const Error& error) {
     throw Error("cannot read " + source.string() + ": " + error.what());
   }

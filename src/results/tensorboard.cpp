@@ -4,10 +4,19 @@
 #include <cmath>
 
 #include "io/bytes.h"
-#include "io/crc32.h"
 
 namespace lockstep::results {
 namespace {
+
+/// Not the CRC-32 of zip, so zlib lacks it.
+uint32_t castagnoli_crc32(std::string_view bytes) {
+  uint32_t crc = 0xFFFFFFFF;
+  for (const char byte : bytes) {
+    crc ^= static_cast<unsigned char>(byte);
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0x82F63B78);
+  }
+  return ~crc;
+}
 
 // Protocol buffer tags, (field number << 3) | wire type, of TensorFlow's Event and Summary.
 constexpr char kWallTime = 1 << 3 | 1;
@@ -43,7 +52,7 @@ void append_record(std::string& file, const std::string& event) {
   io::append_bytes<uint64_t>(length, event.size());
   for (const std::string_view part : {std::string_view(length), std::string_view(event)}) {
     file += part;
-    io::append_bytes<uint32_t>(file, std::rotr(io::castagnoli_crc32(part), 15) + 0xA282EAD8);
+    io::append_bytes<uint32_t>(file, std::rotr(castagnoli_crc32(part), 15) + 0xA282EAD8);
   }
 }
 

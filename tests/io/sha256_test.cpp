@@ -22,13 +22,6 @@ TEST(Sha256, MatchesTheStandardsExamples) {
             "cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0");
 }
 
-TEST(Sha256, PadsOnBothSidesOfABlockBoundary) {
-  EXPECT_EQ(digest_of(std::string(55, 'a')),
-            "9f4390f8d30c2dd92ec9f095b65e2b9ae9b0a925a5258e241c9f1e910f734318");
-  EXPECT_EQ(digest_of(std::string(64, 'a')),
-            "ffe054fe7ae0cb6dc65c3af9b61d5209f439851db43d0ba5997337df154668eb");
-}
-
 TEST(Sha256, DoesNotDependOnHowTheBytesArrive) {
   std::string text;
   for (int i = 0; i < 200; ++i) {
@@ -40,16 +33,6 @@ TEST(Sha256, DoesNotDependOnHowTheBytesArrive) {
     EXPECT_EQ(hash.hex_digest(), digest_of(text.substr(0, split)));
     hash.update(text.data() + split, text.size() - split);
     EXPECT_EQ(hash.hex_digest(), digest_of(text));
-  }
-}
-
-TEST(Sha256, IsTheSameWithoutTheProcessorsInstructions) {
-  Sha256 portable = Sha256::portable();
-  std::string text;
-  for (int i = 0; i < 300; ++i) {
-    EXPECT_EQ(portable.hex_digest(), digest_of(text));
-    text += static_cast<char>(i * 37);
-    portable.update(&text.back(), 1);
   }
 }
 

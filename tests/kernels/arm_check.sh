@@ -15,7 +15,7 @@ trap 'rm -rf "$work"' EXIT
 # All that a fused step needs, the slowest to compile first. None of it includes LibTorch.
 sources() {
   printf '%s\n' src/kernels/cpu/*.cpp src/kernels/plan/*.cpp src/ops/fused/*.cpp src/models/*.cpp \
-    src/core/{lattice,random,suggestion,text}.cpp src/io/{sha256,weights_hash}.cpp \
+    src/core/{lattice,random,suggestion,text}.cpp \
     src/engine/{batches,flat_optimizer,fused_engine}.cpp tests/kernels/arm_trainer.cpp |
     grep -vE '_(avx2|avx512|x86)\.cpp$|/definition'
 }
@@ -31,21 +31,26 @@ export build work
 # shellcheck disable=SC2016
 sources | xargs -P "$(nproc)" -I{} bash -c 'compile "$1"' - {}
 
-# Operators name their LibTorch forms, which a fused step never calls. Nothing else may be missing.
+# A fused step never calls LibTorch's operators or OpenSSL's hash. Nothing else may be missing.
 LC_ALL=C aarch64-linux-gnu-g++ -static -pthread "$work"/*.o -o "$work/trainer" \
   -Wl,--warn-unresolved-symbols 2>"$work/link.log" || { cat "$work/link.log" >&2 && exit 1; }
-if grep 'undefined reference' "$work/link.log" | grep -v 'to .lockstep::reference::' >&2; then
+if grep 'undefined reference' "$work/link.log" | grep -vE 'to .lockstep::(reference|io::Sha256)::' >&2; then
   exit 1
 fi
 
 qemu-aarch64 "$work/trainer" $steps $batch $t_len >"$work/arm.txt"
 "$build/pretrain" --out "$work/here" --device cpu --threads 1 --kernels fused --no-verify \
   --steps $steps --batch $batch --t-len $t_len >/dev/null
-python3 - "$work/here/manifest.json" >"$work/here.txt" <<'PYTHON'
-import json, sys
-for instruction_set in ("baseline", "neon"):
-    for model in json.load(open(sys.argv[1]))["models"]:
-        print(instruction_set, model["name"], model["weights_sha256"])
+python3 - "$work/here" "$work/arm.txt" <<'PYTHON'
+import json, sys, zipfile
+from pathlib import Path
+here, arm = map(Path, sys.argv[1:])
+got = {tuple(line.split()[:2]): line.split()[2] for line in arm.read_text().splitlines()}
+for model in json.loads((here / "manifest.json").read_text())["models"]:
+    archive = zipfile.ZipFile(here / model["name"] / "weights.pt")
+    want = "".join(archive.read(name).hex() for name in archive.namelist() if "/data/" in name)
+    for instruction_set in ("baseline", "neon"):
+        if got.get((instruction_set, model["name"])) != want:
+            sys.exit(f"arm_check: {model['name']} ends with other weights under {instruction_set}")
 PYTHON
-diff "$work/here.txt" "$work/arm.txt"
 echo "Arm gives this machine's bits in all $(wc -l <"$work/arm.txt") runs"

@@ -1,17 +1,18 @@
 // Trains the small zoo on the fused path without LibTorch, so that arm_check.sh can cross-compile
-// it. Takes steps, batch and t_len; prints each instruction set's weights_sha256 of each model.
+// it. Takes steps, batch and t_len; prints each instruction set's weights of each model, in hex.
 
 #include <iostream>
 
 #include "engine/batches.h"
 #include "engine/engine.h"
+#include "io/bytes.h"
 #include "kernels/cpu/runner.h"
 
 namespace lockstep {
 namespace {
 
-std::string trained_hash(const ModelDefinition& row, const TrainingSettings& settings,
-                         kernels::Runner& runner) {
+std::string trained_hex(const ModelDefinition& row, const TrainingSettings& settings,
+                        kernels::Runner& runner) {
   Model model = build_model(row, settings.seed);
   convert_for_lengths(model, settings.t_len);
   const Grid grid{settings.batch, settings.t_len, row.lattice};
@@ -26,7 +27,16 @@ std::string trained_hash(const ModelDefinition& row, const TrainingSettings& set
   for (size_t i = 0; i < trained.size(); ++i) {
     model.values[i].assign(trained[i].begin(), trained[i].end());
   }
-  return weights_sha256(weights_of(model));
+  const Weights weights = weights_of(model);
+  std::string hex;
+  for (const TensorDict* tensors : {&weights.model, &weights.head}) {
+    for (const HostTensor& tensor : *tensors) {
+      for (const unsigned char byte : io::bytes_of(tensor)) {
+        hex += {"0123456789abcdef"[byte >> 4], "0123456789abcdef"[byte & 15]};
+      }
+    }
+  }
+  return hex;
 }
 
 }  // namespace
@@ -42,7 +52,7 @@ int main(int argc, char** argv) {
   for (const kernels::cpu::InstructionSet* set : kernels::cpu::usable_instruction_sets()) {
     const auto runner = kernels::cpu::make_runner(2, *set);
     for (const ModelDefinition& row : preset_zoo("small")) {
-      std::cout << set->name << ' ' << row.name << ' ' << trained_hash(row, settings, *runner)
+      std::cout << set->name << ' ' << row.name << ' ' << trained_hex(row, settings, *runner)
                 << '\n';
     }
   }

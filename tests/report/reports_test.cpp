@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <nlohmann/json.hpp>
 #include <sstream>
 
-#include "io/json_view.h"
 #include "report/escape.h"
 #include "support/sample_comparison.h"
 #include "support/text_assertions.h"
@@ -32,9 +32,7 @@ TEST(Reports, EveryFaultFailsInEveryFormatWhateverItIsComparedWith) {
       const compare::Comparison comparison = compare_records(runs);
       EXPECT_EQ(compare::exit_code(comparison.verdict), 1);
       EXPECT_TRUE(terminal_lines(comparison).back().starts_with("Verdict: differ (fail)"));
-      EXPECT_EQ(
-          io::JsonView(report::json_report(comparison), "report").root().find("verdict")->text,
-          "differ");
+      EXPECT_EQ(nlohmann::json::parse(report::json_report(comparison))["verdict"], "differ");
       EXPECT_TRUE(contains(report::junit_report(comparison), "<failure"));
       EXPECT_TRUE(contains(report::csv_report(comparison), "\"differ\""));
       for (const auto render : {report::markdown_report, report::json_report, report::junit_report,
