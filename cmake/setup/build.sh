@@ -10,6 +10,10 @@ deps=${LOCKSTEP_DEPS_DIR:-$root/.deps}
 source "$root/cmake/setup/download.sh"
 # shellcheck source=cmake/setup/dependencies.sh
 source "$root/cmake/setup/dependencies.sh"
+# shellcheck source=cmake/setup/gpu.sh
+source "$root/cmake/setup/gpu.sh"
+# shellcheck source=cmake/setup/jobs.sh
+source "$root/cmake/setup/jobs.sh"
 
 say() { echo "run: $*" >&2; }
 # Status 2, since 1 is the programs' verdict on a machine.
@@ -34,11 +38,13 @@ lock_build_folder() {
 
 request() { echo "${LOCKSTEP_LIBTORCH:-}|${LOCKSTEP_CMAKE_ARGS:-}"; }
 
-# A build folder keeps its settings, those of a plain `cmake` too, until others are asked for.
+# A build folder keeps its settings, those of a plain `cmake` too, until others are asked for or
+# it meets a new kind of GPU.
 is_configured_for() {
   [[ -f $build/build.ninja || -f $build/Makefile ]] && [[ ! -e $build/run.unfinished ]] &&
     [[ -x $(cached CMAKE_COMMAND) ]] || return 1
   [[ $(request) == "|" || $(request) == "$(cat "$build/run.request" 2>/dev/null)" ]] || return 1
+  [[ -z $gpu_note || -e $gpu_note ]] || return 1
   if [[ $(cached LOCKSTEP_WITH_TORCH) == ON ]]; then
     [[ -d $(cached LibTorch_PREFIX) ]] || return 1
   else
@@ -48,7 +54,8 @@ is_configured_for() {
 }
 
 configure_for() {
-  local cmake_args=() user_args=() with_torch=ON
+  local cmake_args=() user_args=() with_torch=ON gpu_trouble='' earlier_libtorch
+  earlier_libtorch=$(cached LibTorch_PREFIX)
   # compare alone is no reason to download LibTorch.
   if [[ $1 == compare && $(cached LOCKSTEP_WITH_TORCH) != ON ]]; then with_torch=OFF; fi
   find_build_tools
@@ -63,16 +70,9 @@ configure_for() {
     ${user_args[@]+"${user_args[@]}"} >"$build/configure.log" 2>&1 ||
     { cat "$build/configure.log" && fail "CMake could not configure $build"; }
   sed -n 's/^-- \(CUDA: \)/run: \1/p; /^CMake Warning/,/^Call Stack/p' "$build/configure.log"
-  request >"$build/run.request"
+  [[ $(request) == "|" ]] || request >"$build/run.request"
+  note_gpus "$earlier_libtorch"
   rm "$build/run.unfinished"
-}
-
-# An ATen file takes about 1 GB to compile, which a large machine's cores can outnumber.
-build_jobs() {
-  local cores gigabytes
-  cores=$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)
-  gigabytes=$(awk '/^MemAvailable/ { print int($2 / 2^20) + 1 }' /proc/meminfo 2>/dev/null || true)
-  echo $((${gigabytes:-cores} < cores ? gigabytes : cores))
 }
 
 # Shows the build's output only once it has something to do.
@@ -86,12 +86,13 @@ show_real_work() {
 }
 
 build_target() {
+  local gpu_capability='' gpu_cuda='' gpu_note=''
+  [[ $1 == compare ]] || find_gpus
   lock_build_folder
   is_configured_for "$1" || configure_for "$1"
-  # torchrun sets OMP_NUM_THREADS=1, and nproc obeys it.
-  unset OMP_NUM_THREADS
+  if [[ -s $gpu_note ]]; then say "$(cat "$gpu_note")"; fi
   # The server of a compiler cache must not inherit the lock, or it would hold it for good.
   "$(cached CMAKE_COMMAND)" --build "$build" --target "$1" \
-    --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(build_jobs)}" 9>&- | show_real_work ||
+    --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(build_jobs "")}" 9>&- | show_real_work ||
     fail "the build failed"
 }

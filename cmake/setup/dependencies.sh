@@ -1,12 +1,12 @@
 # shellcheck shell=bash disable=SC2154
-# Chooses the build tools, LibTorch, nvcc and the small libraries, and says so in $cmake_args.
+# Chooses the build tools, LibTorch and the small libraries, and says so in $cmake_args.
 
 conda_torch_cpu='libtorch=2.14.*=cpu*'
 # conda-forge has few CUDA builds of each version, so its solver picks one for the driver.
 conda_torch_cuda='libtorch[version=">=2.10,<2.15",build="cuda*"]'
 pypi_torch=torch==2.11.0        # built for CUDA 13
 pypi_torch_cuda12=torch==2.10.0 # the last on PyPI for CUDA 12
-pypi_nvcc='cuda-toolkit[nvcc,crt,nvvm,cccl,cudart,nvtx]==13.0.2'
+pypi_pythons=(3.14 3.13 3.12 3.11 3.10) # that both have wheels for
 pypi_peer=(torch-dimensions==0.3.1 einops==0.8.2 hydra-core==1.3.8 numpy scipy)
 
 cmake_is_new_enough() {
@@ -40,20 +40,11 @@ probe() {
 found() { cat "$build/probe/$1.txt"; }
 found_supported_torch() { [[ $(found version) == 2.1[0-4].* ]]; }
 
-# Prints the newest major CUDA version that serves the driver and the GPUs, or nothing without one.
-gpu_cuda_version() {
-  nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null |
-    awk -F', ' '/^[0-9]/ {
-      version = $1 + 0 < 525 ? 11 : $1 + 0 < 580 || $2 + 0 < 7.5 ? 12 : 13
-      if (!lowest || version < lowest) lowest = version
-    } END { print lowest }' || true
-}
-
 torch_from_conda() {
   have_conda || { say "none of micromamba, mamba and conda is on PATH" && return 1; }
   local small=(cli11 nlohmann_json fmt gtest gmock)
-  if ((${gpu_cuda:-0} >= 12)); then
-    libtorch=$deps/conda-cuda
+  if gpu_can_be_served; then
+    libtorch=$deps/conda-cuda$gpu_cuda
     from_conda "$libtorch" "LibTorch for CUDA and the small libraries (3 GB)" \
       "$conda_torch_cuda" "cuda-version=$gpu_cuda" "${small[@]}"
   else
@@ -63,11 +54,46 @@ torch_from_conda() {
   fi
 }
 
+# Sets $venv_python to one that torch has wheels for.
+find_python_for_torch() {
+  local version
+  if [[ $(uname -sm) == "Darwin x86_64" ]]; then
+    say "PyPI has no recent torch for a Mac with an Intel processor, or under Rosetta" && return 1
+  fi
+  for venv_python in python3 "${pypi_pythons[@]/#/python}"; do
+    version=$("$venv_python" --version 2>/dev/null | sed -E 's/^Python ([0-9]+\.[0-9]+).*/\1/') &&
+      [[ " ${pypi_pythons[*]} " == *" $version "* ]] && have_venv && return
+  done
+  version=$(python3 --version 2>/dev/null) || version=absent
+  say "PyPI's torch needs Python ${pypi_pythons[*]: -1} to ${pypi_pythons[0]}, with its venv module" \
+    "(Debian: python3-venv), and PATH has none: python3 is $version. Install one, or micromamba."
+  return 1
+}
+
+# with_torch_from_pypi FOLDER DESCRIPTION PACKAGE...
+with_torch_from_pypi() {
+  local venv_python
+  holds "$1" "${@:3}" || { find_python_for_torch && from_pypi "$@"; }
+}
+
 torch_from_pypi() {
-  local wheel=$pypi_torch
-  if [[ $gpu_cuda == 12 ]]; then wheel=$pypi_torch_cuda12; fi
-  from_pypi "$deps/pypi" "$wheel (3 GB on Linux, where it includes CUDA)" "$wheel" numpy &&
-    libtorch=$(site_packages "$deps/pypi")/torch
+  local wheel=$pypi_torch folder=$deps/pypi
+  pypi_serves_gpu || { say "$(how_to_get_libtorch)" && return 1; }
+  if [[ $gpu_cuda == 12 ]]; then wheel=$pypi_torch_cuda12 folder=$deps/pypi-cuda12; fi
+  with_torch_from_pypi "$folder" "$wheel (3 GB on Linux, where it includes CUDA)" "$wheel" numpy &&
+    libtorch=$(site_packages "$folder")/torch
+}
+
+# Whether the LibTorch of the last probe will do. One that was downloaded for another machine is
+# replaced; the user's own is not.
+keeps_found_torch() {
+  local misfit=''
+  if gpu_can_be_served && [[ $(found prefix) == "$deps"/* ]]; then misfit=$(why_libtorch_misfits); fi
+  found_supported_torch || misfit="is not supported, as 2.10 to 2.14 are"
+  if [[ -n $misfit && -n $(found version) ]]; then
+    say "passing over LibTorch $(found version) in $(found prefix), which $misfit"
+  fi
+  [[ -z $misfit ]]
 }
 
 find_libtorch() {
@@ -78,14 +104,13 @@ find_libtorch() {
     "")
       if [[ -d $(cached LibTorch_PREFIX) ]]; then libtorch=$(cached LibTorch_PREFIX); fi
       probe
-      if found_supported_torch; then
+      if keeps_found_torch; then
         libtorch=$(found prefix)
         return
-      elif [[ -n $(found version) ]]; then
-        say "passing over LibTorch $(found version) in $(found prefix): 2.10 to 2.14 are supported"
       fi
       { have_conda && torch_from_conda; } || torch_from_pypi ||
-        fail "could not download LibTorch. Name the folder of one in LOCKSTEP_LIBTORCH."
+        fail "could not download LibTorch. Name the folder of one in LOCKSTEP_LIBTORCH." \
+          ${gpu_cuda:+"If only another machine has a network, see LOCKSTEP_FOR_GPU in docs/install.md."}
       ;;
     *)
       [[ -d $LOCKSTEP_LIBTORCH ]] ||
@@ -97,46 +122,6 @@ find_libtorch() {
   [[ -n $(found version) ]] || fail "$libtorch holds no LibTorch (lib/libtorch_cpu and include/torch)"
 }
 
-# Sets $nvcc to a downloaded compiler of the given major version.
-download_nvcc() {
-  local folder=$deps/nvcc-$1 description="nvcc $1 (100 MB)" toolkit
-  if [[ $1 == 13 ]] && have_venv; then
-    from_pypi "$folder" "$description" "$pypi_nvcc" || return
-    toolkit=$(site_packages "$folder")/nvidia/cu13
-    # The wheels lack two names that nvcc and CMake look for.
-    ln -sfn lib "$toolkit/lib64" && ln -sf libcudart.so.13 "$toolkit/lib/libcudart.so"
-    nvcc=$toolkit/bin/nvcc
-  else
-    have_conda &&
-      from_conda "$folder" "$description" "cuda-version=$1" cuda-nvcc-impl cuda-nvtx-dev &&
-      nvcc=$folder/bin/nvcc
-  fi
-}
-
-# With an NVIDIA GPU, gets an nvcc that matches LibTorch or says what will be missing.
-find_nvcc() {
-  local torch_cuda nvcc
-  torch_cuda=$(found cuda)
-  if [[ -z $gpu_cuda ]]; then
-    if have nvidia-smi; then say "nvidia-smi finds no working GPU, so none is set up for"; fi
-  elif ((gpu_cuda < 12)); then
-    say "the GPU cannot be used: CUDA 12 needs NVIDIA's driver 525 or later"
-  elif [[ -z $torch_cuda ]]; then
-    say "the GPU cannot be used: this LibTorch is not a CUDA build." \
-      "LOCKSTEP_LIBTORCH=pypi or LOCKSTEP_LIBTORCH=conda downloads one that is."
-  elif ((torch_cuda > gpu_cuda)); then
-    say "the GPU cannot be used: this LibTorch needs CUDA $torch_cuda, and the GPU and its driver" \
-      "allow $gpu_cuda. LOCKSTEP_LIBTORCH=pypi or LOCKSTEP_LIBTORCH=conda downloads one that fits."
-  elif [[ $(found nvcc) != "$torch_cuda" && -z ${CUDACXX:-} ]]; then
-    if download_nvcc "$torch_cuda"; then
-      cmake_args+=("-DCMAKE_CUDA_COMPILER=$nvcc")
-    else
-      say "nvcc $torch_cuda, which the fused GPU kernels need, is absent and could not be" \
-        "downloaded. Install that CUDA toolkit or micromamba, then delete $build."
-    fi
-  fi
-}
-
 # Prints the libraries that the target needs and the last probe did not find.
 missing_libraries() {
   if [[ $target == all ]]; then found missing; else found missing | sed 's/ *GTest//'; fi
@@ -146,12 +131,12 @@ find_small_libraries() {
   local description="CLI11, nlohmann_json, fmt and GoogleTest (10 MB)"
   if [[ -n $(missing_libraries) ]] && have apt-get && from_apt "$deps/apt" "$description" \
     libcli11-dev nlohmann-json3-dev libfmt-dev libgtest-dev libgmock-dev; then
-    prefixes=$deps/apt/usr
+    prefixes=${named_prefixes:+$named_prefixes;}$deps/apt/usr
     probe
   fi
   if [[ -n $(missing_libraries) ]] && have_conda && from_conda "$deps/conda-libraries" \
     "$description" cli11 nlohmann_json fmt gtest gmock; then
-    prefixes=$deps/conda-libraries
+    prefixes=${named_prefixes:+$named_prefixes;}$deps/conda-libraries
     probe
   fi
   [[ -z $(missing_libraries) ]] || fail "missing: $(missing_libraries). Install them" \
@@ -160,12 +145,14 @@ find_small_libraries() {
 }
 
 find_dependencies() {
-  local with_torch=$1 target=$2 libtorch='' prefixes='' gpu_cuda
+  local with_torch=$1 target=$2 libtorch='' prefixes named_prefixes
+  # Those that a plain `cmake` was given stay; ours come after them.
+  prefixes=$(cached CMAKE_PREFIX_PATH) && prefixes=${prefixes%%"$deps"/*} && prefixes=${prefixes%;}
+  named_prefixes=$prefixes
   if [[ $with_torch == ON ]]; then
-    gpu_cuda=$(gpu_cuda_version)
     find_libtorch
     say "using LibTorch $(found version) in $(found prefix)"
-    find_nvcc
+    set_up_gpu
   else
     probe
   fi
@@ -184,7 +171,7 @@ sys.exit(not all(map(find_spec, "torch torch_dimensions einops hydra scipy".spli
     fi
   done
   lock_build_folder
-  from_pypi "$deps/peer" "torch-dimensions and $pypi_torch (3 GB on Linux)" \
+  with_torch_from_pypi "$deps/peer" "torch-dimensions and $pypi_torch (3 GB on Linux)" \
     "$pypi_torch" "${pypi_peer[@]}" >&2 || fail "could not install torch-dimensions"
   echo "$deps/peer/bin/python3"
 }

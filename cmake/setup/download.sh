@@ -4,7 +4,7 @@
 
 conda_program() { command -v micromamba || command -v mamba || command -v conda; }
 have_conda() { conda_program >/dev/null; }
-have_venv() { python3 -c 'import ensurepip, venv' 2>/dev/null; }
+have_venv() { "${venv_python:-python3}" -c 'import ensurepip, venv' 2>/dev/null; }
 
 holds() { [[ $(cat "$1/.lockstep-holds" 2>/dev/null) == "${*:2}" ]]; }
 mark() { echo "${*:2}" >"$1/.lockstep-holds"; }
@@ -20,14 +20,14 @@ from_conda() {
     --channel conda-forge "$@" && mark "$folder" "$@"
 }
 
-# from_pypi FOLDER DESCRIPTION PACKAGE...
+# from_pypi FOLDER DESCRIPTION PACKAGE...: makes a venv of $venv_python, or else of python3.
 from_pypi() {
   local folder=$1 description=$2
   shift 2
   if holds "$folder" "$@"; then return; fi
   have_venv || { say "python3 with its venv module (Debian: python3-venv) is missing" && return 1; }
   say "downloading $description from PyPI into $folder"
-  python3 -m venv --clear "$folder" &&
+  "${venv_python:-python3}" -m venv --clear "$folder" &&
     "$folder/bin/python3" -m pip install --quiet --disable-pip-version-check --no-compile "$@" &&
     mark "$folder" "$@"
 }
