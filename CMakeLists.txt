@@ -1,4 +1,7 @@
 cmake_minimum_required(VERSION 3.24)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR AND NOT DEFINED ENV{MACOSX_DEPLOYMENT_TARGET})
+  set(CMAKE_OSX_DEPLOYMENT_TARGET 14.0 CACHE STRING "The oldest macOS to run on; MPS needs 14")
+endif()
 project(Lockstep VERSION 1.0.0 LANGUAGES CXX
   DESCRIPTION "Checks that a machine trains correctly, and measures how fast")
 
@@ -23,7 +26,7 @@ list(FILTER sources INCLUDE REGEX "${plain_layers}")
 lockstep_add_library(lockstep_results ${sources} ${LOCKSTEP_VERSION_SOURCE})
 add_dependencies(lockstep_results lockstep_version)
 target_link_libraries(lockstep_results PRIVATE
-  Threads::Threads ${LOCKSTEP_FMT_LIBRARY} ${LOCKSTEP_IO_LIBRARIES})
+  Threads::Threads ${CMAKE_DL_LIBS} ${LOCKSTEP_FMT_LIBRARY} ${LOCKSTEP_IO_LIBRARIES})
 
 if(LOCKSTEP_WITH_TORCH)
   include(cmake/Cuda.cmake)

@@ -39,6 +39,14 @@ if(LOCKSTEP_WITH_TORCH)
   # One file knows the path, so that a compiler cache serves the others in any build folder.
   set_source_files_properties(support/mock_nvml.cpp PROPERTIES
     COMPILE_DEFINITIONS LOCKSTEP_MOCK_NVML="$<TARGET_FILE:mock_nvml>")
+
+  # Libraries that the end-to-end tests load into pretrain.
+  file(GLOB sources CONFIGURE_DEPENDS e2e/preload/*.cpp)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM name)
+    add_library(preload_${name} MODULE ${source})
+    target_link_libraries(preload_${name} PRIVATE lockstep_internal lockstep::torch)
+  endforeach()
 endif()
 
 # The fuzzers run the readers of untrusted files under ASan and UBSan.
@@ -68,7 +76,8 @@ if(LOCKSTEP_BUILD_TOOLS)
   cmake_path(GET LOCKSTEP_TEST_PYTHON PARENT_PATH python_dir)
 
   if(LOCKSTEP_WITH_TORCH)
-    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py bench/test_*.py layout/test_*.py)
+    file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py bench/test_*.py layout/test_*.py
+      setup/test_*.py)
   else()
     file(GLOB scripts CONFIGURE_DEPENDS e2e/test_compare*.py e2e/test_html_report.py
       layout/test_*.py)

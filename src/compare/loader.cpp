@@ -9,7 +9,7 @@
 
 #include "checkpoint/checkpoint.h"
 #include "compare/weight_distance.h"
-#include "host/machine.h"
+#include "host/cores.h"
 #include "io/atomic_file.h"
 #include "lockstep/error.h"
 #include "results/earlier_run.h"

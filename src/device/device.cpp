@@ -1,5 +1,6 @@
 #include "device/device.h"
 
+#include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/ops/ones.h>
 
@@ -7,6 +8,7 @@
 #include <utility>
 
 #include "core/stopwatch.h"
+#include "device/gpu_identity.h"
 #include "device/gpu_uuid.h"
 #include "host/memory.h"
 #include "kernels/cpu/runner.h"
@@ -51,7 +53,7 @@ Device::Device(c10::Device id, DeviceSettings settings) : id_(id), settings_(std
 }
 
 std::string Device::name() const {
-  return id_.is_cpu() || id_.is_mps() ? "" : c10::DeviceTypeName(id_.type()) + " device";
+  return id_.is_cpu() || id_.is_mps() ? "" : identify_gpu(id_, at::Context::hasROCM()).name;
 }
 
 void Device::synchronize() const {

@@ -1,5 +1,7 @@
 // Finding a device by its name, and describing it.
 
+#include "device/discovery.h"
+
 #include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
@@ -7,12 +9,10 @@
 #include <fmt/format.h>
 #include <torch/version.h>
 
-#include <cstdlib>
-
 #include "device/device.h"
 #include "device/device_name.h"
 #include "device/precision.h"
-#include "host/machine.h"
+#include "host/cores.h"
 #include "host/memory.h"
 #include "kernels/cpu/instruction_set.h"
 #include "lockstep/error.h"
@@ -29,11 +29,24 @@ int count_of_type(c10::DeviceType type) {
   return type == at::kMPS ? 1 : at::accelerator::deviceCount();
 }
 
+/// Starts the backend with one allocation and one kernel. Returns why that failed, if it did.
+std::string start_backend(c10::Device id) {
+  try {
+    if (id.has_index()) at::accelerator::setDeviceIndex(id.index());
+    at::zeros({1}, at::TensorOptions(id)).add(1).cpu();
+    return {};
+  } catch (const std::exception& error) {
+    const std::string message = error.what();
+    return message.substr(0, message.find('\n'));
+  }
+}
+
 c10::Device find_device(const std::string& name) {
   if (name.empty()) {
     if (count_of_type(at::kCUDA) > 0) return {at::kCUDA, 0};
     if (count_of_type(at::kXPU) > 0) return {at::kXPU, 0};
-    return count_of_type(at::kMPS) > 0 ? at::kMPS : at::kCPU;
+    // A virtual Mac, such as a hosted runner, reports a GPU on which nothing can be allocated.
+    return count_of_type(at::kMPS) > 0 && start_backend(at::kMPS).empty() ? at::kMPS : at::kCPU;
   }
   const DeviceName parsed = parse_device_name(name);
   const c10::DeviceType type = c10::Device(parsed.kind).type();
@@ -53,17 +66,26 @@ int gpu_count() {
   return count_of_type(at::kCUDA) + count_of_type(at::kXPU);
 }
 
+std::string default_device_notice(const DeviceSettings& settings) {
+  if (!settings.name.empty() || count_of_type(at::kMPS) == 0) return {};
+  const std::string problem = start_backend(at::kMPS);
+  return problem.empty()
+             ? ""
+             : "MPS is reported but cannot be used, so this runs on the CPU: " + problem;
+}
+
 std::shared_ptr<Device> open_device(const DeviceSettings& wanted) {
+  host::settle_openmp();
   const c10::Device id = find_device(wanted.name);
   DeviceSettings settings = wanted;
   if (settings.threads <= 0) settings.threads = host::usable_cores();
-  // LLVM's OpenMP threads would otherwise spin for 200 ms, into the next model's timing.
-  setenv("KMP_BLOCKTIME", "1", 0);
   at::set_num_threads(settings.threads);
   host::keep_freed_memory();
   apply_precision_settings(settings);
-  if (id.has_index()) at::accelerator::setDeviceIndex(id.index());
-  at::zeros({1}, at::TensorOptions(id));  // starts the backend, or says why it cannot
+  if (const std::string problem = start_backend(id); !problem.empty()) {
+    throw Error(fmt::format("the device {} cannot be used with LibTorch {}: {}", id.str(),
+                            TORCH_VERSION, problem));
+  }
   if (id.is_cuda() && !at::Context::hasROCM()) return open_cuda_device(id, settings);
   return std::make_shared<Device>(id, settings);
 }

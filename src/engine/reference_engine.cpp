@@ -29,8 +29,8 @@ std::vector<T> to_host(const at::Tensor& tensor) {
   const at::Tensor host = tensor.detach().cpu().contiguous();
   const auto copy = [&](const auto* data) { return std::vector<T>(data, data + host.numel()); };
   // Widened here, since MPS has no float64.
-  return host.dtype() == at::kDouble ? copy(host.const_data_ptr<double>())
-                                     : copy(host.to(at::kFloat).const_data_ptr<float>());
+  return host.dtype() == at::kDouble ? copy(host.data_ptr<double>())
+                                     : copy(host.to(at::kFloat).data_ptr<float>());
 }
 
 class ReferenceEngine final : public Engine {

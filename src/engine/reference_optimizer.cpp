@@ -105,6 +105,9 @@ at::Tensor ReferenceOptimizer::update(const Tensors& gradients, const at::Tensor
   at::Tensor skipped;
   if (skip_overflow) {
     skipped = norm.isfinite().logical_not().to(at::kFloat);
+    // Only these fused forms are known to obey `found_inf`; that of MPS does not in LibTorch 2.11.
+    const bool skips_by_itself = method == Method::kFused && (norm.is_cuda() || norm.is_xpu());
+    if (!skips_by_itself && skipped.item<float>() != 0) return skipped;
     steps_.sub_(skipped);
   }
   steps_.add_(1);

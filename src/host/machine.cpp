@@ -1,7 +1,6 @@
 #include "host/machine.h"
 
 #include <fmt/format.h>
-#include <sched.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -10,8 +9,6 @@
 #include <ctime>
 #include <fstream>
 #include <map>
-#include <numeric>
-#include <thread>
 
 #ifdef __APPLE__
 #include <sys/sysctl.h>
@@ -82,33 +79,6 @@ std::string utc_now() {
   std::array<char, 32> text{};
   return {text.data(),
           std::strftime(text.data(), text.size(), "%Y-%m-%dT%H:%M:%SZ", ::gmtime_r(&now, &parts))};
-}
-
-std::vector<int> allowed_cores([[maybe_unused]] pid_t process) {
-  std::vector<int> cores;
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (::sched_getaffinity(process, sizeof(allowed), &allowed) == 0) {
-    for (int core = 0; core < CPU_SETSIZE; ++core) {
-      if (CPU_ISSET(core, &allowed)) cores.push_back(core);
-    }
-  }
-#endif
-  if (cores.empty()) {
-    cores.resize(std::max(1U, std::thread::hardware_concurrency()));
-    std::iota(cores.begin(), cores.end(), 0);
-  }
-  return cores;
-}
-
-int usable_cores() {
-  int64_t cores = std::ssize(allowed_cores(::getpid()));
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && quota > 0 && period > 0) {
-    cores = std::min(cores, (quota + period - 1) / period);
-  }
-  return static_cast<int>(cores);
 }
 
 }  // namespace lockstep::host

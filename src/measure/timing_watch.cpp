@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "core/text.h"
-#include "host/machine.h"
+#include "host/cores.h"
 
 namespace lockstep::measure {
 namespace {
@@ -22,6 +22,11 @@ constexpr double kShortestSpanSeconds = 0.5;
 constexpr double kToleratedCores = 0.25;
 constexpr auto kClockPeriod = std::chrono::milliseconds(200);
 constexpr size_t kMostModelsNamed = 4;
+
+/// A burn-in finishes the same models for days.
+void add_once(std::vector<std::string>& names, const std::string& name) {
+  if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
+}
 
 }  // namespace
 
@@ -47,7 +52,10 @@ bool was_busy(const CpuUse& before, const CpuUse& after, int cores, int threads)
 }
 
 TimingWatch::TimingWatch(const Nvml& nvml, int threads)
-    : threads_(threads), cores_(host::allowed_cores(::getpid())), last_reading_(read_cpu_use()) {
+    : threads_(threads),
+      usable_cores_(host::usable_cores()),
+      cores_(host::allowed_cores(::getpid())),
+      last_reading_(read_cpu_use()) {
   if (nvml.sees_clocks()) clock_watcher_ = std::thread([this, &nvml] { watch_clocks(nvml); });
 }
 
@@ -79,25 +87,24 @@ void TimingWatch::watch_clocks(const Nvml& nvml) {
 }
 
 void TimingWatch::model_finished(const std::string& name) {
-  since_last_reading_.push_back(name);
+  add_once(since_last_reading_, name);
   const CpuUse now = read_cpu_use();
   if (now.wall - last_reading_.wall >= kShortestSpanSeconds) {
     if (was_busy(last_reading_, now, static_cast<int>(cores_.size()), threads_)) {
-      busy_models_.insert(busy_models_.end(), since_last_reading_.begin(),
-                          since_last_reading_.end());
+      for (const std::string& model : since_last_reading_) add_once(busy_models_, model);
     }
     since_last_reading_.clear();
     last_reading_ = now;
   }
   const std::lock_guard lock(mutex_);
-  if (std::exchange(throttled_, false)) throttled_models_.push_back(name);
+  if (std::exchange(throttled_, false)) add_once(throttled_models_, name);
 }
 
 std::vector<std::string> TimingWatch::warnings() const {
   std::vector<std::string> warnings;
-  if (std::cmp_greater(threads_, cores_.size())) {
+  if (threads_ > usable_cores_) {
     warnings.push_back(fmt::format("{} threads share {}, which slows training", threads_,
-                                   count_of(cores_.size(), "core")));
+                                   count_of(usable_cores_, "core")));
   }
   if (!busy_models_.empty()) {
     warnings.push_back("the machine was busy with other work while timing " +

@@ -35,7 +35,7 @@ class TimingWatch {
   TimingWatch& operator=(const TimingWatch&) = delete;
   ~TimingWatch();
 
-  /// Charges what has been seen since the last call to this model.
+  /// Charges what has been seen since the last call to this model. Each is named once.
   void model_finished(const std::string& name);
   std::vector<std::string> warnings() const;
 
@@ -44,6 +44,7 @@ class TimingWatch {
   void watch_clocks(const Nvml& nvml);
 
   int threads_;
+  int usable_cores_;
   std::vector<int> cores_;
   CpuUse last_reading_;
   std::vector<std::string> since_last_reading_;

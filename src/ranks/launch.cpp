@@ -9,7 +9,9 @@
 #include <cstdlib>
 #include <sstream>
 
-#include "host/machine.h"
+#include "core/text.h"
+#include "host/cores.h"
+#include "host/limits.h"
 #include "lockstep/error.h"
 #include "results/manifest.h"
 
@@ -26,7 +28,7 @@ struct Launcher {
   const char* ranks_on_host;  // null for srun, which lists every node's
 };
 
-std::optional<Launcher> find_launcher(const Environment& variable) {
+std::optional<Launcher> find_launcher(const Environment& variable, bool is_surely_a_task) {
   const auto is_set = [&](const char* name) { return !variable(name).empty(); };
   // Innermost first: torchrun and mpirun are often started inside a Slurm job.
   if (is_set("RANK") && is_set("WORLD_SIZE")) {
@@ -39,12 +41,14 @@ std::optional<Launcher> find_launcher(const Environment& variable) {
   if (is_set("PMI_RANK") && is_set("MPI_LOCALRANKID")) {  // MPICH and Intel MPI
     return Launcher{"mpirun", "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"};
   }
-  // A batch script and an interactive shell get these variables too, but are no launch: the first
-  // has no step, and the second a step of one task.
+  // A batch script and an interactive shell get these variables too, but are no launch. The first
+  // has no step. The second has a step of one task, or is task 0 of `srun --pty`, whose variable
+  // every srun that is typed in that shell passes on.
   const char* tasks = is_set("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
-  const bool is_batch_script =
-      is_set("SLURM_JOB_ID") && !is_set("SLURM_STEP_ID") && variable("SLURM_PROCID") == "0";
-  if (is_set("SLURM_PROCID") && is_set(tasks) && variable(tasks) != "1" && !is_batch_script) {
+  const bool is_batch_script = is_set("SLURM_JOB_ID") && !is_set("SLURM_STEP_ID");
+  const bool is_shell = is_set("SLURM_PTY_PORT") && !is_surely_a_task;
+  if (variable("SLURM_PROCID") == "0" && (is_batch_script || is_shell)) return std::nullopt;
+  if (is_set("SLURM_PROCID") && is_set(tasks) && variable(tasks) != "1") {
     return Launcher{"srun", "SLURM_PROCID", tasks, "SLURM_LOCALID", nullptr};
   }
   return std::nullopt;
@@ -78,26 +82,74 @@ int slurm_tasks_on_node(const Environment& variable) {
   return 1;
 }
 
+/// Slurm may hide from each task the GPUs of the others, so the number that a rank sees says
+/// little.
+std::optional<int> slurm_gpus_on_node(const Environment& variable, int tasks) {
+  const int gpus = read_number(variable, "SLURM_GPUS_ON_NODE", 0, results::kMaxWorldSize, 0);
+  if (!variable("SLURM_GPUS_PER_TASK").empty()) return std::max(gpus, tasks);
+  return gpus > 0 ? std::optional(gpus) : std::nullopt;
+}
+
+std::string job_name(const Environment& variable, std::string_view launcher) {
+  if (launcher == "mpirun") return variable("PMIX_NAMESPACE");
+  if (launcher == "torchrun") {
+    const std::string id = variable("TORCHELASTIC_RUN_ID");
+    return id == "none" ? "" : id;
+  }
+  const std::string job = variable("SLURM_JOB_ID");
+  return job.empty() ? "" : job + "." + variable("SLURM_STEP_ID");
+}
+
+/// Whether the task that Slurm started is this process, or else reads from no terminal.
+bool is_surely_a_task(const std::string& task_pid) {
+  if (task_pid == std::to_string(::getpid())) return true;
+  std::error_code unknown;
+  const std::string input = std::filesystem::read_symlink("/proc/" + task_pid + "/fd/0", unknown);
+  return !unknown && !input.starts_with("/dev/pts/");
+}
+
 }  // namespace
 
-std::optional<Launch> read_launch(const Environment& variable, Cores cores) {
-  const std::optional<Launcher> launcher = find_launcher(variable);
+std::optional<Launch> read_launch(const Environment& variable, Process process) {
+  const std::optional<Launcher> launcher = find_launcher(variable, process.is_surely_a_task);
   if (!launcher) return std::nullopt;
   const int world_size = read_number(variable, launcher->world_size, 1, results::kMaxWorldSize);
   const int rank = read_number(variable, launcher->rank, 0, world_size - 1);
   const int local_rank = read_number(variable, launcher->local_rank, 0, world_size - 1, 0);
+  const bool is_srun = launcher->ranks_on_host == nullptr;
   const int on_host = std::max(
-      local_rank + 1, launcher->ranks_on_host == nullptr
-                          ? slurm_tasks_on_node(variable)
-                          : read_number(variable, launcher->ranks_on_host, 1, world_size, 1));
+      local_rank + 1, is_srun ? slurm_tasks_on_node(variable)
+                              : read_number(variable, launcher->ranks_on_host, 1, world_size, 1));
   // A bound rank may have its cores to itself, or share a whole socket with other ranks.
-  int share = std::max(cores.launcher, cores.own) / on_host;
-  if (launcher->ranks_on_host == nullptr) {
+  int share = std::max(process.launcher_cores, process.cores) / on_host;
+  if (is_srun)
     share = read_number(variable, "SLURM_CPUS_PER_TASK", 1, results::kMaxWorldSize, share);
-  }
+  if (process.core_quota) share = std::min(share, *process.core_quota / on_host);
   return Launch{.rank = {launcher->name, rank, local_rank, world_size},
                 .ranks_on_host = on_host,
-                .cores = std::clamp(share, 1, cores.own)};
+                .cores = std::clamp(share, 1, process.cores),
+                .gpus_on_host = is_srun ? slurm_gpus_on_node(variable, on_host) : std::nullopt,
+                .job = job_name(variable, launcher->name)};
+}
+
+std::vector<std::string> launch_warnings(const Launch& launch, int gpus_seen) {
+  std::vector<std::string> warnings;
+  if (gpus_seen > 0 && launch.gpus_on_host.value_or(gpus_seen) < launch.ranks_on_host) {
+    warnings.push_back(
+        launch.gpus_on_host
+            ? fmt::format("this host has {} ranks and {} for them, so ranks are sharing one",
+                          launch.ranks_on_host, count_of(*launch.gpus_on_host, "GPU"))
+            : fmt::format("this host has {} ranks and this rank sees {} of its GPUs, so ranks may "
+                          "be sharing one",
+                          launch.ranks_on_host, gpus_seen));
+  }
+  // torchrun has loaded LibTorch too. What its cores were before that cannot be found out.
+  const std::string binding = host::openmp_binding_variable();
+  if (launch.rank.launcher == "torchrun" && !binding.empty()) {
+    warnings.push_back(binding +
+                       " can tie torchrun to one core, and all its ranks with it; unset it");
+  }
+  return warnings;
 }
 
 std::filesystem::path result_directory(const RunSettings& settings) {
@@ -112,9 +164,13 @@ std::optional<Launch> detect_launch() {
     const char* value = std::getenv(name);
     return std::string(value == nullptr ? "" : value);
   };
+  const auto cores_of = [](pid_t id) { return static_cast<int>(host::allowed_cores(id).size()); };
+  host::settle_openmp();
   return ranks::read_launch(
-      variable, {.own = static_cast<int>(host::allowed_cores(::getpid()).size()),
-                 .launcher = static_cast<int>(host::allowed_cores(::getppid()).size())});
+      variable, {.cores = cores_of(::getpid()),
+                 .launcher_cores = cores_of(::getppid()),
+                 .core_quota = host::core_quota(),
+                 .is_surely_a_task = ranks::is_surely_a_task(variable("SLURM_TASK_PID"))});
 }
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "lockstep/run.h"
 
@@ -14,12 +15,18 @@ namespace lockstep::ranks {
 /// The value of a variable; empty if it is not set.
 using Environment = std::function<std::string(const char* name)>;
 
-struct Cores {
-  int own = 1;       // that this process may run on
-  int launcher = 1;  // that the launcher may; more than `own` if it has bound its ranks
+/// What the system says of this process, beside its variables.
+struct Process {
+  int cores = 1;           // that it may run on
+  int launcher_cores = 1;  // that the launcher may; more than `cores` if it has bound its ranks
+  std::optional<int> core_quota = {};  // of its container, which the other ranks are in too
+  bool is_surely_a_task = false;       // of srun's, and not something typed in a shell of srun's
 };
 
-std::optional<Launch> read_launch(const Environment& variable, Cores cores);
+std::optional<Launch> read_launch(const Environment& variable, Process process);
+
+/// How this launch may spoil timings. `gpus_seen` are those that the rank chooses among.
+std::vector<std::string> launch_warnings(const Launch& launch, int gpus_seen);
 
 /// Where this run, or this rank of it, writes.
 std::filesystem::path result_directory(const RunSettings& settings);

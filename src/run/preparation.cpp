@@ -6,7 +6,9 @@
 #include <cmath>
 
 #include "core/version.h"
+#include "device/discovery.h"
 #include "device/gpu_uuid.h"
+#include "host/float_mode.h"
 #include "host/machine.h"
 #include "lockstep/error.h"
 #include "ranks/launch.h"
@@ -53,14 +55,7 @@ std::shared_ptr<Device> open_local_device(DeviceSettings wanted, const Launch& l
   if (wanted.threads == 0) wanted.threads = launch.cores;
   const bool any_gpu = wanted.name.empty() || wanted.name == "cuda" || wanted.name == "xpu";
   const int gpus = any_gpu ? gpu_count() : 0;
-  // A launcher that gives each rank a GPU of its own hides the others.
-  const bool was_given_one = gpus == 1 && launch.rank.launcher == "srun";
-  if (gpus > 0 && gpus < launch.ranks_on_host && !was_given_one) {
-    warnings.push_back(
-        fmt::format("this host has {} ranks and this rank sees {} of its GPUs, so "
-                    "ranks may be sharing one",
-                    launch.ranks_on_host, gpus));
-  }
+  warnings = ranks::launch_warnings(launch, gpus);
   if (gpus <= 1) return open_device(wanted);
   const auto open = [&](const std::string& kind) {
     DeviceSettings local = wanted;
@@ -122,6 +117,7 @@ void describe_host(const Nvml& nvml, RunRecord& run) {
   run.build = build_record();
   run.machine.host = host::host_name();
   run.machine.cpu = host::cpu_model();
+  run.machine.float_mode = host::float_mode();
   run.machine.driver = nvml.driver();
   if (run.device_name.empty()) run.device_name = run.machine.cpu;
   if (!kIsOptimised) {
@@ -137,6 +133,9 @@ Preparation prepare_run(const RunSettings& settings, RunObserver& observer) {
   prepared.device = settings.launch
                         ? open_device_of_rank(settings, observer, prepared.record.warnings)
                         : open_device(settings.device);
+  if (const std::string notice = default_device_notice(settings.device); !notice.empty()) {
+    observer.on_notice(notice);
+  }
   for (const ModelDefinition& model : settings.models) {
     check_settings(model, settings.training, *prepared.device);
     prepared.definitions[model.name] = definition_json(model);

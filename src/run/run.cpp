@@ -7,6 +7,7 @@
 
 #include "core/stopwatch.h"
 #include "core/text.h"
+#include "host/float_mode.h"
 #include "lockstep/error.h"
 #include "measure/timing_watch.h"
 #include "ranks/launch.h"
@@ -41,6 +42,8 @@ class ZooRun {
     observer_.on_start(record_);
     report_directory();
     write_absent_init_files();
+    watch_.emplace(*prepared_.nvml,
+                   record_.device == "cpu" ? static_cast<int>(record_.machine.threads) : 1);
     const bool complete = first_pass() && burn_in();
     record_.complete = complete;
     directory_.write_manifest(record_);
@@ -114,6 +117,20 @@ class ZooRun {
         settings_.init.string(), join(written, ", ", 4), settings_.training.seed));
   }
 
+  /// Records what has disturbed the model that has just been trained, in whichever pass.
+  void note_disturbances(ModelRecord& model) {
+    for (const std::string& outdated : timing_warnings_) std::erase(record_.warnings, outdated);
+    watch_->model_finished(model.name);
+    timing_warnings_ = watch_->warnings();
+    add_warnings(timing_warnings_);
+    // A library that is loaded on first use can change the mode at any time.
+    const std::string mode = host::float_mode();
+    if (mode == host::kUsualFloatMode) return;
+    record_.machine.float_mode = mode;
+    add_warnings({host::blame_float_mode(mode)});
+    if (is_wrong_result(model)) model.error += " (" + host::blame_float_mode(mode) + ")";
+  }
+
   /// Nothing if interrupted.
   std::optional<TrainingResult> train_model(const ModelDefinition& model,
                                             const TrainingSettings& training, int64_t pass) {
@@ -130,6 +147,7 @@ class ZooRun {
     TrainingResult result =
         train(model, training, *prepared_.device, start ? &*start : nullptr, on_progress);
     if (result.interrupted) return std::nullopt;
+    note_disturbances(result.record);
     result.record.definition = prepared_.definitions.at(model.name);
     if (start && !prepared_.init_hashes.contains(model.name))
       result.record.weights_from = "written";
@@ -138,10 +156,6 @@ class ZooRun {
 
   /// This and `burn_in` return false if interrupted.
   bool first_pass() {
-    const bool on_cpu = record_.device == "cpu";
-    measure::TimingWatch watch(*prepared_.nvml,
-                               on_cpu ? static_cast<int>(record_.machine.threads) : 1);
-    const std::vector<std::string> earlier_warnings = record_.warnings;
     for (size_t i = 0; i < settings_.models.size(); ++i) {
       const ModelDefinition& model = settings_.models[i];
       if (const ModelRecord* kept = record_of(model.name)) {
@@ -150,10 +164,6 @@ class ZooRun {
       }
       const std::optional<TrainingResult> result = train_model(model, settings_.training, 1);
       if (!result) return false;
-      watch.model_finished(model.name);
-      record_.warnings = earlier_warnings;
-      add_warnings(watch.warnings());
-
       directory_.write_model(result->record, result->weights ? &*result->weights : nullptr);
       if (!result->trace.empty()) directory_.write_trace(model.name, result->trace);
       if (settings_.tensorboard) directory_.write_tensorboard(result->record);
@@ -209,6 +219,8 @@ class ZooRun {
   Preparation prepared_;
   RunRecord record_;
   results::RunDirectory directory_;
+  std::optional<measure::TimingWatch> watch_;
+  std::vector<std::string> timing_warnings_;
 };
 
 }  // namespace

@@ -56,6 +56,13 @@ TEST(TimingWatch, ChargesThrottlingToAModel) {
   ASSERT_TRUE(throttled());
   EXPECT_TRUE(testing::contains(watch.warnings().back(),
                                 "throttled by heat and its power limit while timing slow"));
+
+  // As in a later pass of a burn-in.
+  for (int tries = 0; tries < 1000 && !watch.warnings().back().ends_with("later"); ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    watch.model_finished(tries < 50 ? "slow" : "later");
+  }
+  EXPECT_TRUE(watch.warnings().back().ends_with("while timing slow, later"));
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 // CPU, and looks each operator up in the table from which LibTorch itself was generated.
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/ones.h>
 #include <ATen/record_function.h>
 #include <dlfcn.h>
 #include <gmock/gmock.h>
@@ -15,6 +16,7 @@
 
 #include "device/device.h"
 #include "engine/engine.h"
+#include "ops/reference/mps_forms.h"
 
 namespace lockstep {
 namespace {
@@ -113,6 +115,8 @@ void use_reference_path() {
       engine->losses(1);
     }
   }
+  const at::Tensor x = at::ones({2}).requires_grad_();
+  (reference::softplus_for_mps(x) + reference::expm1_for_mps(x)).sum().backward();
 }
 
 const Dispatched& reference_dispatches() {

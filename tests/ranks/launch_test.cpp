@@ -5,6 +5,7 @@
 #include <map>
 #include <thread>
 
+#include "core/text.h"
 #include "ranks/rank_board.h"
 #include "support/scratch_directory.h"
 #include "support/text_assertions.h"
@@ -14,9 +15,13 @@ namespace {
 
 using Variables = std::map<std::string, std::string>;
 
+std::optional<Launch> read(Variables variables, Process process = {16, 16}) {
+  return read_launch([&](const char* name) { return variables[name]; }, process);
+}
+
 /// "launcher rank/world local/on_host cores", or "none".
-std::string launch_of(Variables variables, Cores cores = {16, 16}) {
-  const auto launch = read_launch([&](const char* name) { return variables[name]; }, cores);
+std::string launch_of(const Variables& variables, Process process = {16, 16}) {
+  const auto launch = read(variables, process);
   if (!launch) return "none";
   const auto text = [](int64_t number) { return std::to_string(number); };
   return launch->rank.launcher + " " + text(launch->rank.rank) + "/" +
@@ -64,12 +69,58 @@ TEST(Launch, ASlurmScriptOrShellIsNoLaunch) {
 }
 
 TEST(Launch, SharesOutTheCoresHoweverRanksAreBound) {
-  EXPECT_EQ(launch_of(open_mpi_variables(), {.own = 1, .launcher = 16}), "mpirun 5/8 1/4 1");
-  EXPECT_EQ(launch_of(open_mpi_variables(), {.own = 8, .launcher = 16}), "mpirun 5/8 1/4 4");
-  EXPECT_EQ(launch_of(open_mpi_variables(), {.own = 2, .launcher = 2}), "mpirun 5/8 1/4 1");
+  EXPECT_EQ(launch_of(open_mpi_variables(), {.cores = 1, .launcher_cores = 16}),
+            "mpirun 5/8 1/4 1");
+  EXPECT_EQ(launch_of(open_mpi_variables(), {.cores = 8, .launcher_cores = 16}),
+            "mpirun 5/8 1/4 4");
+  EXPECT_EQ(launch_of(open_mpi_variables(), {.cores = 2, .launcher_cores = 2}), "mpirun 5/8 1/4 1");
   Variables variables = srun_variables();
   variables["SLURM_CPUS_PER_TASK"] = "3";
   EXPECT_EQ(launch_of(variables), "srun 13/14 1/2 3");
+}
+
+TEST(Launch, TheShellOfSrunIsNoLaunchButAnSrunInItIs) {
+  Variables variables = srun_variables();
+  variables["SLURM_PTY_PORT"] = "40405";
+  EXPECT_EQ(launch_of(variables), "srun 13/14 1/2 8");
+  variables["SLURM_PROCID"] = "0";
+  EXPECT_EQ(launch_of(variables), "none");
+  EXPECT_EQ(launch_of(variables, {16, 16, std::nullopt, true}), "srun 0/14 1/2 8");
+}
+
+TEST(Launch, RanksShareTheirContainersQuota) {
+  EXPECT_EQ(launch_of(open_mpi_variables(), {64, 64, 8}), "mpirun 5/8 1/4 2");
+  EXPECT_EQ(launch_of(open_mpi_variables(), {64, 64, 2}), "mpirun 5/8 1/4 1");
+  EXPECT_EQ(launch_of(open_mpi_variables(), {8, 8, 64}), "mpirun 5/8 1/4 2");
+}
+
+TEST(Launch, WarnsOfASharedGpuByWhatSlurmGaveTheWholeStep) {
+  const auto warnings = [](const Variables& own, int gpus_seen) {
+    Variables variables = srun_variables();
+    variables["SLURM_NODEID"] = "0";  // with four tasks
+    variables.insert(own.begin(), own.end());
+    return join(launch_warnings(read(variables).value_or(Launch()), gpus_seen));
+  };
+  // --gres=gpu:1, --gres=gpu:4, --gpus-per-task=1 and --gpus-per-task=2
+  EXPECT_TRUE(testing::contains(warnings({{"SLURM_GPUS_ON_NODE", "1"}}, 1), "4 ranks and 1 GPU"));
+  EXPECT_EQ(warnings({{"SLURM_GPUS_ON_NODE", "4"}}, 4), "");
+  EXPECT_EQ(warnings({{"SLURM_GPUS_ON_NODE", "4"}}, 1), "");
+  EXPECT_EQ(warnings({{"SLURM_GPUS_ON_NODE", "8"}}, 2), "");
+  EXPECT_EQ(warnings({{"SLURM_GPUS_PER_TASK", "volta:2"}}, 2), "");
+  EXPECT_TRUE(testing::contains(warnings({}, 2), "may be sharing"));
+  EXPECT_EQ(warnings({{"SLURM_GPUS_ON_NODE", "1"}}, 0), "");
+}
+
+TEST(Launch, KnowsTheLaunchersNameForIt) {
+  const auto job = [](const Variables& variables) {
+    return read(variables).value_or(Launch()).job;
+  };
+  EXPECT_EQ(job(srun_variables()), "7.0");
+  Variables variables = open_mpi_variables();
+  variables["PMIX_NAMESPACE"] = "prte@1";
+  EXPECT_EQ(job(variables), "prte@1");
+  variables.insert({{"RANK", "0"}, {"WORLD_SIZE", "2"}, {"TORCHELASTIC_RUN_ID", "none"}});
+  EXPECT_EQ(job(variables), "");
 }
 
 TEST(Launch, NamesAVariableThatMakesNoSense) {

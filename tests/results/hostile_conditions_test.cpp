@@ -77,7 +77,8 @@ TEST(HostileConditions, AKillAtAnyMomentLeavesWholeRunsAndNoLock) {
     });
     ::usleep(generator() % 10'000);
     ::kill(child, SIGKILL);
-    ASSERT_TRUE(WIFSIGNALED(wait_for(child))) << "the child gave up on what the last one left";
+    int status = wait_for(child);  // the macro takes its address on macOS
+    ASSERT_TRUE(WIFSIGNALED(status)) << "the child gave up on what the last one left";
     if (fs::exists(out / kManifestFile)) {
       expect_whole_run(out.path());
     }

@@ -62,8 +62,10 @@ esac
 """
 
 # All else that ./run, CMake and the compilers call.
-TOOLS = """as awk bash c++ cat chmod cmake cp dirname env flock g++ gcc getconf grep ld ln make mkdir
-ninja nproc readlink rm sed sh sort touch tr uname""".split()
+TOOLS = (
+    "as awk bash c++ cat chmod cmake cp dirname env flock g++ gcc getconf grep ld ln make mkdir "
+    "ninja nproc readlink rm sed sh sort touch tr uname"
+)
 
 
 class MachineCase(unittest.TestCase):
@@ -72,7 +74,7 @@ class MachineCase(unittest.TestCase):
         self.addCleanup(shutil.rmtree, self.home)
         self.bin = self.home / "bin"
         self.bin.mkdir()
-        for tool in TOOLS:
+        for tool in TOOLS.split():
             if found := shutil.which(tool):
                 (self.bin / tool).symlink_to(found)
         shutil.copy(ROOT / "run", self.home)

@@ -3,6 +3,7 @@
 #include <ATen/ops/silu.h>
 #include <ATen/ops/softplus.h>
 
+#include "ops/reference/mps_forms.h"
 #include "ops/reference/operators.h"
 #include "ops/reference/pass.h"
 
@@ -23,6 +24,7 @@ at::Tensor apply(Activation kind, Value value) {
     case Activation::kOneMinusSigmoid:
       return (-x).sigmoid();
     case Activation::kSoftplus:
+      if (x.is_mps()) return softplus_for_mps(x);
       return at::softplus(x, 1, 40);  // above 40 it is x even in float64
     case Activation::kTanh:
       return x.tanh();

@@ -3,6 +3,7 @@
 #include <ATen/TensorOperators.h>
 
 #include "core/portable_math.h"
+#include "ops/reference/mps_forms.h"
 #include "ops/reference/operators.h"
 #include "ops/reference/pass.h"
 
@@ -22,7 +23,8 @@ struct Pair {
   Pair exp() const { return Pair{im.cos(), im.sin()} * re.exp(); }
   Pair expm1() const {
     const at::Tensor half_sine = (im / 2).sin();
-    return {re.expm1() * im.cos() - 2 * half_sine * half_sine, re.exp() * im.sin()};
+    const at::Tensor growth = re.is_mps() ? expm1_for_mps(re) : re.expm1();
+    return {growth * im.cos() - 2 * half_sine * half_sine, re.exp() * im.sin()};
   }
 };
 

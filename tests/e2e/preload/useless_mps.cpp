@@ -1,0 +1,17 @@
+// Makes LibTorch report an MPS device, on which nothing can then be allocated.
+
+#include <ATen/detail/MPSHooksInterface.h>
+
+namespace at {
+namespace {
+
+struct MPSHooks : MPSHooksInterface {
+  explicit MPSHooks(MPSHooksArgs /*arguments*/) {}
+  bool hasMPS() const override { return true; }
+};
+
+}  // namespace
+
+REGISTER_MPS_HOOKS(MPSHooks);
+
+}  // namespace at
