@@ -20,13 +20,18 @@ namespace {
 
 constexpr int kBadUsage = 2;
 
-constexpr const char* kDescription =
-    "Says whether training runs are right, and how fast they are. One run gives a scorecard.\n"
-    "Two give a verdict. More, or a directory of runs, are searched for machines that stand out.";
+constexpr const char* kDescription = "Says whether training runs are right, and how fast they are.";
 
 constexpr const char* kFooter =
+    "Examples:\n"
+    "  compare run                        check one run\n"
+    "  compare mac cuda                   hold two runs to each other\n"
+    "  compare job --html fleet.html      find the bad machines in a directory of runs\n"
+    "  compare --baseline good nightly    find the first run that went wrong\n"
+    "  compare old new --strict --max-slowdown 10    gate a change in CI\n"
+    "\n"
     "A FILE of - is standard output.\n"
-    "Exit: 0 pass; 1 differ, failed or too slow; 2 unreadable or bad usage; 3 not comparable.";
+    "Exit codes: 0 pass, 1 fail, 2 unreadable or bad usage, 3 not comparable.";
 
 struct Request {
   std::vector<std::string> runs;
@@ -45,14 +50,36 @@ double parse_percent(const std::string& flag, const std::string& text) {
   return percent;
 }
 
+std::vector<std::string> parse_names(const std::string& text) {
+  std::vector<std::string> names = CLI::detail::split(text, ',');
+  for (std::string& name : names) {
+    CLI::detail::trim(name);
+  }
+  std::erase(names, "");
+  if (names.empty()) {
+    throw Error("--only needs the name of a model");
+  }
+  return names;
+}
+
 void declare_flags(CLI::App& app, Request& request) {
   const BuildRecord build = build_record();
   app.set_version_flag("--version",
                        "Lockstep compare " + build.version + " (" + build.git_commit + ")");
   app.footer(kFooter);
-  app.add_option("RUN", request.runs,
-                 "A result directory, its manifest.json, or a directory of them")
+  app.add_option("RUN", request.runs, "A run, its manifest.json, or a folder of runs")
+      ->type_name("")
       ->required();
+  app.add_option("--baseline", request.options.baseline, "Hold every RUN to this trusted run")
+      ->type_name("RUN")
+      ->check(
+          [](const std::string& path) { return path.empty() ? "needs the path of a run" : ""; });
+  app.add_flag("--strict", request.options.strict, "Fail on any gap in the evidence");
+  app.add_option_function<std::string>(
+         "--only",
+         [&request](const std::string& text) { request.options.only = parse_names(text); },
+         "Judge only these models")
+      ->type_name("A,B");
   const auto add_report = [&](const char* flag, auto* render, const char* help) {
     const auto take = [&request, flag, render](const std::string& path) {
       if (path.empty()) {
@@ -67,19 +94,20 @@ void declare_flags(CLI::App& app, Request& request) {
   add_report("--csv", report::csv_report, "Write the table as CSV");
   add_report("--html", report::html_report, "Write one self-contained page with charts");
   add_report("--junit", report::junit_report, "Write JUnit XML for a CI dashboard");
+  add_report("--prometheus", report::prometheus_report, "Write a textfile for node_exporter");
   app.add_option_function<std::string>(
          "--max-slowdown",
          [&request](const std::string& text) {
            request.options.max_slowdown = parse_percent("--max-slowdown", text);
          },
-         "Fail if the right run's steps take this much longer, beyond noise")
+         "Fail a run that is this much slower")
       ->type_name("PERCENT");
   app.add_option_function<std::string>(
          "--noise",
          [&request](const std::string& text) {
            request.options.noise = parse_percent("--noise", text);
          },
-         "How much identical runs differ in speed; default: 35 on a CPU, 15 on a GPU")
+         "How much healthy runs differ in speed")
       ->type_name("PERCENT");
 }
 
@@ -127,7 +155,7 @@ int run_compare(const Request& request) {
 
 int compare_main(int argc, char** argv) {
   Request request;
-  CLI::App app(kDescription);
+  CLI::App app(kDescription, "compare");
   declare_flags(app, request);
   return parse_arguments(app, argc, argv) ? run_compare(request) : 0;
 }

@@ -1,11 +1,14 @@
 #include "compare/discovery.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <filesystem>
-#include <map>
 #include <set>
 #include <utility>
 
 #include "core/text.h"
+#include "lockstep/error.h"
 #include "results/earlier_run.h"
 #include "results/manifest.h"
 
@@ -40,90 +43,78 @@ bool is_rank_folder(const fs::path& folder) {
   return folder.filename().string().starts_with("rank-");
 }
 
+bool is_model_folder(const fs::path& folder) {
+  return !results::is_present(folder / results::kManifestFile) &&
+         std::ranges::any_of(results::kModelFiles, [&](std::string_view file) {
+           return results::is_present(folder / file);
+         });
+}
+
 /// Also true of a run that has lost its manifest, or never got as far as writing one.
-bool looks_like_run(const fs::path& folder, const std::vector<fs::path>& children) {
-  bool has_ranks = false;
-  bool has_models = false;
-  for (const fs::path& child : children) {
-    has_ranks = has_ranks || is_rank_folder(child);
-    has_models = has_models || results::is_present(child / results::kMetricsFile);
-  }
+bool looks_like_run(const fs::path& folder, const std::vector<fs::path>& children,
+                    bool inside_run) {
+  const bool has_ranks = std::ranges::any_of(children, is_rank_folder);
   std::error_code unreadable;
   return results::is_present(folder / results::kManifestFile) || is_rank_folder(folder) ||
-         has_models || (!has_ranks && results::is_present(folder / ".previous")) ||
-         fs::is_empty(folder, unreadable) || unreadable;
+         (!inside_run && (std::ranges::any_of(children, is_model_folder) ||
+                          (!has_ranks && results::is_present(folder / ".previous")) ||
+                          fs::is_empty(folder, unreadable) || unreadable));
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): bounded by kMaxSearchDepth
-void search(const fs::path& folder, int depth, std::vector<std::string>& runs,
-            std::vector<std::string>& ignored) {
+void search(const fs::path& folder, int depth, bool inside_run, FoundRuns& found) {
   const std::vector<fs::path> children = subfolders(folder);
-  const bool is_run = looks_like_run(folder, children);
-  const size_t runs_before = runs.size();
-  const size_t ignored_before = ignored.size();
+  const bool is_run = looks_like_run(folder, children, inside_run);
+  const size_t runs_before = found.paths.size();
+  const size_t unexplained_before = found.unexplained.size();
   if (is_run) {
-    runs.push_back(folder.string());
+    found.paths.push_back(folder.string());
   }
-  // An earlier plain run in the same directory must not hide a launcher's ranks.
+  // A run must not hide others that were written below it.
   for (const fs::path& child : children) {
-    if (depth < kMaxSearchDepth && (!is_run || is_rank_folder(child))) {
-      search(child, depth + 1, runs, ignored);
+    if (depth < kMaxSearchDepth && !(is_run && is_model_folder(child))) {
+      search(child, depth + 1, inside_run || is_run, found);
     }
   }
-  if (runs.size() == runs_before) {
-    ignored.resize(ignored_before);
-    ignored.push_back(folder.string());
+  if (found.paths.size() == runs_before) {
+    found.unexplained.resize(unexplained_before);
+    found.unexplained.push_back(folder.string());
   }
 }
 
-fs::path identity_of(const fs::path& run) {
-  std::error_code ignored;
-  const fs::path file = results::manifest_file_of(run);
-  const fs::path resolved = fs::weakly_canonical(file, ignored);
-  return resolved.empty() ? file : resolved;
-}
-
-/// In a fleet, a run that counted twice could make a majority. A pair is only warned of.
-void handle_repeats(FoundRuns& found) {
-  std::map<fs::path, std::string> first_named;
-  std::vector<std::string> distinct;
-  for (const std::string& path : found.paths) {
-    const auto [first, is_new] = first_named.emplace(identity_of(path), path);
-    if (is_new) {
-      distinct.push_back(path);
-    } else if (found.fleet) {
-      found.warnings.push_back(path + " is the same run as " + first->second + ", and counts once");
-    } else {
-      found.warnings.emplace_back(
-          "both sides are the same directory: comparing a run with itself proves nothing");
-    }
+FoundRuns runs_below(const std::string& argument) {
+  FoundRuns found;
+  std::error_code unreadable;
+  if (fs::is_directory(argument, unreadable)) {
+    search(argument, 0, /*inside_run=*/false, found);
   }
-  if (found.fleet) {
-    found.paths = std::move(distinct);
+  if (found.paths.empty()) {
+    return {.paths = {argument}};
   }
+  found.fleet = found.paths != std::vector{argument};
+  return found;
 }
 
 }  // namespace
 
-FoundRuns find_runs(const std::vector<std::string>& arguments) {
-  FoundRuns found;
-  found.fleet = arguments.size() > 2;
-  for (const std::string& argument : arguments) {
-    std::vector<std::string> runs;
-    std::vector<std::string> ignored;
-    std::error_code unreadable;
-    if (fs::is_directory(argument, unreadable)) {
-      search(argument, 0, runs, ignored);
-    }
-    if (runs.empty()) {
-      runs = {argument};
-    } else if (!ignored.empty()) {
-      found.warnings.push_back("no run was found in " + join(ignored, ", ", 10));
-    }
-    found.fleet = found.fleet || runs != std::vector{argument};
-    found.paths.insert(found.paths.end(), runs.begin(), runs.end());
+FoundRuns find_runs(std::vector<std::string> arguments, const std::string& baseline) {
+  if (!baseline.empty()) {
+    arguments.insert(arguments.begin(), baseline);
   }
-  handle_repeats(found);
+  FoundRuns found = {.fleet = arguments.size() > 2 || !baseline.empty(),
+                     .has_baseline = arguments.size() > 1};
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const FoundRuns below = runs_below(arguments[i]);
+    if (i == 0 && !baseline.empty() && below.paths.size() > 1) {
+      throw Error(fmt::format("--baseline takes one run, but {} holds {}: {}", baseline,
+                              below.paths.size(), join(below.paths, ", ", 3)));
+    }
+    found.fleet = found.fleet || below.fleet;
+    found.has_baseline = found.has_baseline && (!baseline.empty() || below.fleet == (i > 0));
+    found.paths.insert(found.paths.end(), below.paths.begin(), below.paths.end());
+    found.unexplained.insert(found.unexplained.end(), below.unexplained.begin(),
+                             below.unexplained.end());
+  }
   return found;
 }
 

@@ -3,11 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "compare/grouping.h"
 #include "compare/judge.h"
-#include "compare/ranks.h"
-#include "compare/slow_runs.h"
+#include "compare/places.h"
 #include "compare/vote.h"
 #include "core/text.h"
 
@@ -25,7 +25,8 @@ int gravity_of(const std::optional<Cell>& cell) {
 /// Among equal verdicts, one that rests on the losses alone stands for the rest, being the weakest.
 size_t gravest_cell(const std::vector<std::optional<Cell>>& cells) {
   const auto rank_of = [](const std::optional<Cell>& cell) {
-    return std::pair(gravity_of(cell), cell && cell->judgement.evidence == Evidence::kLosses);
+    return std::tuple(gravity_of(cell), cell ? cell->judgement.cause : Cause::kNone,
+                      cell && cell->judgement.evidence == Evidence::kLosses);
   };
   const auto less_grave = [&](const auto& a, const auto& b) { return rank_of(a) < rank_of(b); };
   return std::max_element(cells.begin(), cells.end(), less_grave) - cells.begin();
@@ -39,15 +40,15 @@ ModelOutcome outcome_of_model(const std::vector<LoadedRun>& runs, const std::str
   outcome.bit_groups = vote.bit_groups;
   outcome.judgement = vote.cells[gravest].value_or(Cell{}).judgement;
   outcome.judgement.notes.clear();
-  std::vector<std::string> blamed;
+  Group blamed;
   size_t counterpart = vote.typical_run.value_or(gravest);
   for (size_t run = 0; run < runs.size(); ++run) {
     const std::optional<Cell>& cell = vote.cells[run];
     if (!cell) {
       continue;
     }
-    if (cell->blamed) {
-      blamed.push_back(runs[run].path);
+    if (cell->blame != Blame::kNone) {
+      blamed.push_back(run);
     }
     if (counterpart == gravest &&
         bits_of(*runs[run].find(name)) != bits_of(*runs[gravest].find(name))) {
@@ -59,7 +60,7 @@ ModelOutcome outcome_of_model(const std::vector<LoadedRun>& runs, const std::str
     outcome.judgement.reason =
         "there is no majority, so no run can be blamed: " + outcome.judgement.reason;
   } else if (!blamed.empty()) {
-    outcome.judgement.reason = "see the outliers: " + join(blamed, ", ", 3);
+    outcome.judgement.reason = "it fails in " + places_of(runs, blamed);
   }
   return outcome;
 }
@@ -81,18 +82,17 @@ void add_cell_notes(const std::vector<LoadedRun>& runs, const Vote& vote, ModelO
 }
 
 void add_model(Comparison& comparison, const std::string& name) {
-  Vote vote = vote_on_model(comparison.runs, name);
+  Vote vote = vote_on_model(comparison.runs, name, comparison.has_baseline);
   const Group holders = indices_where(comparison.runs.size(), [&](size_t run) {
     return comparison.runs[run].find(name) != nullptr;
   });
-  if (vote.typical_run && !vote.cells[*vote.typical_run]) {  // it had nobody to be compared with
+  if (vote.typical_run && !vote.cells[*vote.typical_run]) {  // it matched no other run
     if (holders.size() == 1 && comparison.runs.size() > 1) {
       comparison.not_shared.push_back(name);
       return;
     }
-    Judgement alone = judge_alone(*comparison.runs[*vote.typical_run].find(name));
-    alone.verdict = is_pass(alone.verdict) ? alone.verdict : Verdict::kNotComparable;
-    vote.cells[*vote.typical_run] = Cell{alone};
+    vote.cells[*vote.typical_run] =
+        Cell{judge_alone(*comparison.runs[*vote.typical_run].find(name))};
   }
   ModelOutcome& outcome =
       comparison.models.emplace_back(outcome_of_model(comparison.runs, name, vote));
@@ -110,16 +110,21 @@ void add_model(Comparison& comparison, const std::string& name) {
   }
 }
 
-/// Models that fail for one reason are named together.
-std::vector<std::string> reasons_against(const JudgedRun& outcome,
+/// Models that fail for one reason are named together. Those that an unfinished run never reached
+/// are not, so that the ranks of a dead node read alike.
+std::vector<std::string> reasons_against(const LoadedRun& run, const JudgedRun& outcome,
                                          const std::vector<ModelOutcome>& models) {
   const auto reason_of = [&](size_t model) {
-    const Cell cell = outcome.cells[model].value_or(Cell{});
-    const bool outvoted = cell.blamed && cell.judgement.evidence != Evidence::kNone;
-    return (outvoted ? "outside the majority: " : "") + cell.judgement.reason;
+    const auto [judgement, blame] = outcome.cells[model].value_or(Cell{});
+    if (blame == Blame::kBaseline) {
+      return "against the baseline: " + judgement.reason;
+    }
+    return (blame == Blame::kMajority ? "outside the majority: " : "") + judgement.reason;
   };
   const Group failed = indices_where(models.size(), [&](size_t model) {
-    return gravity_of(outcome.cells[model]) > static_cast<int>(Verdict::kAgree);
+    const std::optional<Cell>& cell = outcome.cells[model];
+    return cell && gravity_of(cell) > static_cast<int>(Verdict::kUnchecked) &&
+           !(run.fault && cell->judgement.cause == Cause::kMissing);
   });
   std::vector<std::string> reasons;
   for (const Group& group : group_by(failed, reason_of)) {
@@ -133,24 +138,25 @@ std::vector<std::string> reasons_against(const JudgedRun& outcome,
 }
 
 void judge_run(const LoadedRun& run, const std::vector<ModelOutcome>& models, JudgedRun& outcome) {
-  std::vector<std::string> reasons = reasons_against(outcome, models);
+  std::vector<std::string> reasons = reasons_against(run, outcome, models);
   outcome.finding = {Verdict::kNotComparable, "it has no model in common with the others"};
   const bool compared =
       !models.empty() && gravity_of(outcome.cells[gravest_cell(outcome.cells)]) >= 0;
   if (compared) {
-    const Judgement gravest = outcome.cells[gravest_cell(outcome.cells)].value_or(Cell{}).judgement;
-    outcome.finding = {gravest.verdict, gravest.reason};
+    outcome.finding =
+        finding_of(outcome.cells[gravest_cell(outcome.cells)].value_or(Cell{}).judgement);
   }
   if (run.fault) {
-    outcome.finding.verdict = std::max(outcome.finding.verdict, run.fault->verdict);
+    outcome.finding = std::max(outcome.finding, *run.fault, is_less_grave);
     reasons.insert(reasons.begin(), run.fault->reason);
   }
   if (!reasons.empty()) {
     outcome.finding.reason = join(reasons, "; ", 4);
   }
   outcome.outlier = run.fault || (!compared && !models.empty()) ||
-                    std::any_of(outcome.cells.begin(), outcome.cells.end(),
-                                [](const auto& cell) { return cell && cell->blamed; });
+                    std::any_of(outcome.cells.begin(), outcome.cells.end(), [](const auto& cell) {
+                      return cell && cell->blame != Blame::kNone;
+                    });
 }
 
 void group_runs_by_bits(Comparison& comparison) {
@@ -177,8 +183,7 @@ void group_runs_by_bits(Comparison& comparison) {
 
 }  // namespace
 
-void compare_fleet(Comparison& comparison, const CompareOptions& options) {
-  comparison.run_outcomes.resize(comparison.runs.size());
+void compare_fleet(Comparison& comparison) {
   for (const std::string& name : model_names(comparison.runs)) {
     add_model(comparison, name);
   }
@@ -190,8 +195,6 @@ void compare_fleet(Comparison& comparison, const CompareOptions& options) {
     judge_run(comparison.runs[run], comparison.models, comparison.run_outcomes[run]);
   }
   group_runs_by_bits(comparison);
-  find_missing_ranks(comparison);
-  find_slow_runs(comparison, options);
 }
 
 }  // namespace lockstep::compare

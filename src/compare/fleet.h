@@ -4,7 +4,7 @@
 
 namespace lockstep::compare {
 
-/// Fills in the models, the outcome of each run and the findings of a comparison of many runs.
-void compare_fleet(Comparison& comparison, const CompareOptions& options);
+/// Fills in the models, and what they say of each run, in a comparison of many runs.
+void compare_fleet(Comparison& comparison);
 
 }  // namespace lockstep::compare

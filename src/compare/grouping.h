@@ -37,4 +37,8 @@ inline Group indices_where(size_t count, const std::function<bool(size_t)>& keep
   return indices;
 }
 
+inline Group all_indices(size_t count) {
+  return indices_where(count, [](size_t) { return true; });
+}
+
 }  // namespace lockstep::compare

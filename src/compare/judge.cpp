@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 
 #include "compare/loss_curve.h"
@@ -73,9 +74,27 @@ std::optional<Judgement> judge_s4_signs(const Subject& left, const Subject& righ
   }
   judgement.reason =
       "the starting weights are different: the Python tool's S4 rows depend on its system's "
-      "LAPACK, which says nothing of the device. Give both runs the same --init";
+      "LAPACK. Give both runs the same --init";
   judgement.left_out = late_losses_agree(left, right);
   return judgement;
+}
+
+/// Equal weights must give the same output on the probe: to the bit where bits are promised, and
+/// otherwise within any format's rounding.
+Judgement judge_equal_weights(const ModelRecord& a, const ModelRecord& b, bool bits_promised) {
+  const double tolerance = bits_promised ? 0 : 0.05;
+  for (const auto figure :
+       {&ModelRecord::probe_mean, &ModelRecord::probe_absmax, &ModelRecord::probe_sum}) {
+    const double scale = std::max({std::abs(a.*figure), a.probe_absmax, b.probe_absmax});
+    const bool recorded = !std::isnan(a.*figure) || !std::isnan(b.*figure);
+    if (recorded && !(std::abs(a.*figure - b.*figure) <= tolerance * scale)) {
+      return {Verdict::kDiffer, Evidence::kBits,
+              fmt::format(
+                  "the trained weights are equal, but their output on the probe is not: {} and {}",
+                  a.*figure, b.*figure)};
+    }
+  }
+  return {Verdict::kIdentical, Evidence::kBits, "every loss and the final weights have equal bits"};
 }
 
 Judgement judge_required_bits(const LoadedModel& left, const LoadedModel& right) {
@@ -132,13 +151,13 @@ Judgement judge_model(const Subject& left, const Subject& right) {
   }
   const LoadedModel& a = left.model;
   const LoadedModel& b = right.model;
+  const bool both_fused = promises_bits(left) && promises_bits(right);
+  const bool bits_promised = both_fused && left.run.numerics_version == right.run.numerics_version;
   if (a.record.losses == b.record.losses && !a.weights_hash.empty() &&
       a.weights_hash == b.weights_hash) {
-    return {Verdict::kIdentical, Evidence::kBits,
-            "every loss and the final weights have equal bits"};
+    return judge_equal_weights(a.record, b.record, bits_promised);
   }
-  const bool both_fused = promises_bits(left) && promises_bits(right);
-  if (both_fused && left.run.numerics_version == right.run.numerics_version) {
+  if (bits_promised) {
     return judge_required_bits(a, b);
   }
   if (auto judgement = judge_s4_signs(left, right)) {
@@ -160,7 +179,15 @@ Judgement judge_model(const Subject& left, const Subject& right) {
 
 Judgement judge_alone(const LoadedModel& model) {
   if (model.fault) {
-    return {model.fault->verdict, Evidence::kNone, model.fault->reason};
+    return {.verdict = model.fault->verdict,
+            .reason = model.fault->reason,
+            .first_unequal_step = model.first_wrong_step,
+            .cause = model.fault->cause};
+  }
+  if (model.known) {
+    return {Verdict::kAgree, model.checked ? Evidence::kFloat64Check : Evidence::kBits,
+            fmt::format("every loss and the final weights are the known answer, bit for bit{}",
+                        model.checked ? ", and it passed the float64 check" : "")};
   }
   if (model.checked) {
     return {Verdict::kAgree, Evidence::kFloat64Check, "passed the float64 check"};

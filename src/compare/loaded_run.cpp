@@ -4,8 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ctime>
 #include <set>
 #include <utility>
+
+#include "io/bytes.h"
+#include "results/known_answers.h"
 
 namespace lockstep::compare {
 namespace {
@@ -51,10 +55,22 @@ std::optional<std::string> verification_failure(const ModelRecord& model) {
   return std::nullopt;
 }
 
-std::optional<std::string> training_failure(const ModelRecord& model, int64_t steps) {
-  if (!model.error.empty()) {
-    return "failed: " + model.error;
+/// `pretrain` sets `error` with each of these, but a record that contradicts itself fails too.
+std::optional<std::string> evidence_failure(const ModelRecord& model) {
+  if (model.witness && !model.witness->passed) {
+    return "failed: its bits are not those of the " + model.witness->kind;
   }
+  const auto is_over = [](const OperatorRecord& audited) {
+    return audited.judged > 0 && !within_budget(audited.worst_share);
+  };
+  if (model.audit &&
+      (!model.audit->passed || std::ranges::any_of(model.audit->operators, is_over))) {
+    return "failed the audit of its operators";
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> training_failure(const ModelRecord& model, int64_t steps) {
   if (model.losses.empty()) {
     return "has no losses";
   }
@@ -70,7 +86,59 @@ std::optional<std::string> training_failure(const ModelRecord& model, int64_t st
   if (!model.defect.empty()) {
     return "failed: " + model.defect;
   }
+  return evidence_failure(model);
+}
+
+LoadedModel examine_model(const RunRecord& run, ModelRecord model) {
+  LoadedModel loaded;
+  if (const auto failure = verification_failure(model)) {
+    loaded.failed_check = true;
+    loaded.fault = {Verdict::kDiffer, *failure};
+  } else if (!model.error.empty()) {
+    const bool wrong = is_wrong_result(model) || !model.defect.empty();
+    loaded.fault = {Verdict::kDiffer, "failed: " + model.error,
+                    wrong ? Cause::kWrongResult : Cause::kUnfinished};
+  } else if (const auto flaw = training_failure(model, run.steps)) {
+    loaded.fault = {Verdict::kDiffer, *flaw};
+  }
+  loaded.checked = !loaded.failed_check && model.verification && model.verification->passed &&
+                   !model.verification->checks.empty();
+  loaded.first_wrong_step = model.witness ? model.witness->first_differing_step : std::nullopt;
+  if (const auto answer = results::hold_to_known_answer(run, model)) {
+    loaded.known = answer->record.passed;
+    loaded.first_wrong_step = answer->record.first_differing_step;
+    if (!loaded.known && (!loaded.fault || loaded.fault->cause != Cause::kWrongResult)) {
+      loaded.fault = {Verdict::kDiffer, answer->difference};
+    }
+  }
+  loaded.weights_hash = model.weights_sha256;
+  loaded.record = std::move(model);
+  return loaded;
+}
+
+std::optional<Finding> why_unfinished(const RunRecord& run) {
+  if (run.stop) {
+    Cause cause = run.stop->cause == "timeout" ? Cause::kHung : Cause::kUnfinished;
+    cause = run.stop->cause == "unusable_gpu" ? Cause::kWrongDevice : cause;
+    return Finding{Verdict::kDiffer, "the run is unfinished: " + run.stop->message, cause};
+  }
+  // Only older manifests of the Python tool may leave `complete` out.
+  if (!run.complete.value_or(run.format_version == 0)) {
+    return Finding{Verdict::kDiffer, "the run is unfinished: it was interrupted, or is still going",
+                   Cause::kUnfinished};
+  }
   return std::nullopt;
+}
+
+std::optional<double> start_of(const RunRecord& run) {
+  if (std::isfinite(run.started_unix)) {
+    return run.started_unix;
+  }
+  std::tm time = {};
+  if (::strptime(run.started.c_str(), "%Y-%m-%dT%H:%M:%S", &time) == nullptr) {
+    return std::nullopt;
+  }
+  return static_cast<double>(::timegm(&time));
 }
 
 }  // namespace
@@ -85,32 +153,42 @@ const LoadedModel* LoadedRun::find(const std::string& name) const {
 LoadedRun examine_run(std::string path, RunRecord record) {
   LoadedRun run;
   run.path = std::move(path);
+  run.fault = why_unfinished(record);
+  run.started = start_of(record);
   for (ModelRecord& model : std::exchange(record.models, {})) {
-    LoadedModel& loaded = run.models.emplace_back();
-    std::optional<std::string> failure = verification_failure(model);
-    loaded.failed_check = failure.has_value();
-    loaded.checked = !failure && model.verification && model.verification->passed &&
-                     !model.verification->checks.empty();
-    failure = failure ? failure : training_failure(model, record.steps);
-    if (failure) {
-      loaded.fault = {Verdict::kDiffer, std::move(*failure)};
+    LoadedModel& loaded = run.models.emplace_back(examine_model(record, std::move(model)));
+    if (std::optional<AuditRecord>& audit = loaded.record.audit) {
+      for (const OperatorRecord& audited : std::exchange(audit->operators, {})) {
+        merge_audit(run.operators[audited.name], audited);
+      }
     }
-    loaded.weights_hash = model.weights_sha256;
-    loaded.record = std::move(model);
   }
   for (const std::string& name : record.requested) {
     if (run.find(name) == nullptr) {
       LoadedModel& missing = run.models.emplace_back();
       missing.record.name = name;
-      missing.fault = {Verdict::kDiffer, "was requested but is missing"};
+      missing.fault = {Verdict::kDiffer, "was requested but is missing", Cause::kMissing};
     }
-  }
-  // Only older manifests of the Python tool may leave `complete` out.
-  if (!record.complete.value_or(record.format_version == 0)) {
-    run.fault = {Verdict::kDiffer, "the run is unfinished: it was interrupted, or is still going"};
   }
   run.record = std::move(record);
   return run;
+}
+
+void merge_audit(OperatorRecord& all, const OperatorRecord& more) {
+  all.calls += more.calls;
+  all.judged += more.judged;
+  all.worst_share = std::fmax(all.worst_share, more.worst_share);
+  all.not_judged = all.not_judged.empty() ? more.not_judged : all.not_judged;
+}
+
+std::string bits_of(const LoadedModel& model) {
+  const ModelRecord& record = model.record;
+  std::string bits = fmt::format("{} {} {} {} ", model.weights_hash, record.probe_mean,
+                                 record.probe_absmax, record.probe_sum);
+  for (const double loss : record.losses) {
+    io::append_bytes(bits, loss);
+  }
+  return bits;
 }
 
 std::vector<std::string> model_names(const std::vector<LoadedRun>& runs) {

@@ -3,6 +3,7 @@
 // A run as the comparison sees it: its records, and what is wrong with it taken alone.
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -17,8 +18,10 @@ struct LoadedModel {
   std::optional<Finding> fault;  // its reason continues a sentence about the model: "failed: ..."
   bool checked = false;          // it passed a float64 check
   bool failed_check = false;
-  std::string weights_hash;            // as recorded, or else of its file; empty with neither
-  std::filesystem::path weights_file;  // empty unless the file is there and whole
+  bool known = false;                       // its bits are the known answer
+  std::optional<int64_t> first_wrong_step;  // by the known answer or a second processor
+  std::string weights_hash;                 // as recorded, or else of its file; empty with neither
+  std::filesystem::path weights_file;       // empty unless the file is there and whole
 };
 
 struct LoadedRun {
@@ -27,8 +30,11 @@ struct LoadedRun {
   RunRecord record;                 // without its models
   std::vector<LoadedModel> models;  // a model that was requested but is missing has a fault
   std::optional<Finding> fault;     // the run is unreadable or unfinished
+  std::optional<double> started;    // seconds since 1970
+  std::map<std::string, OperatorRecord> operators;  // the audits of all its models, merged
 
   bool readable() const { return !fault || fault->verdict != Verdict::kUnreadable; }
+  bool on_gpu() const { return !record.device.empty() && record.device != "cpu"; }
   const LoadedModel* find(const std::string& name) const;
 };
 
@@ -40,6 +46,12 @@ struct Subject {
 
 /// Looks for faults in the records alone.
 LoadedRun examine_run(std::string path, RunRecord record);
+
+/// Adds one audit of an operator to others of it.
+void merge_audit(OperatorRecord& all, const OperatorRecord& more);
+
+/// Equal for two results exactly when their losses, final weights and probe have equal bits.
+std::string bits_of(const LoadedModel& model);
 
 /// Every model that any of the runs has, in the order first met.
 std::vector<std::string> model_names(const std::vector<LoadedRun>& runs);

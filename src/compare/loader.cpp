@@ -1,13 +1,17 @@
 #include "compare/loader.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <map>
 #include <mutex>
 #include <thread>
 #include <utility>
 
 #include "checkpoint/checkpoint.h"
+#include "compare/loss_curve.h"
 #include "compare/weight_distance.h"
 #include "host/cores.h"
 #include "io/atomic_file.h"
@@ -25,35 +29,56 @@ constexpr size_t kRunsKeptInDetail = 64;
 /// and comparing bytes is many times as fast as hashing them.
 class VerifiedFiles {
  public:
-  bool contains(const std::string& hash, const std::string& bytes) {
+  /// The norm of the weights, if these are the bytes that were found to have this hash.
+  std::optional<double> find(const std::string& hash, const std::string& bytes) {
     std::unique_lock lock(mutex_);
-    const auto found = bytes_by_hash_.find(hash);
-    const std::string* known = found == bytes_by_hash_.end() ? nullptr : &found->second;
+    const auto found = files_by_hash_.find(hash);
+    const File* known = found == files_by_hash_.end() ? nullptr : &found->second;
     lock.unlock();  // entries are never changed or removed
-    return known != nullptr && *known == bytes;
+    return known != nullptr && known->bytes == bytes ? std::optional(known->norm) : std::nullopt;
   }
 
-  void add(const std::string& hash, std::string bytes) {
+  void add(const std::string& hash, std::string bytes, double norm) {
     const std::lock_guard lock(mutex_);
-    if (bytes.size() <= room_ && !bytes_by_hash_.contains(hash)) {
+    if (bytes.size() <= room_ && !files_by_hash_.contains(hash)) {
       room_ -= bytes.size();
-      bytes_by_hash_.emplace(hash, std::move(bytes));
+      files_by_hash_.emplace(hash, File{std::move(bytes), norm});
     }
   }
 
  private:
+  struct File {
+    std::string bytes;
+    double norm;
+  };
+
   std::mutex mutex_;
-  std::map<std::string, std::string> bytes_by_hash_;
+  std::map<std::string, File> files_by_hash_;
   size_t room_ = size_t{256} << 20;
 };
+
+/// The Python tool records no hash, so the norm is all that ties its files to its manifest.
+std::optional<Finding> check_norm(const std::filesystem::path& file, const ModelRecord& model,
+                                  double norm) {
+  constexpr double kSameNorm = 1e-6;  // both are sums in float64
+  if (std::isnan(model.final_weight_norm) ||
+      relative_difference(norm, model.final_weight_norm) <= kSameNorm) {
+    return std::nullopt;
+  }
+  return Finding{
+      Verdict::kDiffer,
+      fmt::format(
+          "has weights of norm {:.8g}, which contradict its final_weight_norm of {:.8g}: {}", norm,
+          model.final_weight_norm, file.string())};
+}
 
 /// Fills in the model's hash if it has none, and returns what is wrong with the file.
 std::optional<Finding> inspect_weights(const std::filesystem::path& file, LoadedModel& model,
                                        VerifiedFiles& verified) {
   try {
     std::string bytes = io::read_file(file, checkpoint::kMaxCheckpointBytes);
-    if (verified.contains(model.weights_hash, bytes)) {
-      return std::nullopt;
+    if (const auto norm = verified.find(model.weights_hash, bytes)) {
+      return check_norm(file, model.record, *norm);
     }
     const Weights weights = checkpoint::parse_weights(bytes, file);
     const std::string hash = weights_sha256(weights);
@@ -66,8 +91,9 @@ std::optional<Finding> inspect_weights(const std::filesystem::path& file, Loaded
                      "failed: its weights are empty or not finite: " + file.string()};
     }
     model.weights_hash = hash;
-    verified.add(hash, std::move(bytes));
-    return std::nullopt;
+    const double norm = weight_norm(weights);
+    verified.add(hash, std::move(bytes), norm);
+    return check_norm(file, model.record, norm);
   } catch (const Error& error) {
     const std::string problem = model.weights_hash.empty()
                                     ? "has unreadable weights: "
@@ -89,12 +115,34 @@ void drop_details(LoadedModel& model) {
   }
 }
 
-LoadedRun load_run(const std::string& path, bool keep_details, VerifiedFiles& verified) {
+/// Keeps the run's own list of what was requested, against which a misspelt name shows.
+LoadedRun examine_only(const std::string& path, RunRecord record,
+                       const std::vector<std::string>& only) {
+  std::vector<std::string> requested = std::exchange(record.requested, only);
+  std::erase_if(record.models, [&](const ModelRecord& model) {
+    if (std::ranges::count(requested, model.name) == 0) {
+      requested.push_back(model.name);
+    }
+    const bool unwanted = std::ranges::count(only, model.name) == 0;
+    if (unwanted && !model.error.empty()) {
+      record.warnings.push_back(
+          fmt::format("--only leaves out {}, which failed: {}", model.name, model.error));
+    }
+    return unwanted;
+  });
+  LoadedRun run = examine_run(path, std::move(record));
+  run.record.requested = std::move(requested);
+  return run;
+}
+
+LoadedRun load_run(const std::string& path, const std::vector<std::string>& only, bool keep_details,
+                   VerifiedFiles& verified) {
   const std::filesystem::path manifest_file = results::manifest_file_of(path);
   LoadedRun run;
   run.path = path;
   try {
-    run = examine_run(path, read_run(path));
+    run =
+        only.empty() ? examine_run(path, read_run(path)) : examine_only(path, read_run(path), only);
     for (LoadedModel& model : run.models) {
       const std::filesystem::path file =
           manifest_file.parent_path() / model.record.name / results::kWeightsFile;
@@ -116,13 +164,14 @@ LoadedRun load_run(const std::string& path, bool keep_details, VerifiedFiles& ve
 
 }  // namespace
 
-std::vector<LoadedRun> load_runs(const FoundRuns& found) {
-  std::vector<LoadedRun> runs(found.paths.size());
+std::vector<LoadedRun> load_runs(const std::vector<std::string>& paths,
+                                 const std::vector<std::string>& only) {
+  std::vector<LoadedRun> runs(paths.size());
   VerifiedFiles verified;
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     for (size_t i = next++; i < runs.size(); i = next++) {
-      runs[i] = load_run(found.paths[i], i < kRunsKeptInDetail, verified);
+      runs[i] = load_run(paths[i], only, i < kRunsKeptInDetail, verified);
     }
   };
   std::vector<std::thread> threads(std::min(host::usable_cores(), kMaxLoaderThreads));

@@ -82,8 +82,7 @@ std::vector<std::string> early_notes(Losses left, Losses right, const Rounding& 
         drift, left.size())};
   }
   if (drift > kFloat32.tolerance && !rounding.cause.empty()) {
-    return {fmt::format("the losses part early because {} was in force, not because of the device",
-                        rounding.cause)};
+    return {fmt::format("the losses part early, by no more than {} can explain", rounding.cause)};
   }
   return {};
 }

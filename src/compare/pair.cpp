@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "checkpoint/checkpoint.h"
+#include "compare/copies.h"
 #include "compare/judge.h"
 #include "compare/loss_curve.h"
 #include "core/text.h"
@@ -17,17 +18,17 @@ constexpr double kLossesApart = 1e-6;
 /// The verdict where either side has a fault of its own. A side may be null.
 std::optional<Judgement> judge_faults(const LoadedModel* left, const LoadedModel* right) {
   std::vector<std::string> reasons;
-  Verdict worst = Verdict::kIdentical;
-  for (const auto& [side, model] : {std::pair{"left", left}, {"right", right}}) {
+  std::optional<Judgement> worst;
+  for (const auto& [side, model] : {std::pair{"A", left}, {"B", right}}) {
     if (model != nullptr && model->fault) {
-      reasons.push_back(fmt::format("in the {} run it {}", side, model->fault->reason));
-      worst = std::max(worst, model->fault->verdict);
+      reasons.push_back(fmt::format("in run {} it {}", side, model->fault->reason));
+      if (!worst || is_less_grave(finding_of(*worst), *model->fault)) {
+        worst = judge_alone(*model);
+      }
+      worst->reason = join(reasons, "; ");
     }
   }
-  if (reasons.empty()) {
-    return std::nullopt;
-  }
-  return Judgement{worst, Evidence::kNone, join(reasons, "; ")};
+  return worst;
 }
 
 void measure_weights(const LoadedModel& left, const LoadedModel& right, ModelOutcome& outcome) {
@@ -56,6 +57,7 @@ void compare_healthy(const Subject& left, const Subject& right, double noise,
 void compare_models(Comparison& comparison, const CompareOptions& options) {
   const LoadedRun& left = comparison.runs[0];
   const LoadedRun& right = comparison.runs[1];
+  const bool copies = identity_of(left) == identity_of(right);
   std::vector<std::string> only_left;
   std::vector<std::string> only_right;
   for (const std::string& name : model_names(comparison.runs)) {
@@ -80,12 +82,15 @@ void compare_models(Comparison& comparison, const CompareOptions& options) {
     } else if (shared) {
       compare_healthy({left.record, *a}, {right.record, *b},
                       process_noise(left.record, right.record, options.noise), outcome);
+      if (copies && outcome.judgement.verdict == Verdict::kIdentical) {
+        outcome.judgement = judge_alone(*a);
+      }
     }
   }
-  for (const auto& [side, names] : {std::pair{"left", &only_left}, {"right", &only_right}}) {
+  for (const auto& [side, names] : {std::pair{"A", &only_left}, {"B", &only_right}}) {
     if (!names->empty()) {
       comparison.notes.push_back(fmt::format(
-          "only the models that both runs share are compared. These are only in the {} run, and "
+          "only the models that both runs share are compared. These are only in run {}, and "
           "missing from the other: {}",
           side, join(*names)));
     }
@@ -105,13 +110,12 @@ void note_different_paths(Comparison& comparison) {
   for (const ModelOutcome& model : comparison.models) {
     if (model.speed && path_in(0, model.name) != path_in(1, model.name)) {
       ++count;
-      example =
-          path_in(0, model.name) + " on the left, " + path_in(1, model.name) + " on the right";
+      example = path_in(0, model.name) + " in run A, " + path_in(1, model.name) + " in run B";
     }
   }
   if (count > 0) {
     comparison.notes.push_back(fmt::format(
-        "the two sides ran different paths for {} ({}), so the speeds compare code as well as "
+        "the two runs took different paths for {} ({}), so the speeds compare code as well as "
         "machines",
         count_of(count, "model"), example));
   }
@@ -139,13 +143,11 @@ void compare_speeds(Comparison& comparison, std::optional<double> max_slowdown) 
   if (!max_slowdown) {
     return;
   }
+  comparison.gate = gate_for(ratios, *max_slowdown);
   if (const auto slowdown = any_slowdown(ratios, *max_slowdown)) {
     comparison.findings.push_back(
-        {Verdict::kSlower, fmt::format("the right run is slower than --max-slowdown {} allows: {}",
+        {Verdict::kSlower, fmt::format("run B is slower than --max-slowdown {} allows: {}",
                                        *max_slowdown, *slowdown)});
-  } else {
-    comparison.notes.push_back(fmt::format(
-        "--max-slowdown {} holds: nothing in the timings exceeds it beyond noise", *max_slowdown));
   }
 }
 

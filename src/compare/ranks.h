@@ -4,7 +4,8 @@
 
 namespace lockstep::compare {
 
-/// Adds a finding for the ranks of a launch that left no run, or only an earlier launch's.
-void find_missing_ranks(Comparison& comparison);
+/// Sorts the runs from `first_run` on into launches. Adds a finding for each rank that is left over
+/// from an earlier launch or that found no GPU where others did, and for ranks that left no run.
+void check_launches(Comparison& comparison, size_t first_run);
 
 }  // namespace lockstep::compare

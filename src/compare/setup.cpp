@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "compare/places.h"
 #include "core/text.h"
 
 namespace lockstep::compare {
@@ -25,6 +26,8 @@ std::string distinct_values(const LoadedRun& run, std::string ModelRecord::*fiel
   return join({values.begin(), values.end()}, " and ", 3);
 }
 
+}  // namespace
+
 std::vector<std::pair<const char*, std::string>> setup_of(const LoadedRun& loaded) {
   const RunRecord& run = loaded.record;
   const bool ours = run.format_version > 0;
@@ -37,6 +40,7 @@ std::vector<std::pair<const char*, std::string>> setup_of(const LoadedRun& loade
       {"instruction set", run.machine.instruction_set},
       {"threads", run.machine.threads > 0 ? std::to_string(run.machine.threads) : ""},
       {"driver", run.machine.driver},
+      {"rounding mode", run.machine.float_mode},
       {"platform", run.platform},
       {"seed", std::to_string(run.seed)},
       {"steps", std::to_string(run.steps)},
@@ -64,8 +68,6 @@ std::vector<std::pair<const char*, std::string>> setup_of(const LoadedRun& loade
       {"compiler", run.build.compiler},
   };
 }
-
-}  // namespace
 
 std::vector<Setting> describe_setups(const std::vector<LoadedRun>& runs) {
   std::vector<Setting> settings;
@@ -100,6 +102,11 @@ std::vector<std::string> cautions_about(const LoadedRun& run) {
     cautions.push_back(
         "these operators fell back to the CPU, so the device did not compute them: " +
         join({fallbacks.begin(), fallbacks.end()}));
+  }
+  const MachineRecord& machine = run.record.machine;
+  if (machine.ecc_before && machine.ecc_after &&
+      machine.ecc_after->uncorrected > machine.ecc_before->uncorrected) {
+    cautions.push_back("uncorrected memory errors were counted on " + card_of(machine));
   }
   if (without_weights > 0) {
     cautions.push_back("weights.pt is missing for " + count_of(without_weights, "model") +

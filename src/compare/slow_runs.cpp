@@ -24,15 +24,18 @@ bool is_timed(const LoadedModel& model) {
 }
 
 /// Of an even number, the faster of the middle two is typical, so one of two can be slow.
-void rank_peers(const std::vector<LoadedRun>& runs, const Group& peers, const std::string& name,
-                std::optional<double> noise, std::vector<Standing>& standings) {
+size_t typical_of(const std::vector<LoadedRun>& runs, const Group& peers, const std::string& name) {
   std::multimap<std::pair<double, double>, size_t> by_rate;
   for (const size_t run : peers) {
     const ModelRecord& model = runs[run].find(name)->record;
     by_rate.emplace(std::pair(step_rate(model).value, model.steps_per_second), run);
   }
-  const LoadedRun& typical_run = runs[std::next(by_rate.begin(), std::ssize(by_rate) / 2)->second];
-  const Subject typical = {typical_run.record, *typical_run.find(name)};
+  return std::next(by_rate.begin(), std::ssize(by_rate) / 2)->second;
+}
+
+void measure_against(const Subject& typical, const std::vector<LoadedRun>& runs, const Group& peers,
+                     std::optional<double> noise, std::vector<Standing>& standings) {
+  const std::string& name = typical.model.record.name;
   for (const size_t run : peers) {
     const Subject subject = {runs[run].record, *runs[run].find(name)};
     const auto ratio = compare_speed(typical.model.record, subject.model.record,
@@ -59,13 +62,47 @@ std::vector<Standing> standings_of(const Comparison& comparison, std::optional<d
       return fmt::format("{} {} {} {} {}", record.device_name, record.precision.compute,
                          record.batch, record.t_len, runs[run].find(outcome.name)->record.n_params);
     };
-    for (const Group& peers : group_by(timed, kind_of)) {
-      if (peers.size() > 1) {
-        rank_peers(runs, peers, outcome.name, noise, standings);
+    const auto measure = [&](size_t typical, const Group& peers) {
+      measure_against({runs[typical].record, *runs[typical].find(outcome.name)}, runs, peers, noise,
+                      standings);
+    };
+    if (!comparison.has_baseline) {
+      for (const Group& peers : group_by(timed, kind_of)) {
+        if (peers.size() > 1) {
+          measure(typical_of(runs, peers, outcome.name), peers);
+        }
       }
+    } else if (!timed.empty() && timed[0] == 0) {
+      measure(0, timed);
     }
   }
   return standings;
+}
+
+std::string slow_text(const Comparison& comparison, size_t run, const Standing& standing,
+                      const std::string& slowdown) {
+  return fmt::format("{}: {}{}{}",
+                     comparison.has_baseline
+                         ? "slower than the baseline"
+                         : "slow among the runs on " + comparison.runs[run].record.device_name,
+                     slowdown, standing.other_path ? "; it ran a different path" : "",
+                     standing.fewer_threads ? "; it had fewer threads" : "");
+}
+
+/// Against a baseline each model is gated, as in a pair. Among peers only the means are.
+void apply_gate(Comparison& comparison, size_t run, const Standing& standing, double limit) {
+  Gate gate = gate_for(standing.ratios, limit);
+  gate.one_model = comparison.has_baseline ? gate.one_model : kNotMeasured;
+  if (!comparison.gate || gate.mean > comparison.gate->mean) {
+    comparison.gate = gate;
+  }
+  const auto slowdown = comparison.has_baseline ? any_slowdown(standing.ratios, limit)
+                                                : mean_slowdown(mean_speed(standing.ratios), limit);
+  if (slowdown) {
+    JudgedRun& outcome = comparison.run_outcomes[run];
+    outcome.slow = slow_text(comparison, run, standing, *slowdown);
+    comparison.findings.push_back({Verdict::kSlower, outcome.slow, Cause::kSlow, run});
+  }
 }
 
 }  // namespace
@@ -86,25 +123,19 @@ void find_slow_runs(Comparison& comparison, const CompareOptions& options) {
     const SpeedRatio mean = mean_speed(standing.ratios);
     outcome.speed = mean.typical;
     if (const auto slowdown = mean_slowdown(mean, 0)) {
-      outcome.slow =
-          fmt::format("slow among the runs on {}: {}{}{}", comparison.runs[run].record.device_name,
-                      *slowdown, standing.other_path ? "; it ran a different path" : "",
-                      standing.fewer_threads ? "; it had fewer threads" : "");
+      outcome.slow = slow_text(comparison, run, standing, *slowdown);
     }
-    if (max_slowdown && mean_slowdown(mean, *max_slowdown) &&
-        outcome.finding.verdict < Verdict::kSlower) {
-      const bool had_reason = !is_pass(outcome.finding.verdict);
-      outcome.finding = {Verdict::kSlower,
-                         (had_reason ? outcome.finding.reason + "; " : "") + outcome.slow};
-      outcome.outlier = true;
+    if (max_slowdown && (run > 0 || !comparison.has_baseline)) {
+      apply_gate(comparison, run, standing, *max_slowdown);
     }
   }
   if (max_slowdown && untimed > 0) {
     comparison.findings.push_back(
         {Verdict::kNotComparable,
-         fmt::format("--max-slowdown cannot judge {} of the runs: a timing is missing, or no other "
-                     "run did the same work on the same device",
-                     untimed)});
+         fmt::format(
+             "--max-slowdown cannot judge {} of the runs: a timing is missing, or {}", untimed,
+             comparison.has_baseline ? "the baseline did other work"
+                                     : "no other run did the same work on the same device")});
   }
 }
 

@@ -16,6 +16,13 @@ Interval widened(const Interval& interval, double factor) {
   return {interval.value, interval.low / factor, interval.high * factor};
 }
 
+double noise_of(const RunRecord& run) {
+  if (run.device.starts_with("cuda") && run.graph.value_or(true)) {
+    return kGraphProcessNoise;
+  }
+  return run.device == "cpu" ? kCpuProcessNoise : kGpuProcessNoise;
+}
+
 template <typename Field>
 double geometric_mean(const std::vector<SpeedRatio>& ratios, Field field) {
   double logs = 0;
@@ -56,7 +63,7 @@ double process_noise(const RunRecord& left, const RunRecord& right, std::optiona
   if (percent) {
     return 1 + *percent / 100;
   }
-  return left.device == "cpu" || right.device == "cpu" ? kCpuProcessNoise : kGpuProcessNoise;
+  return std::max(noise_of(left), noise_of(right));
 }
 
 std::optional<SpeedRatio> compare_speed(const ModelRecord& left, const ModelRecord& right,
@@ -118,6 +125,18 @@ std::optional<std::string> any_slowdown(const std::vector<SpeedRatio>& ratios, d
     }
   }
   return std::nullopt;
+}
+
+Gate gate_for(const std::vector<SpeedRatio>& ratios, double percent) {
+  const auto trips_at = [&](const Interval& ratio) {
+    return (100 + percent) * ratio.high / ratio.value - 100;
+  };
+  const SpeedRatio mean = mean_speed(ratios);
+  Gate gate = {percent, trips_at(mean.typical), kNotMeasured, trips_at(mean.whole_loop)};
+  for (const SpeedRatio& ratio : ratios) {
+    gate.one_model = std::fmax(gate.one_model, trips_at(widened(ratio.typical, ratio.noise)));
+  }
+  return gate;
 }
 
 }  // namespace lockstep::compare

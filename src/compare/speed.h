@@ -13,9 +13,11 @@ namespace lockstep::compare {
 
 /// Two processes doing the same work differ by more than the samples within either suggest: in
 /// memory layout, clock speed and neighbours. Every interval is widened by such a factor both ways.
-/// A virtual machine's cores share their hardware with neighbours; a GPU mostly does not.
+/// A virtual machine's cores share their hardware with neighbours. A GPU that replays a graph
+/// depends on nothing else; one that waits for the host's launches is between the two.
 inline constexpr double kCpuProcessNoise = 1.35;
 inline constexpr double kGpuProcessNoise = 1.15;
+inline constexpr double kGraphProcessNoise = 1.03;
 
 /// The same for a time with no samples behind it. Six identical runs of the Python tool gave 101
 /// to 156 steps per second.
@@ -36,6 +38,14 @@ struct SpeedRatio {
   Interval whole_loop;  // this one shows stalls, which a median hides
   bool sampled = false;
   double noise = 1;  // the factor between processes, which a sampled `typical` holds once
+};
+
+/// The slowdowns, in percent, past which `--max-slowdown` fails a run once noise is allowed for.
+struct Gate {
+  double limit = 0;  // as asked
+  double mean = kNotMeasured;
+  double one_model = kNotMeasured;  // of the noisiest; NaN where only means are gated
+  double whole_loop = kNotMeasured;
 };
 
 /// That of the noisier device, unless the user gave a percentage.
@@ -61,5 +71,8 @@ std::optional<std::string> mean_slowdown(const SpeedRatio& mean, double percent)
 
 /// The same for the mean or for any one model.
 std::optional<std::string> any_slowdown(const std::vector<SpeedRatio>& ratios, double percent);
+
+/// Where `any_slowdown` trips.
+Gate gate_for(const std::vector<SpeedRatio>& ratios, double percent);
 
 }  // namespace lockstep::compare

@@ -5,28 +5,30 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <span>
 
 #include "compare/grouping.h"
 #include "compare/judge.h"
 #include "compare/loss_curve.h"
 #include "core/statistics.h"
-#include "io/bytes.h"
 
 namespace lockstep::compare {
 namespace {
 
 class Ballot {
  public:
-  Ballot(const std::vector<LoadedRun>& runs, const std::string& name) : runs_(runs) {
+  Ballot(const std::vector<LoadedRun>& runs, const std::string& name, bool has_baseline)
+      : runs_(runs) {
     vote_.cells.resize(runs.size());
     for (size_t run = 0; run < runs.size(); ++run) {
       const LoadedModel* model = models_.emplace_back(runs[run].find(name));
       if (model != nullptr && model->fault) {
-        vote_.cells[run] = Cell{judge_alone(*model), true};
+        vote_.cells[run] = Cell{judge_alone(*model), Blame::kItself};
       } else if (model != nullptr) {
         voters_.push_back(run);
       }
     }
+    trusts_first_ = has_baseline && !voters_.empty() && voters_[0] == 0;
   }
 
   Vote count() {
@@ -43,7 +45,9 @@ class Ballot {
       const std::optional<Cell>& cell = vote_.cells[run];
       return cell && !is_pass(cell->judgement.verdict);
     });
-    if (!voters_.empty()) {
+    if (trusts_first_) {
+      judge_against_baseline();
+    } else if (!voters_.empty()) {
       judge_against(choose_typical_run());
     }
     return std::move(vote_);
@@ -69,7 +73,7 @@ class Ballot {
     for (const Group& group : groups) {
       vote_.bit_groups.push_back(group.size());
     }
-    if (cohort.size() == 1) {
+    if (cohort.size() == 1 || (trusts_first_ && cohort[0] == 0)) {
       return;
     }
     const bool majority = 2 * groups[0].size() > cohort.size();
@@ -78,7 +82,8 @@ class Ballot {
       // Without a majority, the largest group is no more right than the next.
       const size_t rival = groups[!majority && g == 0 ? 1 : 0].front();
       for (const size_t run : groups[g]) {
-        vote_.cells[run] = Cell{judge_model(subject(rival), subject(run)), majority && g > 0};
+        vote_.cells[run] = Cell{judge_model(subject(rival), subject(run)),
+                                majority && g > 0 ? Blame::kMajority : Blame::kNone};
       }
     }
   }
@@ -109,6 +114,21 @@ class Ballot {
     return alike[std::min_element(distances.begin(), distances.end()) - distances.begin()];
   }
 
+  /// The baseline stands with its best match, and never falls.
+  void judge_against_baseline() {
+    vote_.typical_run = 0;
+    std::optional<Cell>& own = vote_.cells[0];
+    for (const size_t run : std::span(voters_).subspan(1)) {
+      Judgement judgement = judge_model(subject(0), subject(run));
+      const bool stands = exit_code(judgement.verdict) == 0 || judgement.left_out;
+      record(run, judgement, stands ? Blame::kNone : Blame::kBaseline);
+      if (stands && (!own || judgement.verdict < own->judgement.verdict)) {
+        judgement.notes.clear();
+        own = Cell{judgement};
+      }
+    }
+  }
+
   void judge_against(size_t typical) {
     vote_.typical_run = typical;
     std::vector<std::pair<size_t, Judgement>> others;
@@ -127,7 +147,8 @@ class Ballot {
     for (const auto& [run, judgement] : others) {
       const bool outvoted =
           judgement.verdict == Verdict::kDiffer ? !undecided : 2 * passed > voters_.size();
-      record(run, judgement, outvoted && !is_pass(judgement.verdict) && !judgement.left_out);
+      const bool blamed = outvoted && !is_pass(judgement.verdict) && !judgement.left_out;
+      record(run, judgement, blamed ? Blame::kMajority : Blame::kNone);
     }
     if (others.empty()) {
       return;
@@ -139,40 +160,33 @@ class Ballot {
     if (!undecided) {
       Judgement own = best->second;
       own.notes.clear();
-      record(typical, own, false);
+      record(typical, own, Blame::kNone);
       return;
     }
     for (const size_t run : voters_) {
-      record(run, worst->second, false);
+      record(run, worst->second, Blame::kNone);
     }
   }
 
   /// A verdict from the vote on bits stands unless this one is worse.
-  void record(size_t run, const Judgement& judgement, bool blamed) {
+  void record(size_t run, const Judgement& judgement, Blame blame) {
     std::optional<Cell>& cell = vote_.cells[run];
     if (!cell || (!judgement.left_out && judgement.verdict > cell->judgement.verdict)) {
-      cell = Cell{judgement, blamed};
+      cell = Cell{judgement, blame};
     }
   }
 
   const std::vector<LoadedRun>& runs_;
   std::vector<const LoadedModel*> models_;  // one a run; null where the run lacks the model
   Group voters_;                            // runs against whose model nothing is known yet
+  bool trusts_first_ = false;               // it is the baseline
   Vote vote_;
 };
 
 }  // namespace
 
-std::string bits_of(const LoadedModel& model) {
-  std::string bits = model.weights_hash + ' ';
-  for (const double loss : model.record.losses) {
-    io::append_bytes(bits, loss);
-  }
-  return bits;
-}
-
-Vote vote_on_model(const std::vector<LoadedRun>& runs, const std::string& name) {
-  return Ballot(runs, name).count();
+Vote vote_on_model(const std::vector<LoadedRun>& runs, const std::string& name, bool has_baseline) {
+  return Ballot(runs, name, has_baseline).count();
 }
 
 }  // namespace lockstep::compare

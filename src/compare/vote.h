@@ -18,9 +18,7 @@ struct Vote {
 
 /// Fused runs that must have equal bits vote with them. Every other run is judged against a typical
 /// one, as in a pair. A run is blamed only if more than half of those like it stand against it.
-Vote vote_on_model(const std::vector<LoadedRun>& runs, const std::string& name);
-
-/// Equal for two results exactly when their losses and final weights have equal bits.
-std::string bits_of(const LoadedModel& model);
+/// With `has_baseline`, the first run outweighs all others in each model that it did not fail.
+Vote vote_on_model(const std::vector<LoadedRun>& runs, const std::string& name, bool has_baseline);
 
 }  // namespace lockstep::compare

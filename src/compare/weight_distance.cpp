@@ -42,6 +42,22 @@ std::optional<WeightDistance> weight_distance(const Weights& left, const Weights
   return WeightDistance{std::sqrt(squared_difference / squared_norm), largest};
 }
 
+double weight_norm(const Weights& weights) {
+  double squares = 0;
+  for (const HostTensor& tensor : weights.model) {
+    std::visit(
+        [&]<typename Element>(const std::vector<Element>& values) {
+          if constexpr (std::is_floating_point_v<Element>) {
+            for (const double value : values) {
+              squares += value * value;
+            }
+          }
+        },
+        tensor.values);
+  }
+  return std::sqrt(squares);
+}
+
 bool all_finite(const Weights& weights) {
   const auto is_finite = [](const HostTensor& tensor) {
     return std::visit(

@@ -15,6 +15,9 @@ struct WeightDistance {
 /// Nothing unless both sides have tensors of the same names, types and shapes.
 std::optional<WeightDistance> weight_distance(const Weights& left, const Weights& right);
 
+/// The L2 norm of the same tensors.
+double weight_norm(const Weights& weights);
+
 bool all_finite(const Weights& weights);
 
 }  // namespace lockstep::compare

@@ -110,7 +110,7 @@ std::string path_of(const Curve& curve, size_t steps, const LogAxis& axis, doubl
 std::string dots_of(const DotRow& row, const LogAxis& axis) {
   std::string html;
   for (size_t series = 0; series < row.dots.size(); ++series) {
-    const compare::Interval& dot = row.dots[series];
+    const Interval& dot = row.dots[series];
     if (is_drawable(dot.low) && is_drawable(dot.high)) {
       html += fmt::format(R"(<i class="bar s{}" style="left:{:.1f}%;width:{:.1f}%"></i>)", series,
                           100 * axis.position(dot.low),
@@ -162,7 +162,7 @@ std::string dot_chart(const std::vector<DotRow>& rows, double mark) {
   LogAxis axis;
   axis.include(mark);
   for (const DotRow& row : rows) {
-    for (const compare::Interval& dot : row.dots) {
+    for (const Interval& dot : row.dots) {
       for (const double value : {dot.value, dot.low, dot.high}) {
         axis.include(value);
       }
@@ -186,6 +186,10 @@ std::string dot_chart(const std::vector<DotRow>& rows, double mark) {
                         tick_text(tick));
   }
   return html + "</span></div>\n";
+}
+
+std::string folded_away(const std::string& summary, const std::string& html) {
+  return fmt::format("<details><summary>{}</summary>{}</details>", escape_xml(summary), html);
 }
 
 std::string legend(const std::vector<std::string>& names) {

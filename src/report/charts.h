@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compare/speed.h"
+#include "report/terms.h"
 
 namespace lockstep::report {
 
@@ -20,13 +20,15 @@ std::string line_chart(const std::vector<Curve>& curves, const std::string& desc
 
 struct DotRow {
   std::string label;
-  std::vector<compare::Interval>
-      dots;          // one a series; a NaN value draws no dot, and NaN bounds no bar
-  std::string text;  // the figures, for reading
+  std::vector<Interval> dots;  // one a series; a NaN value draws no dot, and NaN bounds no bar
+  std::string text;            // the figures, for reading
 };
 
 /// A row a label, on one log scale. `mark`, if positive, gets a line across the rows.
 std::string dot_chart(const std::vector<DotRow>& rows, double mark = 0);
+
+/// `html` behind a line of raw text that opens it.
+std::string folded_away(const std::string& summary, const std::string& html);
 
 /// Which series is which. The names are raw text.
 std::string legend(const std::vector<std::string>& names);

@@ -1,13 +1,23 @@
+#include <algorithm>
+
 #include "report/fields.h"
 #include "report/reports.h"
 
 namespace lockstep::report {
 
-std::string csv_report(const compare::Comparison& comparison) {
-  const bool fleet = comparison.mode == compare::Mode::kFleet;
+std::string csv_report(const Comparison& comparison) {
+  const bool fleet = comparison.mode == Mode::kFleet;
   // An unfinished run or a missing rank has no row, and the table must not look like a pass.
   const auto line_of = [&](std::vector<Field> fields, bool header) {
-    fields.push_back({"overall_verdict", std::string(compare::name_of(comparison.verdict))});
+    fields.insert(std::ranges::find(fields, "cause", &Field::key),
+                  {"overall_verdict", std::string(name_of(comparison.verdict))});
+    for (size_t run = 0; !fleet && run < comparison.runs.size(); ++run) {
+      const char* side = run == 0 ? "left_" : "right_";
+      const std::string prefix = comparison.mode == Mode::kPair ? side : "";
+      fields.push_back({prefix + "host", comparison.runs[run].record.machine.host});
+      std::ranges::copy(card_fields(comparison.runs[run].record, prefix),
+                        std::back_inserter(fields));
+    }
     return csv_line(fields, header);
   };
   std::string text =

@@ -2,25 +2,35 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cmath>
 #include <map>
 
+#include "compare/places.h"
 #include "core/text.h"
+#include "report/conclusion.h"
+#include "report/machines.h"
+#include "report/operators.h"
 #include "report/tables.h"
 
 namespace lockstep::report {
 namespace {
 
-std::vector<std::string> subjects_of(const compare::Comparison& comparison) {
-  const auto describe = [](const char* label, const compare::LoadedRun& run) {
+std::vector<std::string> subjects_of(const Comparison& comparison) {
+  const auto describe = [](const char* label, const LoadedRun& run) {
     const std::string& device = run.record.device_name;
-    return fmt::format("{}: {}{}", label, run.path, device.empty() ? "" : " (" + device + ")");
+    return fmt::format("{}: {}{}", label, place_of(run), device.empty() ? "" : " (" + device + ")");
   };
   switch (comparison.mode) {
-    case compare::Mode::kScorecard:
+    case Mode::kScorecard:
       return {describe("Run", comparison.runs[0])};
-    case compare::Mode::kPair:
-      return {describe("Left", comparison.runs[0]), describe("Right", comparison.runs[1])};
+    case Mode::kPair:
+      return {describe("Run A", comparison.runs[0]), describe("Run B", comparison.runs[1])};
     default:
+      if (comparison.has_baseline) {
+        return {describe("Baseline", comparison.runs[0]),
+                "Held to it: " + count_of(comparison.runs.size() - 1, "run")};
+      }
       return {"A fleet of " + count_of(comparison.runs.size(), "run")};
   }
 }
@@ -53,68 +63,71 @@ class ModelRemarks {
 };
 
 /// Who is with whom, for a fleet that has no majority to measure against.
-Section bit_groups_section(const compare::Comparison& comparison) {
+Section bit_groups_section(const Comparison& comparison) {
   constexpr size_t kMostShown = 20;
-  std::map<size_t, std::vector<std::string>> paths_by_group;
+  std::map<size_t, compare::Group> runs_by_group;
   bool undecided = false;
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    const compare::JudgedRun& outcome = comparison.run_outcomes[run];
-    undecided =
-        undecided || (outcome.finding.verdict == compare::Verdict::kDiffer && !outcome.outlier);
+    const JudgedRun& outcome = comparison.run_outcomes[run];
+    undecided = undecided || (outcome.finding.verdict == Verdict::kDiffer && !outcome.outlier);
     if (outcome.bit_group && *outcome.bit_group < kMostShown) {
-      paths_by_group[*outcome.bit_group].push_back(comparison.runs[run].path);
+      runs_by_group[*outcome.bit_group].push_back(run);
     }
   }
-  Section section = {"Fused runs, grouped by their bits"};
-  for (const auto& [group, paths] : paths_by_group) {
+  Section section = {"Groups of fused runs with equal bits"};
+  for (const auto& [group, runs] : runs_by_group) {
     if (undecided) {
-      section.items.push_back(count_of(paths.size(), "run") + ": " + join(paths, ", ", 8));
+      section.items.push_back(count_of(runs.size(), "run") + ": " +
+                              places_of(comparison.runs, runs));
     }
   }
   return section;
 }
 
-void add_fleet_sections(const compare::Comparison& comparison, Document& document) {
-  Section outliers = {"Outliers"};
+void add_fleet_sections(const Comparison& comparison, Document& document) {
   Section slow = {"Slow machines"};
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    const compare::JudgedRun& outcome = comparison.run_outcomes[run];
-    const std::string& path = comparison.runs[run].path;
-    if (outcome.outlier) {
-      outliers.items.push_back(fmt::format(
-          "{} ({}): {}", path, compare::name_of(outcome.finding.verdict), outcome.finding.reason));
+    const JudgedRun& outcome = comparison.run_outcomes[run];
+    if (!outcome.slow.empty() && outcome.finding.reason.find(outcome.slow) == std::string::npos) {
+      slow.items.push_back(place_of(comparison.runs[run]) + ": " + outcome.slow);
     }
-    if (!outcome.slow.empty() && outcome.finding.verdict != compare::Verdict::kSlower) {
-      slow.items.push_back(path + ": " + outcome.slow);
-    }
+  }
+  Section bad = {"Bad machines"};
+  for (const BadMachine& machine : bad_machines(comparison)) {
+    bad.items.push_back((machine.host.empty() ? "" : machine.host + ": ") + machine.text);
+  }
+  if (comparison.first_bad) {
+    const LoadedRun& run = comparison.runs[*comparison.first_bad];
+    bad.caption = fmt::format("The first bad run is {}{}.", place_of(run),
+                              run.started ? ", started " + run.record.started : "");
   }
   document.remarks.push_back(std::move(slow));
+  document.problems.insert(document.problems.begin(), std::move(bad));
   document.problems.push_back(bit_groups_section(comparison));
-  document.problems.push_back(std::move(outliers));
 }
 
-std::string_view consequence_of(compare::Verdict verdict) {
-  if (compare::is_pass(verdict)) {
-    return "pass";
-  }
-  return verdict == compare::Verdict::kSlower || verdict == compare::Verdict::kDiffer
-             ? "fail"
-             : "no conclusion";
+std::string gate_note(const compare::Gate& gate) {
+  return fmt::format(
+      "with the allowance for noise, --max-slowdown {} trips when a step takes {:.0f}% longer on "
+      "average, {}or the whole training loop {:.0f}% longer",
+      gate.limit, gate.mean,
+      std::isnan(gate.one_model) ? ""
+                                 : fmt::format("one model's step {:.0f}% longer, ", gate.one_model),
+      gate.whole_loop);
 }
 
 }  // namespace
 
-Document make_document(const compare::Comparison& comparison) {
+Document make_document(const Comparison& comparison) {
   ModelRemarks evidence;
   ModelRemarks notes;
   ModelRemarks failures;
-  for (const compare::ModelOutcome& model : comparison.models) {
-    const compare::Judgement& judgement = model.judgement;
+  for (const ModelOutcome& model : comparison.models) {
+    const Judgement& judgement = model.judgement;
     if (judgement.left_out) {
       notes.add(model.name, "left out of the verdict, because " + judgement.reason);
     } else {
-      (compare::exit_code(judgement.verdict) == 0 ? evidence : failures)
-          .add(model.name, judgement.reason);
+      (exit_code(judgement.verdict) == 0 ? evidence : failures).add(model.name, judgement.reason);
     }
     for (const std::string& note : judgement.notes) {
       notes.add(model.name, note);
@@ -123,21 +136,30 @@ Document make_document(const compare::Comparison& comparison) {
   const size_t model_count = comparison.models.size();
   Section all_notes = {"Notes", {}, notes.items(model_count)};
   all_notes.items.insert(all_notes.items.end(), comparison.notes.begin(), comparison.notes.end());
+  if (comparison.gate) {
+    all_notes.items.push_back(gate_note(*comparison.gate));
+  }
+  const std::vector<AuditColumn> audits = audit_columns(comparison);
+  Section all_evidence = {"Evidence", {}, evidence.items(model_count)};
+  std::ranges::transform(audits, std::back_inserter(all_evidence.items), audit_note);
   Section findings = {"Findings", {}, failures.items(model_count)};
-  for (const compare::Finding& finding : comparison.findings) {
-    findings.items.push_back(finding.reason);
+  for (const Finding& finding : comparison.findings) {
+    // A fleet lists the others under their machines.
+    if (comparison.mode != Mode::kFleet || (!finding.run && finding.host.empty())) {
+      findings.items.push_back(finding_text(comparison, finding));
+    }
   }
   Document document = {.subjects = subjects_of(comparison),
                        .results = results_section(comparison),
-                       .remarks = {{"Evidence", {}, evidence.items(model_count)},
-                                   all_notes,
-                                   {"Warnings", {}, comparison.warnings}},
+                       .remarks = {all_evidence, all_notes, {"Warnings", {}, comparison.warnings}},
                        .problems = {findings},
+                       .history = history_section(comparison),
                        .speed = speed_section(comparison),
+                       .operators = operators_section(audits),
                        .setup = setup_section(comparison),
-                       .verdict = fmt::format("{} ({})", compare::name_of(comparison.verdict),
-                                              consequence_of(comparison.verdict))};
-  if (comparison.mode == compare::Mode::kFleet) {
+                       .verdict = headline(comparison),
+                       .conclusion = conclusion(comparison)};
+  if (comparison.mode == Mode::kFleet) {
     add_fleet_sections(comparison, document);
   }
   return document;

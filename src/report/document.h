@@ -7,18 +7,18 @@
 #include <string>
 #include <vector>
 
-#include "compare/comparison.h"
+#include "report/terms.h"
 
 namespace lockstep::report {
 
 struct Column {
-  std::string title;
+  std::string title;  // a terminal breaks it at '\n'
   bool numeric = false;
 };
 
 struct TableCell {
   std::string text;
-  std::optional<compare::Verdict> verdict = {};  // for colour and a symbol
+  std::optional<Verdict> verdict = {};  // for colour and a symbol
 };
 
 struct Table {
@@ -39,15 +39,18 @@ struct Document {
   Section results;                    // a row a model
   std::vector<Section> remarks;       // reasons, notes and warnings
   std::vector<Section> problems;      // what decided a verdict other than a pass
+  Section history;                    // the runs that were held to a baseline
   Section speed;
+  Section operators;  // too long for a terminal
   Section setup;
   std::string verdict;  // "agree (pass)"
+  std::string conclusion;
 };
 
 inline bool is_empty(const Section& section) {
   return section.table.rows.empty() && section.items.empty();
 }
 
-Document make_document(const compare::Comparison& comparison);
+Document make_document(const Comparison& comparison);
 
 }  // namespace lockstep::report

@@ -79,6 +79,14 @@ std::string escape_markdown(std::string_view text) {
   return out;
 }
 
+std::string escape_prometheus(std::string_view text) {
+  std::string out;
+  for (const char c : printable(text)) {
+    out.append(c == '"' || c == '\\' ? 1 : 0, '\\') += c;
+  }
+  return out;
+}
+
 std::string escape_csv(std::string_view text) {
   const std::string plain = printable(text);
   const size_t start = plain.find_first_not_of(' ');

@@ -15,6 +15,9 @@ std::string escape_xml(std::string_view text);
 
 std::string escape_markdown(std::string_view text);
 
+/// For the quoted value of a label.
+std::string escape_prometheus(std::string_view text);
+
 /// One quoted CSV field that no spreadsheet takes for a formula.
 std::string escape_csv(std::string_view text);
 

@@ -9,8 +9,8 @@
 
 namespace lockstep::report {
 
-double final_loss(const compare::LoadedRun& run, const std::string& model) {
-  const compare::LoadedModel* found = run.find(model);
+double final_loss(const LoadedRun& run, const std::string& model) {
+  const LoadedModel* found = run.find(model);
   return found == nullptr || found->record.losses.empty() ? kNotMeasured
                                                           : found->record.losses.back();
 }
@@ -29,17 +29,17 @@ double worst_check_error(const ModelRecord& model) {
   return worst;
 }
 
-std::string_view check_result(const compare::LoadedModel& model) {
+std::string_view check_result(const LoadedModel& model) {
   if (model.checked) {
     return "passed";
   }
   return model.failed_check ? "failed" : "none";
 }
 
-compare::Interval fleet_rates(const compare::Comparison& comparison, const std::string& model) {
+Interval fleet_rates(const Comparison& comparison, const std::string& model) {
   std::vector<double> rates;
-  for (const compare::LoadedRun& run : comparison.runs) {
-    const compare::LoadedModel* found = run.find(model);
+  for (const LoadedRun& run : comparison.runs) {
+    const LoadedModel* found = run.find(model);
     if (found != nullptr && !found->fault &&
         std::isfinite(compare::step_rate(found->record).value)) {
       rates.push_back(compare::step_rate(found->record).value);
@@ -50,6 +50,11 @@ compare::Interval fleet_rates(const compare::Comparison& comparison, const std::
   }
   const auto [slowest, fastest] = std::minmax_element(rates.begin(), rates.end());
   return {estimate_median(rates).median, *slowest, *fastest};
+}
+
+std::string short_place(const LoadedRun& run) {
+  const std::string& host = run.record.machine.host;
+  return (host.empty() ? "" : host + ' ') + run.path;
 }
 
 std::string plain_number(double value) {
@@ -80,7 +85,7 @@ std::string step_text(std::optional<int64_t> step) {
   return step ? std::to_string(*step) : "-";
 }
 
-std::string range_text(const compare::Interval& interval, std::string (*spell)(double)) {
+std::string range_text(const Interval& interval, std::string (*spell)(double)) {
   return std::isnan(interval.low) ? "-" : spell(interval.low) + " to " + spell(interval.high);
 }
 

@@ -6,21 +6,24 @@
 #include <optional>
 #include <string>
 
-#include "compare/comparison.h"
+#include "report/terms.h"
 
 namespace lockstep::report {
 
 /// NaN if the run lacks the model or its losses.
-double final_loss(const compare::LoadedRun& run, const std::string& model);
+double final_loss(const LoadedRun& run, const std::string& model);
 
 /// The largest error over budget of a model's checks. NaN if it had none, or if any is NaN.
 double worst_check_error(const ModelRecord& model);
 
 /// "passed", "failed" or "none".
-std::string_view check_result(const compare::LoadedModel& model);
+std::string_view check_result(const LoadedModel& model);
 
 /// A fleet's steps per second for one model: the median, the slowest and the fastest.
-compare::Interval fleet_rates(const compare::Comparison& comparison, const std::string& model);
+Interval fleet_rates(const Comparison& comparison, const std::string& model);
+
+/// "node7 job/rank-3", or the path alone.
+std::string short_place(const LoadedRun& run);
 
 /// Three digits or more, with an exponent only for extremes. Here and below, NaN is "-".
 std::string plain_number(double value);
@@ -30,6 +33,6 @@ std::string ratio_text(double ratio);
 std::string step_text(std::optional<int64_t> step);
 
 /// "low to high", each spelt by `spell`.
-std::string range_text(const compare::Interval& interval, std::string (*spell)(double));
+std::string range_text(const Interval& interval, std::string (*spell)(double));
 
 }  // namespace lockstep::report

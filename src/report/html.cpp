@@ -2,9 +2,12 @@
 
 #include <map>
 
+#include "core/text.h"
 #include "core/version.h"
+#include "report/charts.h"
 #include "report/document.h"
 #include "report/escape.h"
+#include "report/figures.h"
 #include "report/html_figures.h"
 #include "report/html_style.h"
 #include "report/reports.h"
@@ -12,20 +15,20 @@
 namespace lockstep::report {
 namespace {
 
-constexpr size_t kGridRowsShown = 48;  // the rest of a large fleet is folded away
+constexpr size_t kGridRowsShown = 48;  // further bad runs are folded away with the healthy ones
 
-std::string_view style_of(compare::Verdict verdict) {
-  if (compare::is_pass(verdict)) {
+std::string_view style_of(Verdict verdict) {
+  if (is_pass(verdict)) {
     return "pass";
   }
-  return compare::exit_code(verdict) == 1 ? "fail" : "open";
+  return exit_code(verdict) == 1 ? "fail" : "open";
 }
 
-std::string_view symbol_of(compare::Verdict verdict) {
-  if (compare::is_pass(verdict)) {
-    return verdict == compare::Verdict::kIdentical ? "=" : "✓";
+std::string_view symbol_of(Verdict verdict) {
+  if (is_pass(verdict)) {
+    return verdict == Verdict::kIdentical ? "=" : "✓";
   }
-  return compare::exit_code(verdict) == 1 ? "✗" : "?";
+  return exit_code(verdict) == 1 ? "✗" : "?";
 }
 
 std::string html_table(const Table& table) {
@@ -73,36 +76,37 @@ std::string html_section(const Section& section, std::string_view id = "") {
   return is_empty(section) ? "" : html_section(section.title, html_body_of(section), id);
 }
 
-std::string grid_row(const std::string& path, const compare::JudgedRun& outcome) {
-  const auto cell_of = [](compare::Verdict verdict, const std::string& reason) {
-    const std::string title =
-        compare::is_pass(verdict) ? "" : R"( title=")" + escape_xml(reason) + '"';
+std::string grid_row(const LoadedRun& run, const JudgedRun& outcome) {
+  const auto cell_of = [](Verdict verdict, const std::string& reason) {
+    const std::string title = is_pass(verdict) ? "" : R"( title=")" + escape_xml(reason) + '"';
     return fmt::format(R"(<td class="{}"{}>{}</td>)", style_of(verdict), title, symbol_of(verdict));
   };
-  std::string html = "<tr><th>" + escape_xml(path) + (outcome.slow.empty() ? "" : " (slow)") +
-                     "</th>" + cell_of(outcome.finding.verdict, outcome.finding.reason);
-  for (const std::optional<compare::Cell>& cell : outcome.cells) {
+  std::string html = "<tr><th>" + escape_xml(short_place(run)) +
+                     (outcome.slow.empty() ? "" : " (slow)") + "</th>" +
+                     cell_of(outcome.finding.verdict, outcome.finding.reason);
+  for (const std::optional<Cell>& cell : outcome.cells) {
     html += cell ? cell_of(cell->judgement.verdict, cell->judgement.reason) : "<td>·</td>";
   }
   return html + "</tr>\n";
 }
 
 /// Runs by models, the worst runs first.
-std::string fleet_grid(const compare::Comparison& comparison) {
-  std::multimap<std::pair<compare::Verdict, bool>, size_t, std::greater<>> order;
+std::string fleet_grid(const Comparison& comparison) {
+  std::multimap<std::pair<Verdict, bool>, size_t, std::greater<>> order;
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    const compare::JudgedRun& outcome = comparison.run_outcomes[run];
+    const JudgedRun& outcome = comparison.run_outcomes[run];
     order.emplace(std::pair(outcome.finding.verdict, !outcome.slow.empty()), run);
   }
   std::string shown;
   std::string folded;
   size_t count = 0;
   for (const auto& [gravity, run] : order) {
-    (++count <= kGridRowsShown ? shown : folded) +=
-        grid_row(comparison.runs[run].path, comparison.run_outcomes[run]);
+    const bool show = (!is_pass(gravity.first) || gravity.second) && count < kGridRowsShown;
+    count += show ? 1 : 0;
+    (show ? shown : folded) += grid_row(comparison.runs[run], comparison.run_outcomes[run]);
   }
   std::string header = "<th></th><th><span><b>whole run</b></span></th>";
-  for (const compare::ModelOutcome& model : comparison.models) {
+  for (const ModelOutcome& model : comparison.models) {
     header += "<th><span>" + escape_xml(model.name) + "</span></th>";
   }
   const auto table_of = [&](const std::string& rows) {
@@ -112,30 +116,29 @@ std::string fleet_grid(const compare::Comparison& comparison) {
   };
   std::string html =
       R"(<p class="quiet">= identical, ✓ agree, ✗ differ or failed, ? not comparable or unreadable, · absent</p>)" +
-      table_of(shown);
+      (shown.empty() ? "" : table_of(shown));
   if (!folded.empty()) {
-    html += fmt::format("<details><summary>The other {} runs</summary>{}</details>",
-                        count - kGridRowsShown, table_of(folded));
+    html += folded_away(
+        count_of(order.size() - count, count < kGridRowsShown ? "healthy run" : "other run"),
+        table_of(folded));
   }
   return html_section("Runs by models", html, "grid");
 }
 
-std::string html_speed(const compare::Comparison& comparison, const Section& table) {
+std::string html_speed(const Comparison& comparison, const Section& table) {
   const std::string figure = speed_figure(comparison);
-  const std::string details = is_empty(table) ? ""
-                                              : "<details><summary>As a table</summary>" +
-                                                    html_body_of(table) + "</details>";
+  const std::string details = is_empty(table) ? "" : folded_away("As a table", html_body_of(table));
   return figure.empty() ? "" : html_section(table.title, figure + details, "speed");
 }
 
 }  // namespace
 
-std::string html_report(const compare::Comparison& comparison) {
+std::string html_report(const Comparison& comparison) {
   const Document document = make_document(comparison);
   std::string body =
       fmt::format(R"(<header id="verdict" class="{}"><h1>{} Verdict: {}</h1><p><b>{}</b></p>)",
                   style_of(comparison.verdict), symbol_of(comparison.verdict), document.verdict,
-                  comparison.summary);
+                  document.conclusion);
   for (const std::string& subject : document.subjects) {
     body += "<p>" + escape_xml(subject) + "</p>";
   }
@@ -143,7 +146,10 @@ std::string html_report(const compare::Comparison& comparison) {
   for (const Section& section : document.problems) {
     body += html_section(section);
   }
-  body += comparison.mode == compare::Mode::kFleet ? fleet_grid(comparison) : "";
+  body += html_section(document.history, "history");
+  if (comparison.mode == Mode::kFleet) {
+    body += machine_speed_figure(comparison) + fleet_grid(comparison);
+  }
   body += html_section(document.results, "models");
   for (const Section& section : document.remarks) {
     body += html_section(section);
@@ -151,6 +157,12 @@ std::string html_report(const compare::Comparison& comparison) {
   body += html_speed(comparison, document.speed) + loss_figures(comparison) +
           loss_difference_figures(comparison) + check_figures(comparison) +
           html_section(document.setup, "setup");
+  if (!is_empty(document.operators)) {
+    body += html_section(document.operators.title,
+                         folded_away(count_of(document.operators.table.rows.size(), "operator"),
+                                     html_body_of(document.operators)),
+                         "operators");
+  }
   return fmt::format(R"(<!DOCTYPE html>
 <html lang="en">
 <head>

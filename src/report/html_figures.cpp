@@ -25,15 +25,15 @@ using Shown = std::vector<const ModelRecord*>;
 
 /// A section with one small figure a model. `draw` returns nothing to leave a model out.
 std::string small_multiples(
-    const compare::Comparison& comparison, std::string_view id, std::string_view title,
+    const Comparison& comparison, std::string_view id, std::string_view title,
     std::string_view caption, bool with_legend,
     const std::function<std::string(const Shown&, const std::string&)>& draw) {
   std::string figures;
-  for (const compare::ModelOutcome& model : comparison.models) {
+  for (const ModelOutcome& model : comparison.models) {
     Shown shown;
     std::vector<std::string> paths;
     for (const size_t run : model.shown_runs) {
-      const compare::LoadedModel* found = comparison.runs[run].find(model.name);
+      const LoadedModel* found = comparison.runs[run].find(model.name);
       shown.push_back(found == nullptr ? nullptr : &found->record);
       paths.push_back(comparison.runs[run].path);
     }
@@ -42,7 +42,7 @@ std::string small_multiples(
       continue;
     }
     std::string key;  // a fleet draws other runs for each model
-    if (comparison.mode == compare::Mode::kFleet) {
+    if (comparison.mode == Mode::kFleet) {
       key = with_legend ? legend(paths)
                         : R"(<p class="legend">)" + escape_xml(join(paths, " and ")) + "</p>";
     }
@@ -53,8 +53,8 @@ std::string small_multiples(
     return {};
   }
   const std::string key =
-      with_legend && comparison.mode == compare::Mode::kPair
-          ? legend({"left: " + comparison.runs[0].path, "right: " + comparison.runs[1].path})
+      with_legend && comparison.mode == Mode::kPair
+          ? legend({"A: " + comparison.runs[0].path, "B: " + comparison.runs[1].path})
           : "";
   return fmt::format(
       "<section id=\"{}\"><h2>{}</h2><p class=\"quiet\">{}</p>{}<div "
@@ -70,7 +70,7 @@ void add_layer_errors(const Verification& verification, size_t series, size_t se
       auto row = std::find_if(rows.begin(), rows.end(),
                               [&](const DotRow& r) { return r.label == layer.layer; });
       if (row == rows.end()) {
-        row = rows.insert(row, {layer.layer, std::vector<compare::Interval>(series_count), ""});
+        row = rows.insert(row, {layer.layer, std::vector<Interval>(series_count), ""});
       }
       const double error = std::isnan(layer.error_over_budget)
                                ? std::numeric_limits<double>::infinity()
@@ -96,7 +96,7 @@ std::string layer_chart(const Shown& shown, const std::string& /*name*/) {
   }
   for (DotRow& row : rows) {
     double worst = 0;
-    for (compare::Interval& dot : row.dots) {
+    for (Interval& dot : row.dots) {
       worst = std::fmax(worst, dot.value);
       dot.value = dot.value < kNegligibleError ? kNegligibleError : dot.value;
     }
@@ -107,41 +107,68 @@ std::string layer_chart(const Shown& shown, const std::string& /*name*/) {
                             escape_xml(join({budgets.begin(), budgets.end()}, " and ")) + "</p>";
 }
 
-DotRow ratio_row(const std::string& label, const compare::Interval& ratio) {
-  return {
-      label, {ratio}, fmt::format("{}× {}", ratio_text(ratio.value), compare::reading_of(ratio))};
+DotRow ratio_row(const std::string& label, const Interval& ratio) {
+  std::string text =
+      reading_of(ratio) == "faster" ? ratio_text(ratio.value) + "× as fast" : "within noise";
+  if (reading_of(ratio) == "slower") {
+    text = "takes " + ratio_text(1 / ratio.value) + "× as long";
+  }
+  return {label, {ratio}, text};
 }
 
 }  // namespace
 
-std::string speed_figure(const compare::Comparison& comparison) {
+std::string speed_figure(const Comparison& comparison) {
   std::vector<DotRow> rows;
-  for (const compare::ModelOutcome& model : comparison.models) {
+  for (const ModelOutcome& model : comparison.models) {
     if (model.speed) {
       rows.push_back(ratio_row(model.name, model.speed->typical));
-    } else if (comparison.mode != compare::Mode::kPair) {
-      const compare::Interval rate =
-          comparison.mode == compare::Mode::kFleet
-              ? fleet_rates(comparison, model.name)
-              : compare::step_rate(comparison.runs[0].find(model.name)->record);
+    } else if (comparison.mode != Mode::kPair) {
+      const Interval rate = comparison.mode == Mode::kFleet
+                                ? fleet_rates(comparison, model.name)
+                                : compare::step_rate(comparison.runs[0].find(model.name)->record);
       rows.push_back({model.name, {rate}, plain_number(rate.value)});
     }
   }
   if (comparison.mean_speed) {
     rows.push_back(ratio_row("geometric mean", comparison.mean_speed->typical));
   }
-  const std::string chart = dot_chart(rows, comparison.mode == compare::Mode::kPair ? 1 : 0);
+  const std::string chart = dot_chart(rows, comparison.mode == Mode::kPair ? 1 : 0);
   std::string_view caption = "Steps per second, with the 95% interval where steps were sampled.";
-  if (comparison.mode == compare::Mode::kPair) {
-    caption =
-        "The right run's speed over the left's, with its interval. Right of the line is faster.";
-  } else if (comparison.mode == compare::Mode::kFleet) {
+  if (comparison.mode == Mode::kPair) {
+    caption = "Run B's speed over run A's, with its interval. Right of the line is faster.";
+  } else if (comparison.mode == Mode::kFleet) {
     caption = "Steps per second: the median run, and the range from the slowest to the fastest.";
   }
   return chart.empty() ? chart : fmt::format(R"(<p class="quiet">{}</p>{})", caption, chart);
 }
 
-std::string loss_figures(const compare::Comparison& comparison) {
+std::string machine_speed_figure(const Comparison& comparison) {
+  constexpr size_t kMostShown = 16;
+  std::vector<DotRow> rows;
+  for (size_t run = 0; run < comparison.runs.size(); ++run) {
+    if (const std::optional<Interval>& speed = comparison.run_outcomes[run].speed) {
+      rows.push_back(ratio_row(short_place(comparison.runs[run]), *speed));
+    }
+  }
+  if (rows.empty()) {
+    return {};
+  }
+  std::stable_sort(rows.begin(), rows.end(), [](const DotRow& a, const DotRow& b) {
+    return a.dots[0].value < b.dots[0].value;
+  });
+  const std::string all =
+      rows.size() > kMostShown
+          ? folded_away(fmt::format("All {} runs", rows.size()), dot_chart(rows, 1))
+          : "";
+  rows.resize(std::min(rows.size(), kMostShown));
+  return fmt::format(
+      R"(<section id="machines"><h2>Speed by machine</h2><p class="quiet">Each run's mean speed over that of {}, the slowest first.</p>{}{}</section>)",
+      comparison.has_baseline ? "the baseline" : "a typical run on the same device",
+      dot_chart(rows, 1), all);
+}
+
+std::string loss_figures(const Comparison& comparison) {
   return small_multiples(comparison, "losses", "Loss curves",
                          "The loss at each step, on a log scale.", true,
                          [](const Shown& shown, const std::string& name) {
@@ -155,7 +182,7 @@ std::string loss_figures(const compare::Comparison& comparison) {
                          });
 }
 
-std::string loss_difference_figures(const compare::Comparison& comparison) {
+std::string loss_difference_figures(const Comparison& comparison) {
   return small_multiples(
       comparison, "differences", "Loss difference by step",
       "The relative difference between two runs' losses, on a log scale. Equal losses lie along "
@@ -179,7 +206,7 @@ std::string loss_difference_figures(const compare::Comparison& comparison) {
       });
 }
 
-std::string check_figures(const compare::Comparison& comparison) {
+std::string check_figures(const Comparison& comparison) {
   return small_multiples(
       comparison, "checks", "Error over budget by layer",
       "Each layer's worst error against float64, over every path, phase and set of "

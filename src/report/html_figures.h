@@ -4,15 +4,16 @@
 
 #include <string>
 
-#include "compare/comparison.h"
+#include "report/terms.h"
 
 namespace lockstep::report {
 
-std::string speed_figure(const compare::Comparison& comparison);
+std::string speed_figure(const Comparison& comparison);
 
 /// These are whole sections, with their headings.
-std::string loss_figures(const compare::Comparison& comparison);
-std::string loss_difference_figures(const compare::Comparison& comparison);
-std::string check_figures(const compare::Comparison& comparison);
+std::string machine_speed_figure(const Comparison& comparison);
+std::string loss_figures(const Comparison& comparison);
+std::string loss_difference_figures(const Comparison& comparison);
+std::string check_figures(const Comparison& comparison);
 
 }  // namespace lockstep::report

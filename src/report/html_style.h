@@ -37,7 +37,7 @@ table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabula
 th, td { padding: 3px 16px 3px 0; border-bottom: 1px solid var(--rule); text-align: left; white-space: nowrap; }
 th { color: var(--quiet); font-weight: 600; }
 .number { text-align: right; }
-#setup td + td { white-space: normal; }
+#setup td + td, #operators td + td, #operators th { white-space: normal; }
 .grid td, .grid thead th { padding: 1px 0; min-width: 24px; text-align: center; border: 1px solid var(--page); }
 .grid thead span { writing-mode: vertical-rl; transform: rotate(180deg); font-weight: 400; }
 .grid thead th { vertical-align: bottom; }
@@ -70,8 +70,8 @@ svg text { fill: var(--quiet); font-size: 12px; }
 .key.s1 { border-top-style: dashed; }
 .key .dot { left: 50%; top: -1px; }
 @media (max-width: 520px) {
-  #speed .dots { grid-template-columns: 1fr auto; grid-auto-flow: dense; }
-  #speed .track, #speed .axis { grid-column: 1 / -1; } }
+  :is(#speed, #machines) .dots { grid-template-columns: 1fr auto; grid-auto-flow: dense; }
+  :is(#speed, #machines) :is(.track, .axis) { grid-column: 1 / -1; } }
 )css";
 
 }  // namespace lockstep::report

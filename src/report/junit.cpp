@@ -2,7 +2,9 @@
 
 #include <map>
 
+#include "report/conclusion.h"
 #include "report/escape.h"
+#include "report/machines.h"
 #include "report/reports.h"
 
 namespace lockstep::report {
@@ -10,23 +12,25 @@ namespace {
 
 /// Whatever makes `compare` exit with other than 0 is a failure or an error, never a skip: a
 /// dashboard must not be green where the gate is not.
-std::string_view junit_element(compare::Verdict verdict, bool left_out) {
-  if (left_out || verdict == compare::Verdict::kUnchecked) {
+std::string_view junit_element(Verdict verdict, bool left_out) {
+  if (left_out || verdict == Verdict::kUnchecked) {
     return "skipped";
   }
-  if (compare::is_pass(verdict)) {
+  if (is_pass(verdict)) {
     return "system-out";
   }
-  return compare::exit_code(verdict) == 1 ? "failure" : "error";
+  return exit_code(verdict) == 1 ? "failure" : "error";
 }
 
 class JunitSuite {
  public:
-  void add(std::string_view kind, const std::string& name, const compare::Finding& finding,
+  void add(std::string_view kind, const std::string& name, const Finding& finding,
            bool left_out = false) {
     const std::string_view element = junit_element(finding.verdict, left_out);
+    const std::string cause = cause_words(cause_of(finding));
     const std::string message =
-        escape_xml(fmt::format("{}: {}", compare::name_of(finding.verdict), finding.reason));
+        escape_xml(fmt::format("{}: {}{}", name_of(finding.verdict), finding.reason,
+                               cause.empty() ? "" : " (cause: " + cause + ")"));
     const std::string attribute = element == "system-out" ? "" : " message=\"" + message + '"';
     cases_ += fmt::format(
         "    <testcase classname=\"lockstep.{0}\" name=\"{1}\">\n      <{2}{3}>{4}</{2}>\n    "
@@ -57,23 +61,30 @@ class JunitSuite {
 
 }  // namespace
 
-std::string junit_report(const compare::Comparison& comparison) {
+std::string junit_report(const Comparison& comparison) {
   JunitSuite suite;
-  if (comparison.mode == compare::Mode::kFleet) {
+  if (comparison.mode == Mode::kFleet) {
     for (size_t run = 0; run < comparison.runs.size(); ++run) {
-      suite.add("runs", comparison.runs[run].path, comparison.run_outcomes[run].finding);
+      Finding finding = comparison.run_outcomes[run].finding;
+      finding.run = run;
+      finding.reason = finding_text(comparison, finding);
+      suite.add("runs", comparison.runs[run].path, finding);
     }
   } else {
-    for (const compare::ModelOutcome& model : comparison.models) {
-      const compare::Judgement& judgement = model.judgement;
-      suite.add("models", model.name, {judgement.verdict, judgement.reason}, judgement.left_out);
+    for (const ModelOutcome& model : comparison.models) {
+      const Judgement& judgement = model.judgement;
+      suite.add("models", model.name, finding_of(judgement), judgement.left_out);
     }
   }
-  for (size_t i = 0; i < comparison.findings.size(); ++i) {
-    suite.add("findings", fmt::format("finding {}", i + 1), comparison.findings[i]);
+  size_t number = 0;
+  for (Finding finding : comparison.findings) {
+    if (comparison.mode != Mode::kFleet || !finding.run) {
+      finding.reason = finding_text(comparison, finding);
+      suite.add("findings", fmt::format("finding {}", ++number), finding);
+    }
   }
-  if (compare::exit_code(comparison.verdict) != 0 && !suite.has_failure()) {
-    suite.add("findings", "verdict", {comparison.verdict, comparison.summary});
+  if (exit_code(comparison.verdict) != 0 && !suite.has_failure()) {
+    suite.add("findings", "verdict", {comparison.verdict, comparison.summary, comparison.cause});
   }
   return suite.text();
 }

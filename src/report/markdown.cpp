@@ -17,13 +17,13 @@ std::string markdown_table(const Table& table) {
   std::string text = "|";
   std::string rule = "|";
   for (const Column& column : table.columns) {
-    text += ' ' + column.title + " |";
+    text += ' ' + escape_markdown(column.title) + " |";
     rule += column.numeric ? "--:|" : "---|";
   }
   text += '\n' + rule + '\n';
   for (const std::vector<TableCell>& row : table.rows) {
     for (const TableCell& cell : row) {
-      const char* emphasis = cell.verdict && compare::exit_code(*cell.verdict) != 0 ? "**" : "";
+      const char* emphasis = cell.verdict && exit_code(*cell.verdict) != 0 ? "**" : "";
       text.append("| ").append(emphasis).append(escape_markdown(cell.text)).append(emphasis) += ' ';
     }
     text += "|\n";
@@ -43,18 +43,19 @@ std::string markdown_section(const Section& section) {
 
 }  // namespace
 
-std::string markdown_report(const compare::Comparison& comparison) {
+std::string markdown_report(const Comparison& comparison) {
   const Document document = make_document(comparison);
   std::string text = "## Lockstep: " + document.verdict + "\n\n" + markdown_list(document.subjects);
   for (const Section& section : document.problems) {
     text += markdown_section(section);
   }
-  text += markdown_section(document.results);
+  text += markdown_section(document.history) + markdown_section(document.results);
   for (const Section& section : document.remarks) {
     text += markdown_section(section);
   }
   return text + markdown_section(document.speed) + markdown_section(document.setup) +
-         "**Verdict: " + document.verdict + ".** " + comparison.summary + '\n';
+         markdown_section(document.operators) + "**Verdict: " + document.verdict + ".** " +
+         document.conclusion + '\n';
 }
 
 }  // namespace lockstep::report

@@ -20,17 +20,15 @@ bool has_a_results_name(const fs::path& file) {
 }
 
 /// Catches inputs under other names: a renamed manifest, or the target of a link.
-bool is_an_input(const fs::path& file, const std::vector<compare::LoadedRun>& runs) {
+bool is_an_input(const fs::path& file, const std::vector<LoadedRun>& runs) {
   std::error_code absent;
-  const auto is_read_from = [&](const compare::LoadedRun& run) {
+  const auto is_read_from = [&](const LoadedRun& run) {
     return fs::equivalent(file, run.manifest_file, absent) ||
-           std::any_of(
-               run.models.begin(), run.models.end(), [&](const compare::LoadedModel& model) {
-                 return fs::equivalent(
-                     file,
-                     run.manifest_file.parent_path() / model.record.name / results::kWeightsFile,
-                     absent);
-               });
+           std::any_of(run.models.begin(), run.models.end(), [&](const LoadedModel& model) {
+             return fs::equivalent(
+                 file, run.manifest_file.parent_path() / model.record.name / results::kWeightsFile,
+                 absent);
+           });
   };
   return results::is_present(file) && std::any_of(runs.begin(), runs.end(), is_read_from);
 }
@@ -38,7 +36,7 @@ bool is_an_input(const fs::path& file, const std::vector<compare::LoadedRun>& ru
 }  // namespace
 
 void check_report_files(const std::vector<ReportFile>& reports,
-                        const std::vector<compare::LoadedRun>& runs) {
+                        const std::vector<LoadedRun>& runs) {
   std::map<fs::path, std::string> flags;
   for (const ReportFile& report : reports) {
     std::error_code unresolved;  // writing reports whatever is wrong with the path

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "compare/grouping.h"
 #include "compare/loss_curve.h"
 #include "core/text.h"
+#include "report/conclusion.h"
 #include "report/figures.h"
 
 namespace lockstep::report {
@@ -31,24 +33,26 @@ void add_row(Table& table, std::initializer_list<std::string> texts) {
 }
 
 /// The model's name and verdict, then `texts`.
-void add_model_row(Table& table, const compare::ModelOutcome& model,
+void add_model_row(Table& table, const Comparison& comparison, const ModelOutcome& model,
                    std::initializer_list<std::string> texts) {
   add_row(table, texts);
-  const compare::Verdict verdict = model.judgement.verdict;
+  const Verdict verdict = model.judgement.verdict;
   Row& row = table.rows.back();
-  row.insert(row.begin(), {{model.name}, {std::string(compare::name_of(verdict)), verdict}});
+  row.insert(row.begin(),
+             {{model.name}, {verdict_words(comparison, finding_of(model.judgement)), verdict}});
 }
 
-Section scorecard_results(const compare::Comparison& comparison) {
-  Section section = {"Scorecard", table_of({"model", "verdict", "check", "params", "final", "best",
-                                            "90%", "spread", "steps/s"},
-                                           3)};
-  for (const compare::ModelOutcome& outcome : comparison.models) {
-    const compare::LoadedModel& model = *comparison.runs[0].find(outcome.name);
+Section scorecard_results(const Comparison& comparison) {
+  Section section = {"Scorecard",
+                     table_of({"model", "verdict", "float64\ncheck", "params", "final\nloss",
+                               "best\nloss", "learnt\nby step", "late\njitter", "steps/s"},
+                              3)};
+  for (const ModelOutcome& outcome : comparison.models) {
+    const LoadedModel& model = *comparison.runs[0].find(outcome.name);
     const compare::CurveSummary curve = compare::summarize_curve(model.record.losses);
     const double error = worst_check_error(model.record);
     add_model_row(
-        section.table, outcome,
+        section.table, comparison, outcome,
         {std::string(check_result(model)) +
              (std::isnan(error) ? "" : " " + fmt::format("{:.2g}", error)),
          std::to_string(model.record.n_params), loss_text(curve.final), loss_text(curve.best),
@@ -56,61 +60,61 @@ Section scorecard_results(const compare::Comparison& comparison) {
          plain_number(compare::step_rate(model.record).value)});
   }
   section.caption =
-      "check: against float64, with the worst error over its budget. final, best: losses. 90%: the "
-      "step, from 0, at which 90% of the improvement was reached. spread: the standard deviation "
-      "of the last tenth of the losses.";
+      "float64 check: with the worst error as a share of what is allowed. learnt by step: where "
+      "the loss had made 90% of its fall, from step 0. late jitter: the standard deviation of the "
+      "last tenth of the losses.";
   return section;
 }
 
-Section pair_results(const compare::Comparison& comparison) {
-  Section section = {"Models", table_of({"model", "verdict", "left", "right", "gap", "step",
-                                         "wt L2", "wt max", "speed"},
-                                        2)};
-  for (const compare::ModelOutcome& model : comparison.models) {
+Section pair_results(const Comparison& comparison) {
+  Section section = {"Models",
+                     table_of({"model", "verdict", "final\nloss A", "final\nloss B", "loss\ngap",
+                               "part\nat step", "weight\ngap", "largest\ngap", "speed\nB / A"},
+                              2)};
+  for (const ModelOutcome& model : comparison.models) {
     const double left = final_loss(comparison.runs[0], model.name);
     const double right = final_loss(comparison.runs[1], model.name);
     const compare::WeightDistance weights =
         model.weights.value_or(compare::WeightDistance{kNotMeasured, kNotMeasured});
-    add_model_row(section.table, model,
+    add_model_row(section.table, comparison, model,
                   {loss_text(left), loss_text(right), scientific(std::abs(left - right)),
                    step_text(model.first_step_apart), scientific(weights.relative_l2),
                    scientific(weights.largest),
                    model.speed ? ratio_text(model.speed->typical.value) + "x" : "-"});
   }
   section.caption =
-      "left, right, gap: the final losses. step: the first, from 0, whose losses are over 1e-6 "
-      "apart, relative. wt L2, wt max: the relative L2 and the largest gap between the final "
-      "weights. speed: right over left, so above 1 the right run is the quicker.";
+      "part at step: the first step, from 0, whose losses are over a millionth apart. weight gap: "
+      "the distance between the final weights over the length of A's. largest gap: in any one "
+      "weight. speed: above 1, B is faster.";
   return section;
 }
 
-Section fleet_results(const compare::Comparison& comparison) {
-  Section section = {"Models",
-                     table_of({"model", "verdict", "fused runs by their bits", "passed"}, 3)};
+Section fleet_results(const Comparison& comparison) {
+  Section section = {
+      "Models",
+      table_of({"model", "verdict", "runs that\npassed", "fused runs with\nequal bits"}, 2)};
   for (size_t index = 0; index < comparison.models.size(); ++index) {
     size_t present = 0;
     size_t passed = 0;
-    for (const compare::JudgedRun& run : comparison.run_outcomes) {
-      const std::optional<compare::Cell>& cell = run.cells[index];
+    for (const JudgedRun& run : comparison.run_outcomes) {
+      const std::optional<Cell>& cell = run.cells[index];
       present += cell ? 1 : 0;
-      passed += cell && compare::is_pass(cell->judgement.verdict) ? 1 : 0;
+      passed += cell && is_pass(cell->judgement.verdict) ? 1 : 0;
     }
-    std::vector<std::string> sizes;
-    for (const size_t size : comparison.models[index].bit_groups) {
-      sizes.push_back(std::to_string(size));
-    }
-    add_model_row(
-        section.table, comparison.models[index],
-        {sizes.empty() ? "-" : join(sizes, " + ", 6), fmt::format("{} of {}", passed, present)});
+    const std::vector<size_t>& groups = comparison.models[index].bit_groups;
+    const size_t fused = std::accumulate(groups.begin(), groups.end(), size_t{0});
+    add_model_row(section.table, comparison, comparison.models[index],
+                  {fmt::format("{} of {}", passed, present),
+                   groups.empty() ? "-" : fmt::format("{} of {}", groups[0], fused)});
   }
   return section;
 }
 
-Section scorecard_speed(const compare::Comparison& comparison) {
+Section scorecard_speed(const Comparison& comparison) {
   Section section = {"Speed", table_of({"model", "path", "ms a step", "95% interval", "tokens/s",
-                                        "GFLOP/s", "peak", "MiB"},
+                                        "GFLOP/s", "share\nof peak", "memory\nMiB"},
                                        2)};
-  for (const compare::LoadedModel& model : comparison.runs[0].models) {
+  for (const LoadedModel& model : comparison.runs[0].models) {
     if (const std::optional<Speed>& speed = model.record.speed) {
       const auto bytes =
           speed->peak_device_bytes ? speed->peak_device_bytes : speed->peak_host_bytes;
@@ -125,22 +129,21 @@ Section scorecard_speed(const compare::Comparison& comparison) {
     }
   }
   section.caption =
-      "The median step, with its interval within this one process. peak: the share of the device's "
-      "measured peak rate. MiB: peak memory, the device's where it has its own.";
+      "The median step, with its interval within this one process. share of peak: of the device's "
+      "best measured rate. memory: the most in use, the device's where it has its own.";
   return section;
 }
 
-Section pair_speed(const compare::Comparison& comparison) {
-  Section section = {"Speed", table_of({"model", "the right run is", "left steps/s",
-                                        "right steps/s", "ratio", "interval"},
-                                       2)};
-  const auto add = [&](const std::string& name, const compare::SpeedRatio& speed) {
+Section pair_speed(const Comparison& comparison) {
+  Section section = {
+      "Speed", table_of({"model", "run B is", "A, steps/s", "B, steps/s", "B / A", "interval"}, 2)};
+  const auto add = [&](const std::string& name, const SpeedRatio& speed) {
     add_row(section.table,
-            {name, std::string(compare::reading_of(speed.typical)), plain_number(speed.left_rate),
+            {name, std::string(reading_of(speed.typical)), plain_number(speed.left_rate),
              plain_number(speed.right_rate), ratio_text(speed.typical.value) + "x",
              range_text(speed.typical, ratio_text)});
   };
-  for (const compare::ModelOutcome& model : comparison.models) {
+  for (const ModelOutcome& model : comparison.models) {
     if (model.speed) {
       add(model.name, *model.speed);
     }
@@ -155,10 +158,10 @@ Section pair_speed(const compare::Comparison& comparison) {
   return section;
 }
 
-Section fleet_speed(const compare::Comparison& comparison) {
+Section fleet_speed(const Comparison& comparison) {
   Section section = {"Speed", table_of({"model", "median steps/s", "range over the runs"}, 1)};
-  for (const compare::ModelOutcome& model : comparison.models) {
-    const compare::Interval rates = fleet_rates(comparison, model.name);
+  for (const ModelOutcome& model : comparison.models) {
+    const Interval rates = fleet_rates(comparison, model.name);
     add_row(section.table,
             {model.name, plain_number(rates.value), range_text(rates, plain_number)});
   }
@@ -169,52 +172,91 @@ std::string or_dash(const std::string& value) {
   return value.empty() ? "-" : value;
 }
 
-/// "2.11.0 (998), 2.14.1 (2)"
-std::string values_with_counts(const std::vector<std::string>& values) {
-  std::vector<std::string> parts;
-  for (const compare::Group& group :
-       compare::group_by(compare::indices_where(values.size(), [](size_t) { return true; }),
-                         [&](size_t run) { return values[run]; })) {
-    parts.push_back(fmt::format("{} ({})", or_dash(values[group[0]]), group.size()));
+/// "2.11.0 (998), 2.14.1 (2: node7, node9)": all but the commonest value say where.
+std::string values_with_hosts(const Comparison& comparison, const compare::Setting& setting) {
+  std::vector<std::string> hosts;
+  for (const LoadedRun& run : comparison.runs) {
+    if (run.readable()) {
+      hosts.push_back(run.record.machine.host.empty() ? run.path : run.record.machine.host);
+    }
   }
-  return join(parts, ", ", 4);
+  const auto groups = compare::group_by(compare::all_indices(hosts.size()),
+                                        [&](size_t run) { return setting.values[run]; });
+  std::vector<std::string> parts;
+  for (const compare::Group& group : groups) {
+    std::vector<std::string> where;
+    for (const compare::Group& host :
+         compare::group_by(group, [&](size_t run) { return hosts[run]; })) {
+      where.push_back(hosts[host[0]]);
+    }
+    const bool is_usual = groups.size() == 1 || group.size() > groups[1].size();
+    parts.push_back(
+        fmt::format("{} ({}{})", or_dash(setting.values[group[0]]), group.size(),
+                    is_usual || setting.name == "host" ? "" : ": " + join(where, ", ", 8)));
+  }
+  return join(parts, ", ", setting.name == "host" ? 4 : 8);
 }
 
 }  // namespace
 
-Section results_section(const compare::Comparison& comparison) {
+Section results_section(const Comparison& comparison) {
   switch (comparison.mode) {
-    case compare::Mode::kScorecard:
+    case Mode::kScorecard:
       return scorecard_results(comparison);
-    case compare::Mode::kPair:
+    case Mode::kPair:
       return pair_results(comparison);
     default:
       return fleet_results(comparison);
   }
 }
 
-Section speed_section(const compare::Comparison& comparison) {
+Section history_section(const Comparison& comparison) {
+  constexpr size_t kMostShown = 40;
+  Section section = {"Runs, in order of their start",
+                     table_of({"run", "started", "verdict", "speed", "memory"}, 3)};
+  const bool all = comparison.runs.size() <= kMostShown;
+  for (size_t run = 1; comparison.has_baseline && run < comparison.runs.size(); ++run) {
+    const JudgedRun& outcome = comparison.run_outcomes[run];
+    const auto times = [](double ratio) {
+      return std::isnan(ratio) ? "-" : ratio_text(ratio) + "x";
+    };
+    if (all || (outcome.outlier && section.table.rows.size() < kMostShown)) {
+      section.table.rows.push_back(
+          {{comparison.runs[run].path},
+           {or_dash(comparison.runs[run].record.started)},
+           {verdict_words(comparison, outcome.finding), outcome.finding.verdict},
+           {times(outcome.speed.value_or(Interval{}).value)},
+           {times(outcome.memory_ratio)}});
+    }
+  }
+  section.caption = std::string("speed, memory: over the baseline's.") +
+                    (all ? "" : " Only the first bad runs are shown.");
+  return section;
+}
+
+Section speed_section(const Comparison& comparison) {
   switch (comparison.mode) {
-    case compare::Mode::kScorecard:
+    case Mode::kScorecard:
       return scorecard_speed(comparison);
-    case compare::Mode::kPair:
+    case Mode::kPair:
       return pair_speed(comparison);
     default:
       return fleet_speed(comparison);
   }
 }
 
-Section setup_section(const compare::Comparison& comparison) {
-  const bool pair = comparison.mode == compare::Mode::kPair;
-  const bool fleet = comparison.mode == compare::Mode::kFleet;
+Section setup_section(const Comparison& comparison) {
+  const bool pair = comparison.mode == Mode::kPair;
+  const bool fleet = comparison.mode == Mode::kFleet;
   Section section = {comparison.runs.size() == 1 ? "Set-up" : "What varies in the set-up"};
-  section.table = pair ? table_of({"setting", "left", "right"}, 3)
-                       : table_of({"setting", fleet ? "values (runs)" : "value"}, 2);
-  for (const auto& [name, values] : comparison.settings) {
+  section.table = pair ? table_of({"setting", "run A", "run B"}, 3)
+                       : table_of({"setting", fleet ? "values (runs: their hosts)" : "value"}, 2);
+  for (const compare::Setting& setting : comparison.settings) {
+    const auto& [name, values] = setting;
     if (pair) {
       add_row(section.table, {name, or_dash(values[0]), or_dash(values[1])});
     } else {
-      add_row(section.table, {name, fleet ? values_with_counts(values) : values[0]});
+      add_row(section.table, {name, fleet ? values_with_hosts(comparison, setting) : values[0]});
     }
   }
   return section;

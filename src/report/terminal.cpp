@@ -73,16 +73,16 @@ class TerminalPage {
     }
   }
 
-  void last_line(const std::string& line, compare::Verdict verdict) {
+  void last_line(const std::string& line, Verdict verdict) {
     text_ += '\n' + styled(wrap(line, kTerminalColumns).front(), colour_of(verdict)) + '\n';
   }
 
  private:
-  static std::string_view colour_of(compare::Verdict verdict) {
-    if (compare::is_pass(verdict)) {
+  static std::string_view colour_of(Verdict verdict) {
+    if (is_pass(verdict)) {
       return "32";
     }
-    return compare::exit_code(verdict) == 1 ? "1;31" : "33";
+    return exit_code(verdict) == 1 ? "1;31" : "33";
   }
 
   std::string styled(const std::string& text, std::string_view code) const {
@@ -92,11 +92,14 @@ class TerminalPage {
 
   /// To fit, the gaps narrow first. Then the widest columns do, and their cells wrap.
   void table(const Table& table) {
+    std::vector<TableCell> upper;  // the two lines of the titles
     std::vector<TableCell> header;
     std::vector<size_t> widths;
     for (const Column& column : table.columns) {
-      header.push_back({column.title});
-      widths.push_back(column.title.size());
+      const size_t split = column.title.find('\n') + 1;  // 0 if there is none
+      upper.push_back({column.title.substr(0, std::max<size_t>(split, 1) - 1)});
+      header.push_back({column.title.substr(split)});
+      widths.push_back(std::max(upper.back().text.size(), header.back().text.size()));
     }
     for (const std::vector<TableCell>& cells : table.rows) {
       for (size_t i = 0; i < cells.size(); ++i) {
@@ -110,6 +113,9 @@ class TerminalPage {
     const size_t gap = too_wide(2) && widths.size() > 3 ? 1 : 2;
     while (too_wide(gap)) {
       --*std::max_element(widths.begin(), widths.end());
+    }
+    if (std::ranges::any_of(upper, [](const TableCell& cell) { return !cell.text.empty(); })) {
+      row(table.columns, widths, gap, upper);
     }
     row(table.columns, widths, gap, header);
     for (const std::vector<TableCell>& cells : table.rows) {
@@ -129,7 +135,7 @@ class TerminalPage {
       for (size_t i = 0; i < cells.size(); ++i) {
         const std::string part = level < wrapped[i].size() ? wrapped[i][level] : "";
         const std::string padding(widths[i] - std::min(widths[i], columns_of(part)), ' ');
-        const std::optional<compare::Verdict> verdict = cells[i].verdict;
+        const std::optional<Verdict> verdict = cells[i].verdict;
         const std::string shown = verdict ? styled(part, colour_of(*verdict)) : part;
         line.append(columns[i].numeric ? padding + shown : shown + padding).append(gap, ' ');
       }
@@ -144,21 +150,23 @@ class TerminalPage {
 }  // namespace
 
 // The eye rests at the bottom of a terminal, so what matters most comes last.
-std::string terminal_report(const compare::Comparison& comparison, bool colour) {
+std::string terminal_report(const Comparison& comparison, bool colour) {
   const Document document = make_document(comparison);
   TerminalPage page(colour);
   for (const std::string& subject : document.subjects) {
     page.paragraph(subject);
   }
   page.section(document.results);
+  page.section(document.history);
   page.section(document.speed);
   page.section(document.setup);
-  for (const auto* sections : {&document.remarks, &document.problems}) {
-    for (const Section& section : *sections) {
-      page.section(section);
-    }
+  for (const Section& section : document.remarks) {
+    page.section(section);
   }
-  page.last_line("Verdict: " + document.verdict + ". " + comparison.summary, comparison.verdict);
+  for (auto section = document.problems.rbegin(); section != document.problems.rend(); ++section) {
+    page.section(*section);
+  }
+  page.last_line("Verdict: " + document.verdict + ". " + document.conclusion, comparison.verdict);
   return page.text();
 }
 

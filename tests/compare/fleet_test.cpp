@@ -23,7 +23,6 @@ Indices outliers_of(const compare::Comparison& comparison) {
 RunRecord rank_of(int64_t rank, int64_t world_size) {
   RunRecord run = sample_run();
   run.rank = RankRecord{"srun", rank, 0, world_size};
-  run.started = "2026-01-02T03:04:05Z";
   return run;
 }
 
@@ -111,12 +110,46 @@ TEST(Fleet, NamesMissingRanks) {
   EXPECT_EQ(two_launches.missing_ranks, std::vector<int64_t>{1});
 }
 
-TEST(Fleet, AnEarlierLaunchDoesNotStandInForADeadRank) {
-  RunRecord stale = rank_of(1, 3);
-  stale.started = "2026-01-01T03:04:05Z";
-  const compare::Comparison comparison = compare_records({rank_of(0, 3), stale, rank_of(2, 3)});
-  EXPECT_EQ(comparison.verdict, compare::Verdict::kNotComparable);
-  EXPECT_TRUE(contains(comparison.findings.at(0).reason, "run1: started long before"));
+TEST(Baseline, BlamesExactlyTheBadRunsHoweverManyTheyAre) {
+  std::mt19937 generator(5);
+  for (int round = 0; round < 300; ++round) {
+    std::vector<RunRecord> runs = {round % 3 == 0 ? reference_run(9) : sample_run()};
+    Indices bad;
+    for (size_t run = 1, count = 3 + generator() % 6; run < count; ++run) {
+      runs.push_back(round % 3 != 0 && generator() % 2 == 0 ? sample_run()
+                                                            : reference_run(static_cast<int>(run)));
+      if (generator() % 3 != 0) {
+        scale_losses(runs.back().models[0], 2, 1.6);
+        bad.push_back(run);
+      }
+    }
+    const compare::Comparison comparison = compare_records(runs, {.baseline = "run0"});
+    ASSERT_EQ(outliers_of(comparison), bad) << round;
+    ASSERT_EQ(comparison.first_bad.value_or(0), bad.empty() ? 0 : bad[0]) << round;
+    ASSERT_EQ(is_pass(comparison.verdict), bad.empty()) << round;
+    ASSERT_TRUE(is_pass(comparison.run_outcomes[0].finding.verdict)) << round;
+  }
+}
+
+TEST(Baseline, WithoutBitsOfItsOwnLeavesTheOthersToVote) {
+  RunRecord flipped = sample_run();
+  flip_loss_bit(flipped.models[0], 30);
+  for (const RunRecord& baseline : {python_run(1), sample_run({"gru"})}) {
+    const compare::Comparison comparison =
+        compare_records({baseline, sample_run(), flipped, sample_run()}, {.baseline = "run0"});
+    EXPECT_EQ(outliers_of(comparison), Indices{2});
+  }
+}
+
+TEST(Baseline, ThatFailedIsBlamedAlone) {
+  for (const auto& [reported, apply] : faults()) {
+    RunRecord baseline = sample_run();
+    apply(baseline);
+    const compare::Comparison comparison =
+        compare_records({baseline, sample_run(), sample_run()}, {.baseline = "run0"});
+    EXPECT_EQ(comparison.verdict, compare::Verdict::kDiffer) << reported;
+    EXPECT_EQ(outliers_of(comparison), Indices{0}) << reported;
+  }
 }
 
 TEST(Fleet, NamesSlowMachinesOnlyAmongTheSameDevice) {

@@ -40,6 +40,21 @@ TEST(Pair, EqualLossesDoNotVouchForTheWeights) {
   EXPECT_EQ(judged(run, run).verdict, compare::Verdict::kNotComparable);
 }
 
+TEST(Pair, EqualWeightsMustGiveTheSameProbe) {
+  for (const auto figure :
+       {&ModelRecord::probe_mean, &ModelRecord::probe_absmax, &ModelRecord::probe_sum}) {
+    RunRecord fused = sample_run();
+    fused.models[0].*figure = std::nextafter(fused.models[0].*figure, 0.0);
+    EXPECT_EQ(judged(sample_run(), fused).verdict, compare::Verdict::kDiffer);
+    EXPECT_TRUE(compare_records({sample_run(), fused, sample_run()}).run_outcomes[1].outlier);
+    RunRecord reference = reference_run(1);
+    reference.models[0].*figure += 1e-4;
+    EXPECT_EQ(judged(reference_run(1), reference).verdict, compare::Verdict::kIdentical);
+    reference.models[0].*figure += 5;
+    EXPECT_EQ(judged(reference_run(1), reference).verdict, compare::Verdict::kDiffer);
+  }
+}
+
 TEST(Pair, BitsAreRequiredOnlyWithinOneNumericsVersion) {
   RunRecord run = sample_run();
   flip_loss_bit(run.models[0], 3);

@@ -52,6 +52,35 @@ TEST(SpeedGate, AllowsLessNoiseOnAGpuOrWhenTold) {
             compare::Verdict::kSlower);
 }
 
+TEST(SpeedGate, TripsWhereItSaysThatItWill) {
+  for (const char* device : {"cpu", "cuda", "mps"}) {
+    const auto on_device = [&](double step_seconds) {
+      RunRecord run = timed_run(step_seconds);
+      run.device = device;
+      return run;
+    };
+    const auto against = [&](const RunRecord& run) {
+      return compare_records({on_device(1), run}, {.max_slowdown = 10});
+    };
+    const compare::Gate gate = against(on_device(1)).gate.value_or(compare::Gate{});
+    for (const double margin : {0.999, 1.001}) {
+      const compare::Verdict expected =
+          margin > 1 ? compare::Verdict::kSlower : compare::Verdict::kIdentical;
+      const auto past = [&](double percent) { return margin * (1 + percent / 100); };
+      EXPECT_EQ(against(on_device(past(gate.mean))).verdict, expected) << device;
+      RunRecord one_slow = on_device(0.1);
+      set_speed(one_slow.models[0], past(gate.one_model));
+      EXPECT_EQ(against(one_slow).verdict, expected) << device;
+      RunRecord stalled = on_device(1);
+      stalled.models[0].steps_per_second = stalled.models[1].steps_per_second =
+          1 / past(gate.whole_loop);
+      EXPECT_EQ(against(stalled).verdict, expected) << device;
+    }
+    EXPECT_EQ(against(on_device(1.25)).verdict == compare::Verdict::kSlower,
+              device == std::string("cuda"));
+  }
+}
+
 TEST(SpeedGate, SeesOneSlowModelBehindAFastOne) {
   RunRecord run = timed_run(0.25);
   set_speed(run.models[1], 4);

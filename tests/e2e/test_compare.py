@@ -22,7 +22,7 @@ from made_up_runs import (
     weights_sha256,
 )
 
-REPORT_FLAGS = ("--out", "--json", "--csv", "--html", "--junit")
+REPORT_FLAGS = ("--out", "--json", "--csv", "--html", "--junit", "--prometheus")
 
 
 class PairTestCase(CompareTestCase):
@@ -40,7 +40,9 @@ class PairTestCase(CompareTestCase):
 class Verdicts(PairTestCase):
     def test_the_last_line_is_the_verdict(self):
         last_line = self.compare("a", "b", code=0).stdout.splitlines()[-1]
-        self.assertEqual(last_line, "Verdict: identical (pass). 2 models: 2 identical")
+        self.assertEqual(
+            last_line, "Verdict: identical (pass). 2 models had equal bits in both runs."
+        )
 
     def test_one_bit_fails_fused_runs_and_its_step_is_named(self):
         flip_loss_bit(self.lstm, 17)
@@ -181,7 +183,7 @@ class Reports(PairTestCase):
     def test_names_stay_text(self):
         name = '=1+1|<b>"&,'
         runs = [self.write_run(side, manifest_of([name])) for side in ("x", "y")]
-        out, json_text, table, _, junit = (
+        out, json_text, table, _, junit, _ = (
             self.compare(*runs, flag, "-", code=0).stdout for flag in REPORT_FLAGS
         )
         self.assertEqual(json.loads(json_text)["models"][0]["name"], name)

@@ -5,6 +5,7 @@ import json
 import math
 import re
 import shutil
+import zipfile
 
 from made_up_runs import PEER_RUNS, CompareTestCase, needs_peer_runs
 
@@ -38,6 +39,18 @@ class PublishedRuns(CompareTestCase):
 
     def test_alone_they_are_unchecked(self):
         self.assertEqual(self.report(CPU, code=0)["verdict"], "unchecked")
+
+    def test_zeroed_weights_contradict_their_manifest(self):
+        copy = shutil.copytree(CUDA, self.root / "copy", copy_function=shutil.copyfile)
+        with (
+            zipfile.ZipFile(CUDA / "lstm_3d/weights.pt") as original,
+            zipfile.ZipFile(copy / "lstm_3d/weights.pt", "w") as zeroed,
+        ):
+            for name in original.namelist():
+                contents = original.read(name)
+                zeroed.writestr(name, bytes(len(contents)) if "/data/" in name else contents)
+        reason = self.report(MPS, copy, code=1)["by_name"]["lstm_3d"]["reason"]
+        self.assertIn("norm 0, which contradict its final_weight_norm", reason)
 
     def test_damaged_copies_pass_in_no_model(self):
         copy = shutil.copytree(CPU, self.root / "copy", copy_function=shutil.copyfile)

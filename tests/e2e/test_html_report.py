@@ -73,7 +73,7 @@ class HtmlReport(CompareTestCase):
     def test_a_pair_has_the_verdict_first_and_then_every_figure(self):
         self.open_report("fleet/a", "fleet/bad")
         self.assertRegex(self.each("body", "e.innerText")[0], r"^✗ Verdict: differ \(fail\)")
-        self.assertEqual(self.each("#speed .figure"), ["0.25× slower"] * 3)
+        self.assertEqual(self.each("#speed .figure"), ["takes 4.00× as long"] * 3)
         self.assertGreater(min(self.each("#speed .bar", "e.offsetWidth")), 10)
         self.assertEqual(self.each("#losses svg", "e.querySelectorAll('.curve').length"), [2] * 3)
         self.assertGreater(min(self.each("#losses .curve", "e.getBBox().height")), 50)
@@ -97,9 +97,16 @@ class HtmlReport(CompareTestCase):
         )
         self.assertEqual(len(set(dashes)), 2)
 
+    def test_a_fleet_leads_with_its_bad_machines_and_folds_the_rest_away(self):
+        self.open_report("fleet")
+        self.assertEqual(self.each("h2")[0], "Bad machines")
+        self.assertEqual(self.each("#machines .dots > :first-child"), ["fleet/bad"])
+        self.assertEqual(self.each("#machines .figure")[0], "takes 4.00× as long")
+        self.assertEqual(self.each("#grid tbody tr", "e.checkVisibility()"), [True, False, False])
+
     def test_every_kind_of_report_fits_a_phone(self):
         self.browser.emulate(width=360)
-        for runs in (["fleet/bad"], ["fleet/a", "fleet/bad"], ["fleet"]):
+        for runs in (["fleet/bad"], ["fleet/a", "fleet/bad"], ["fleet"], ["fleet/a", "fleet"]):
             self.open_report(*runs)
             self.each("details", "e.open = true")
             self.assertEqual(self.each("html", "e.scrollWidth - e.clientWidth"), [0], runs)

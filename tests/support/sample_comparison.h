@@ -18,6 +18,7 @@ inline compare::Comparison compare_records(const std::vector<RunRecord>& records
   std::vector<compare::LoadedRun> runs;
   for (const RunRecord& record : records) {
     runs.push_back(compare::examine_run("run" + std::to_string(runs.size()), record));
+    runs.back().manifest_file = runs.back().path + "/manifest.json";
   }
   const compare::Mode few = runs.size() == 1 ? compare::Mode::kScorecard : compare::Mode::kPair;
   return compare::compare_runs(records.size() > 2 ? compare::Mode::kFleet : few, std::move(runs),
@@ -47,6 +48,8 @@ inline RunRecord reference_run(int machine) {
 
 inline RunRecord python_run(int machine) {
   RunRecord run = reference_run(machine);
+  static int made = 0;  // the Python tool's runs are told apart by their timings alone
+  run.models[0].steps_per_second += 1e-9 * ++made;
   run.format_version = 0;
   run.numerics_version.reset();
   run.complete.reset();
@@ -106,6 +109,13 @@ inline std::vector<Change> faults() {
       {"on the fused path",
        [](RunRecord& run) {
          change_check(run, [](PathCheck& check) { check.worst_error_over_budget = NAN; });
+       }},
+      {"not those of the second processor",
+       [](RunRecord& run) { run.models[0].witness.emplace().kind = "second processor"; }},
+      {"the audit", [](RunRecord& run) { run.models[0].audit = AuditRecord{}; }},
+      {"the audit",
+       [](RunRecord& run) {
+         run.models[0].audit = AuditRecord{true, {0}, 0, {{"aten::mm", 1, 1, 0, NAN, ""}}, {}};
        }},
       {"a repeated pass",
        [](RunRecord& run) {

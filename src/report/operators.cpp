@@ -1,0 +1,97 @@
+#include "report/operators.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "compare/grouping.h"
+#include "core/text.h"
+
+namespace lockstep::report {
+namespace {
+
+std::string title_of(const Comparison& comparison, size_t index) {
+  const RunRecord& run = comparison.runs[index].record;
+  std::string role = index == 0 && comparison.has_baseline ? "baseline: " : "";
+  if (comparison.mode == Mode::kPair) {
+    role = index == 0 ? "A: " : "B: ";
+  }
+  return fmt::format("{}LibTorch {} on {}{}", role, run.torch, run.device_name,
+                     run.machine.driver.empty() ? "" : ", driver " + run.machine.driver);
+}
+
+TableCell cell_of(const OperatorRecord& audited) {
+  std::vector<std::string> parts;
+  if (audited.judged > 0) {
+    parts.push_back(fmt::format("{:.2g}", audited.worst_share));
+  }
+  if (audited.judged < audited.calls) {
+    parts.push_back(fmt::format("{} of {} not judged: {}", audited.calls - audited.judged,
+                                count_of(audited.calls, "call"), audited.not_judged));
+  }
+  const bool failed = audited.judged > 0 && !(audited.worst_share <= 1);
+  return {join(parts, "; "), failed ? std::optional(Verdict::kDiffer) : std::nullopt};
+}
+
+}  // namespace
+
+std::vector<AuditColumn> audit_columns(const Comparison& comparison) {
+  const compare::Group audited = compare::indices_where(
+      comparison.runs.size(), [&](size_t run) { return !comparison.runs[run].operators.empty(); });
+  auto groups = compare::group_by(audited, [&](size_t run) { return title_of(comparison, run); });
+  std::ranges::sort(groups);
+  std::vector<AuditColumn> columns;
+  for (const compare::Group& group : groups) {
+    AuditColumn& column = columns.emplace_back();
+    column.title = title_of(comparison, group[0]);
+    for (const size_t run : group) {
+      for (const auto& [name, record] : comparison.runs[run].operators) {
+        compare::merge_audit(column.operators[name], record);
+      }
+    }
+  }
+  return columns;
+}
+
+Section operators_section(const std::vector<AuditColumn>& columns) {
+  Section section = {"LibTorch's operators", {{{"operator"}}, {}}};
+  std::set<std::string> names;
+  for (const AuditColumn& column : columns) {
+    section.table.columns.push_back({column.title});
+    for (const auto& [name, record] : column.operators) {
+      names.insert(name);
+    }
+  }
+  for (const std::string& name : names) {
+    std::vector<TableCell>& row = section.table.rows.emplace_back(1, TableCell{name});
+    for (const AuditColumn& column : columns) {
+      const auto found = column.operators.find(name);
+      row.push_back(found == column.operators.end() ? TableCell{"not called"}
+                                                    : cell_of(found->second));
+    }
+  }
+  section.caption =
+      "Each operator's worst error against float64, over all models, as a share of what is "
+      "allowed. Above 1 it fails.";
+  return section;
+}
+
+std::string audit_note(const AuditColumn& column) {
+  std::string worst;
+  double share = -1;
+  size_t unjudged = 0;
+  for (const auto& [name, record] : column.operators) {
+    unjudged += record.judged < record.calls ? 1 : 0;
+    if (record.worst_share > share) {
+      share = record.worst_share;
+      worst = fmt::format("; the worst, {}, used {:.0f}% of its allowed error", name, 100 * share);
+    }
+  }
+  return fmt::format(
+      "{}: the audit saw {}{}{}", column.title, count_of(column.operators.size(), "operator"),
+      worst, unjudged > 0 ? fmt::format("; {} had calls that could not be judged", unjudged) : "");
+}
+
+}  // namespace lockstep::report
