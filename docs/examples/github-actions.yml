@@ -19,10 +19,12 @@ jobs:
       - name: Train, and check against float64
         run: lockstep/run pretrain --device cpu --out results
 
-      # To require the very bits of a run that you trust, name it before `results`.
+      # To require the very bits of a run that you trust, add `--baseline RUN`.
       - name: Give the verdict
         if: ${{ !cancelled() }}
-        run: lockstep/run compare results --out "$GITHUB_STEP_SUMMARY" --html report.html --junit junit.xml
+        run: >
+          lockstep/run compare --strict results
+          --out "$GITHUB_STEP_SUMMARY" --html report.html --junit junit.xml
 
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

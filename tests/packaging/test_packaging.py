@@ -67,7 +67,7 @@ class Packaging(unittest.TestCase):
         shown = run(folder / "custom_mixer", folder / "out")
         self.assertRegex(shown, r"gated_conv_2d: .* on the fused path, 4 checks passed")
         self.assertRegex(shown, r"running_sum_2d: .* on the reference path, 2 checks passed")
-        self.assertIn("Verdict: agree", run(self.prefix / "bin/lockstep-compare", folder / "out"))
+        self.assertIn("(pass)", run(self.prefix / "bin/lockstep-compare", folder / "out"))
 
     def test_programs_run_elsewhere_without_environment(self):
         bare = {"env": {}, "cwd": self.scratch}
