@@ -21,6 +21,7 @@ struct Launch {
   int cores = 1;                         // this rank's share
   std::optional<int> gpus_on_host = {};  // for all of its ranks, if the launcher says
   std::string job = {};                  // the launcher's own name for this launch, if it has one
+  std::optional<LaunchRecord> record = {};  // if not set, `run_zoo` agrees on it with the others
 };
 
 /// Reads the variables of torchrun, mpirun or srun. Throws `Error` if they make no sense.

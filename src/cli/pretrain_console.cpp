@@ -10,7 +10,6 @@
 
 #include "cli/pretrain_text.h"
 #include "core/text.h"
-#include "host/signals.h"
 #include "report/escape.h"
 
 namespace lockstep::cli {
@@ -57,7 +56,13 @@ void Console::note(const std::string& line) {
   write_now(stderr, prefix_ + "pretrain: " + report::printable(line) + "\n");
 }
 
+void Console::print_last(const std::string& line) const {
+  ::flockfile(stdout);  // for good, so that the run's thread adds nothing
+  write_now(stdout, (wants_bar_ ? kEraseLine : "") + prefix_ + report::printable(line) + "\n");
+}
+
 void Console::on_start(const RunRecord& run) {
+  if (progress_ != nullptr) progress_->start();
   requested_ = run.requested;
   steps_ = run.steps;
   for (const std::string& name : requested_) name_width_ = std::max(name_width_, name.size());
@@ -67,6 +72,7 @@ void Console::on_start(const RunRecord& run) {
 }
 
 bool Console::on_progress(const std::string& model, int64_t pass, int steps_done) {
+  if (progress_ != nullptr) progress_->reach(model, pass, steps_done);
   if (wants_bar_) {
     const auto now = std::chrono::steady_clock::now();
     if (!bar_is_shown_ || now - bar_drawn_ >= kBarPeriod) {
@@ -74,7 +80,7 @@ bool Console::on_progress(const std::string& model, int64_t pass, int steps_done
       draw_bar(model, pass, steps_done);
     }
   }
-  return host::stop_signal() == 0;
+  return true;
 }
 
 void Console::on_model(const ModelRecord& model) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lockstep/run.h"
+#include "ranks/progress.h"
 
 namespace lockstep::cli {
 
@@ -18,6 +19,10 @@ class Console : public RunObserver {
 
   void print(const std::string& line);
   void note(const std::string& line);
+  /// For a thread or process other than the run's, which cannot know whether the bar is shown.
+  void print_last(const std::string& line) const;
+  /// Passes on to `progress` what it hears of the run.
+  void tell(ranks::Progress& progress) { progress_ = &progress; }
 
   void on_start(const RunRecord& run) override;
   void on_notice(const std::string& text) override { note(text); }
@@ -30,6 +35,7 @@ class Console : public RunObserver {
   void erase_bar();
 
   std::string prefix_;
+  ranks::Progress* progress_ = nullptr;
   bool wants_bar_;
   bool bar_is_shown_ = false;
   std::chrono::steady_clock::time_point bar_drawn_;

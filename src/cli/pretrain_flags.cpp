@@ -17,15 +17,34 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 constexpr int64_t kMostPasses = 1'000'000'000;
+constexpr int kMostKept = 1'000'000;
 
+// Whole sentences of under 80 columns, since some versions of CLI11 wrap lines and some do not.
 constexpr const char* kDescription =
-    "Trains a zoo of small models, checks each against float64, times it, and writes the results\n"
-    "to a directory for compare.";
+    "Trains a zoo of small models, checks the results and times them.\n"
+    "Give the directory that it writes to compare.\n";
 
-constexpr const char* kFooter =
-    "Under torchrun, mpirun or srun each rank takes its own GPU or its share of the cores, and\n"
-    "writes DIR/rank-N.\n"
-    "Exit codes: 0 every model passed; 1 a model failed; 2 bad usage or I/O.";
+constexpr const char* kFooter = R"(Examples:
+  pretrain --out here                       Check this machine.
+  pretrain --out ref --kernels reference    Time LibTorch's own operators.
+  pretrain --out burn --duration 8h         Hunt a rare fault.
+  srun pretrain --out job --timeout 10m     Check every GPU of a job.
+
+Under torchrun, mpirun or srun, each rank writes DIR/rank-N.
+It takes its own GPU, or its share of the cores.
+
+Exit codes:
+  0  Every model passed.
+  1  A model failed, or the run timed out or crashed.
+  2  Bad usage, failed I/O, or a GPU that cannot be used.)";
+
+/// CLI11's own would add "Excludes: ..." to a flag, and push its help onto the next line.
+class HelpFormatter final : public CLI::Formatter {
+ public:
+  std::string make_option_opts(const CLI::Option* option) const override {
+    return option->get_expected_max() > 0 ? " " + option->get_type_name() : "";
+  }
+};
 
 /// Declares flags in groups, with one wording of mistakes.
 class Flags {
@@ -60,6 +79,13 @@ class Flags {
                    target = static_cast<Integer>(std::stoll(text));
                  })
         ->transform(whole_number(flag, least, most));
+  }
+
+  template <typename Seconds>
+  CLI::Option* time(const std::string& flag, const char* help, Seconds& target) {
+    return value(flag, "TIME", help,
+                 [&target](const std::string& text) { target = std::stod(text); })
+        ->transform(seconds(flag));
   }
 
   /// `choices` are in the order of the enumeration.
@@ -102,7 +128,13 @@ void declare_flags(Flags flags, PretrainRequest& request, ZooChoice& zoo) {
 
   flags.start_group("Results");
   flags.path("--out", "DIR", "Required. An earlier run there moves to DIR/.previous", run.out);
-  flags.set("--resume", "Keep the models that the run in DIR finished", run.resume);
+  flags
+      .value("--keep", "N", "Keep only N runs in DIR/.previous. Default: all",
+             [&](const std::string& text) { run.keep = std::stoi(text); })
+      ->transform(whole_number("--keep", 0, kMostKept));
+  flags.set("--resume", "Continue the run in DIR", run.resume);
+  flags.time("--timeout", "Stop with exit 1 after this long: 90s, 30m, 8h or 2d",
+             request.timeout_seconds);
   flags.set("--profile", "Write a trace of each model for Perfetto", training.profile);
   flags.set("--tensorboard", "Write the loss curves for TensorBoard", run.tensorboard);
 
@@ -110,20 +142,24 @@ void declare_flags(Flags flags, PretrainRequest& request, ZooChoice& zoo) {
   flags.set("--list", "List the models and stop", request.list);
   flags.value("--only", "A,B", "Train only these",
               [&](const std::string& text) { zoo.only = text; });
-  CLI::Option* size = flags
-                          .value("--size", "small|medium|large", "Default: small",
-                                 [&](const std::string& text) { zoo.size = text; })
-                          ->transform(one_of("--size", {"small", "medium", "large"}));
-  flags.path("--zoo", "FILE.json", "Train your own rows", zoo.file)->excludes(size);
+  CLI::Option* size =
+      flags
+          .value("--size", "small|medium|large", "Of the sixteen models. Default: small",
+                 [&](const std::string& text) { zoo.size = text; })
+          ->transform(one_of("--size", {"small", "medium", "large"}));
+  flags.path("--zoo", "FILE.json", "Train your own models, in place of --size", zoo.file)
+      ->excludes(size);
   flags.path("--init", "DIR", "Load starting weights, or write them there when absent", run.init);
 
   flags.start_group("Training");
-  flags.integer("--steps", "Default: 300", training.steps, 1, engine::kMostSteps);
-  flags.integer("--batch", "Default: 4", training.batch, 1, engine::kMostPositions);
+  flags.integer("--steps", "For each model. Default: 300", training.steps, 1, engine::kMostSteps);
+  flags.integer("--batch", "Samples in a step. Default: 4", training.batch, 1,
+                engine::kMostPositions);
   flags.integer("--t-len", "Time steps in a sample. Default: 6", training.t_len, 1,
                 engine::kMostPositions);
-  flags.integer("--seed", "Default: 20260803", training.seed, 0, engine::kLargestSeed);
-  flags.choice("--precision", "Default: fp32. The others take the reference path",
+  flags.integer("--seed", "Of the weights and batches. Default: 20260803", training.seed, 0,
+                engine::kLargestSeed);
+  flags.choice("--precision", "Default: fp32. The others use LibTorch's operators",
                training.precision, {"fp32", "bf16", "fp16"});
 
   flags.start_group("Device");
@@ -132,22 +168,20 @@ void declare_flags(Flags flags, PretrainRequest& request, ZooChoice& zoo) {
                 parse_device_name(text);
                 run.device.name = text;
               });
-  flags.integer("--threads", "Default: every core", run.device.threads, 1, kMostThreads);
-  flags.choice("--kernels", "Ours or LibTorch's. Default: auto, ours where they apply",
+  flags.integer("--threads", "On the CPU. Default: one for each core", run.device.threads, 1,
+                kMostThreads);
+  flags.choice("--kernels", "fused is ours, reference is LibTorch's. Default: auto",
                training.kernels, {"auto", "fused", "reference"});
   flags.on_or_off("--graph", "Replay the step as a CUDA graph. Default: on", training.graph);
-  flags.choice("--tf32", "On the reference path. Default: torch, PyTorch's own settings",
-               run.device.tf32, {"torch", "on", "off"});
-  flags.on_or_off("--cudnn", "On the reference path. Default: on", run.device.cudnn);
+  flags.choice("--tf32", "TF32 in LibTorch. Default: torch, its own settings", run.device.tf32,
+               {"torch", "on", "off"});
+  flags.on_or_off("--cudnn", "cuDNN in LibTorch. Default: on", run.device.cudnn);
 
   flags.start_group("Checks");
-  flags.set("--no-verify", "Skip the check against float64", training.verify, false);
+  flags.set("--no-verify", "Skip the checks of the results", training.verify, false);
   CLI::Option* repeat = flags.integer(
       "--repeat", "Burn-in: train N times, and fail if a bit differs", run.repeat, 1, kMostPasses);
-  flags
-      .value("--duration", "TIME", "Burn-in for this long: 90s, 30m, 8h or 2d",
-             [&](const std::string& text) { run.duration_seconds = std::stod(text); })
-      ->transform(seconds("--duration"))
+  flags.time("--duration", "Burn-in for this long, in place of --repeat", run.duration_seconds)
       ->excludes(repeat);
 }
 
@@ -174,7 +208,8 @@ std::optional<PretrainRequest> parse_pretrain_flags(int argc, char** argv) {
                                         "), numerics_version " + std::to_string(kNumericsVersion));
   app.footer(kFooter);
   app.allow_extras();
-  app.get_formatter()->column_width(36);
+  app.formatter(std::make_shared<HelpFormatter>());
+  app.get_formatter()->column_width(34);
   PretrainRequest request;
   ZooChoice zoo;
   declare_flags(Flags(app), request, zoo);

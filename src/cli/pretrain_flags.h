@@ -9,6 +9,7 @@ namespace lockstep::cli {
 struct PretrainRequest {
   RunSettings settings;  // without a launch
   bool list = false;
+  std::optional<double> timeout_seconds;
 };
 
 /// Nothing after `--help` or `--version`, which it answers itself. Throws `Error` on bad usage.

@@ -54,6 +54,23 @@ std::string passes_text(const BurnInRecord& burn_in) {
   return fmt::format("{} passes in {:.0f} s gave the same bits", burn_in.passes, burn_in.seconds);
 }
 
+/// The first part begins the line.
+std::vector<std::string> evidence_of_pass(const RunRecord& run) {
+  const bool checked = std::ranges::all_of(
+      run.models, [](const ModelRecord& model) { return model.verification.has_value(); });
+  std::vector<std::string> parts = {
+      fmt::format("{}: {} trained{}checked against float64", checked ? "PASS" : "DONE",
+                  count_of(run.models.size(), "model"), checked ? " and " : ", not ")};
+  std::map<std::string, int> witnessed;
+  for (const ModelRecord& model : run.models) {
+    if (model.witness && model.witness->passed) ++witnessed[model.witness->kind];
+  }
+  for (const auto& [kind, count] : witnessed) {
+    parts.push_back(fmt::format("{} matched the {} bit for bit", count, kind));
+  }
+  return parts;
+}
+
 }  // namespace
 
 std::vector<std::string> zoo_lines(const std::vector<ModelDefinition>& zoo) {
@@ -93,25 +110,34 @@ std::string burn_in_line(const BurnInRecord& burn_in) {
 std::string verdict_line(const RunOutcome& outcome) {
   const RunRecord& run = outcome.record;
   const std::string models = count_of(run.requested.size(), "model");
-  const std::string where = "results in " + outcome.directory.string();
-  if (outcome.passed()) {
-    const bool checked = std::all_of(run.models.begin(), run.models.end(),
-                                     [](const ModelRecord& model) { return model.verification; });
-    return fmt::format("{}: {} trained{}{}; {}", checked ? "PASS" : "DONE", models,
-                       checked ? " and checked against float64" : ", not checked against float64",
-                       run.burn_in ? "; " + passes_text(*run.burn_in) : "", where);
-  }
+  const bool finished = run.complete.value_or(false);
+  const bool interrupted = !finished && (!run.stop || run.stop->cause == "signal");
   std::vector<std::string> failed;
   for (const ModelRecord& model : run.models) {
     if (!model.error.empty()) failed.push_back(model.name);
   }
   const std::string failures =
       fmt::format("{} of {} failed ({})", failed.size(), models, join(failed, ", ", 4));
-  if (run.complete.value_or(false)) return fmt::format("FAIL: {}; {}", failures, where);
-  return fmt::format("INTERRUPTED after {} of {}{}{}; {}; --resume continues", run.models.size(),
-                     models, failed.empty() ? "" : "; " + failures,
-                     run.burn_in && run.burn_in->passes > 1 ? "; " + passes_text(*run.burn_in) : "",
-                     where);
+
+  std::vector<std::string> parts;
+  if (outcome.passed()) {
+    parts = evidence_of_pass(run);
+  } else if (finished) {
+    parts = {"FAIL: " + failures};
+  } else if (interrupted) {
+    parts = {fmt::format("INTERRUPTED after {} of {}", run.models.size(), models)};
+  } else {
+    parts = {"FAIL: training " + run.stop->message,
+             fmt::format("{} of {} had finished", run.models.size(), models)};
+  }
+  if (!finished && !failed.empty()) parts.push_back(failures);
+  if (failed.empty() && run.burn_in && run.burn_in->passes > 1) {
+    parts.push_back(passes_text(*run.burn_in));
+  }
+  if (!run.machine.unusable_gpu.empty()) parts.emplace_back("THE GPU WAS NOT TESTED");
+  parts.push_back("results in " + outcome.directory.string());
+  if (interrupted) parts.emplace_back("--resume continues");
+  return join(parts, "; ");
 }
 
 }  // namespace lockstep::cli

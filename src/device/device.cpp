@@ -9,7 +9,6 @@
 
 #include "core/stopwatch.h"
 #include "device/gpu_identity.h"
-#include "device/gpu_uuid.h"
 #include "host/memory.h"
 #include "kernels/cpu/runner.h"
 
@@ -91,10 +90,6 @@ void Device::reset_memory() {
 std::optional<int64_t> Device::peak_device_bytes() const {
   if (!keeps_memory_statistics()) return std::nullopt;
   return at::accelerator::getDeviceStats(id_.index()).allocated_bytes[0].peak - bytes_at_reset_;
-}
-
-std::string gpu_uuid(const Device& device) {
-  return device.uuid();
 }
 
 }  // namespace lockstep

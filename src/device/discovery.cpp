@@ -12,8 +12,10 @@
 #include "device/device.h"
 #include "device/device_name.h"
 #include "device/precision.h"
+#include "device/unusable_gpu.h"
 #include "host/cores.h"
 #include "host/memory.h"
+#include "host/threads.h"
 #include "kernels/cpu/instruction_set.h"
 #include "lockstep/error.h"
 
@@ -79,12 +81,16 @@ std::shared_ptr<Device> open_device(const DeviceSettings& wanted) {
   const c10::Device id = find_device(wanted.name);
   DeviceSettings settings = wanted;
   if (settings.threads <= 0) settings.threads = host::usable_cores();
+  constexpr int kPools = 3;  // ours, OpenMP's and LibTorch's pthreadpool
+  host::check_threads_can_start(settings.threads, kPools);
   at::set_num_threads(settings.threads);
   host::keep_freed_memory();
   apply_precision_settings(settings);
   if (const std::string problem = start_backend(id); !problem.empty()) {
-    throw Error(fmt::format("the device {} cannot be used with LibTorch {}: {}", id.str(),
-                            TORCH_VERSION, problem));
+    const std::string message = fmt::format("the device {} cannot be used with LibTorch {}: {}",
+                                            id.str(), TORCH_VERSION, problem);
+    if (id.is_cpu()) throw Error(message);
+    throw UnusableGpu(message);
   }
   if (id.is_cuda() && !at::Context::hasROCM()) return open_cuda_device(id, settings);
   return std::make_shared<Device>(id, settings);

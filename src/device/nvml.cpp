@@ -55,6 +55,37 @@ Nvml::~Nvml() {
   if (library_ != nullptr) ::dlclose(library_);
 }
 
+template <typename... Arguments>
+bool Nvml::ask(const char* function, Arguments... arguments) const {
+  if (gpu_ == nullptr) return false;
+  auto* call = find_function<int(void*, Arguments...)>(library_, function);
+  return call != nullptr && call(gpu_, arguments...) == kNvmlSuccess;
+}
+
+std::string Nvml::pci_address() const {
+  struct {  // nvmlPciInfo_t
+    std::array<char, 16> short_address;
+    std::array<unsigned, 5> numbers;
+    std::array<char, 32> address;
+  } pci{};
+  return ask("nvmlDeviceGetPciInfo_v3", static_cast<void*>(&pci)) ? pci.address.data() : "";
+}
+
+std::string Nvml::serial() const {
+  std::array<char, 64> text{};
+  return ask("nvmlDeviceGetSerial", text.data(), unsigned{text.size() - 1}) ? text.data() : "";
+}
+
+std::optional<EccCounts> Nvml::ecc_counts() const {
+  constexpr int kCorrected = 0, kUncorrected = 1, kOverItsLife = 1;
+  unsigned long long corrected = 0, uncorrected = 0;
+  if (!ask("nvmlDeviceGetTotalEccErrors", kCorrected, kOverItsLife, &corrected) ||
+      !ask("nvmlDeviceGetTotalEccErrors", kUncorrected, kOverItsLife, &uncorrected)) {
+    return std::nullopt;
+  }
+  return EccCounts{static_cast<int64_t>(corrected), static_cast<int64_t>(uncorrected)};
+}
+
 std::vector<std::string> Nvml::throttle_reasons() const {
   unsigned long long bits = 0;
   if (!sees_clocks() || read_reasons_(gpu_, &bits) != kNvmlSuccess) return {};

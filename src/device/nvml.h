@@ -1,8 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "lockstep/results.h"
 
 namespace lockstep {
 
@@ -16,11 +19,20 @@ class Nvml {
   ~Nvml();
 
   const std::string& driver() const { return driver_; }
+  std::string pci_address() const;
+  /// As printed on the board. Consumer cards have none.
+  std::string serial() const;
+  /// Nothing on a card without ECC.
+  std::optional<EccCounts> ecc_counts() const;
   bool sees_clocks() const { return gpu_ != nullptr && read_reasons_ != nullptr; }
   /// What is holding the clocks down at this moment. Idling and set clocks do not count.
   std::vector<std::string> throttle_reasons() const;
 
  private:
+  /// Calls one of NVML's functions on our GPU. False if either is absent, or the call fails.
+  template <typename... Arguments>
+  bool ask(const char* function, Arguments... arguments) const;
+
   void* library_ = nullptr;
   int (*shut_down_)() = nullptr;
   int (*read_reasons_)(void* gpu, unsigned long long* bits) = nullptr;

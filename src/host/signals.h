@@ -2,9 +2,11 @@
 
 namespace lockstep::host {
 
-/// Turns SIGINT, SIGTERM and SIGHUP into a request to stop. One that comes a second or more after
-/// the first ends the process at once. A closed pipe or a limit on file sizes no longer ends it.
+/// Turns SIGINT, SIGTERM and SIGHUP into a request to stop.
 void catch_stop_signals();
+
+/// Makes a closed pipe or a limit on file sizes fail the write, and not end the process.
+void ignore_write_signals();
 
 /// The signal that asked to stop, or 0.
 int stop_signal();

@@ -8,6 +8,8 @@ namespace lockstep::io {
 /// with its process, however that ends. Throws `Error` if the directory is taken or not writable.
 class DirectoryLock {
  public:
+  static constexpr const char* kFile = ".lockstep-lock";
+
   explicit DirectoryLock(const std::filesystem::path& directory);
   DirectoryLock(const DirectoryLock&) = delete;
   DirectoryLock& operator=(const DirectoryLock&) = delete;

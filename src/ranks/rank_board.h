@@ -21,7 +21,7 @@ class RankBoard {
   RankBoard(const std::filesystem::path& out, const RankRecord& rank,
             std::chrono::milliseconds patience);
 
-  /// Call about once a second.
+  /// Call about once a second. A rank that has stalled says that it has ended.
   void post(bool ended);
 
   bool others_may_be_running();

@@ -1,6 +1,7 @@
 #include "ranks/supervisor.h"
 
 #include <fmt/format.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -8,11 +9,14 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
+#include <mutex>
 #include <thread>
 
 #include "host/signals.h"
 #include "lockstep/error.h"
 #include "ranks/rank_board.h"
+#include "results/run_directory.h"
 
 #ifdef __linux__
 #include <sys/prctl.h>
@@ -21,12 +25,74 @@
 namespace lockstep::ranks {
 namespace {
 
-// Loading LibTorch from a shared file system can take this long.
-constexpr auto kPatience = std::chrono::seconds(60);
-constexpr auto kTick = std::chrono::milliseconds(100);
-constexpr int kTicksPerPost = 10;
+using namespace std::chrono_literals;
 
-pid_t start_worker(const std::function<int()>& work) {
+constexpr auto kTick = 50ms;
+constexpr int kTicksPerPost = 20;
+constexpr int kTicksToDie = 6;  // a process that is stuck in a driver outlives SIGKILL
+constexpr auto kTimeToReport = 1400ms;
+// Loading LibTorch from a shared file system can take this long.
+constexpr auto kPatience = 60s;
+// With no progress for this long, a rank no longer holds up those that have failed.
+constexpr double kStalledSeconds = 600;
+constexpr double kStalledSecondsIfSuspended = 5;
+
+#ifdef __linux__
+constexpr bool kGpusSurviveFork = true;
+#else
+constexpr bool kGpusSurviveFork = false;  // Metal does not promise to
+#endif
+
+/// The signal that asks to stop, 0 if the time is up, and otherwise nothing.
+std::optional<int> reason_to_stop(std::optional<double> timeout_seconds, const Progress& progress) {
+  if (host::stop_signal() != 0) return host::stop_signal();
+  if (timeout_seconds && progress.seconds() >= *timeout_seconds) return 0;
+  return std::nullopt;
+}
+
+[[noreturn]] void leave(int signal) {
+  if (signal != 0) host::die_of(signal);
+  ::_exit(1);
+}
+
+[[noreturn]] void stop(const Supervision& supervision, const Progress& progress, int signal) {
+  // The disk or the terminal may be what hangs.
+  std::thread([signal] {
+    std::this_thread::sleep_for(kTimeToReport);
+    leave(signal);
+  }).detach();
+  const auto held = results::hold_manifests();
+  supervision.on_stop(signal == 0
+                          ? progress.stop("timeout", "timed out")
+                          : progress.stop("signal", fmt::format("stopped by signal {}", signal)),
+                      progress.started());
+  leave(signal);
+}
+
+/// One process, which is what debuggers and profilers expect.
+int supervise_thread(const Supervision& supervision, Progress& progress,
+                     const std::function<int(Progress&)>& work) {
+  struct Ending {
+    std::mutex mutex;
+    std::optional<int> exit_code;
+  };
+  const auto ending = std::make_shared<Ending>();
+  host::catch_stop_signals();
+  // It outlives the work, since a GPU's driver can also hang while the process exits.
+  std::thread([&supervision, &progress, ending, timeout = supervision.timeout_seconds] {
+    std::optional<int> signal;
+    while (!(signal = reason_to_stop(timeout, progress))) std::this_thread::sleep_for(kTick);
+    const std::lock_guard lock(ending->mutex);
+    if (ending->exit_code) ::_exit(*ending->exit_code);
+    stop(supervision, progress, *signal);
+  }).detach();
+  const int exit_code = work(progress);
+  const std::lock_guard lock(ending->mutex);
+  ending->exit_code = exit_code;
+  return exit_code;
+}
+
+pid_t start_worker(Progress& progress, const std::function<int(Progress&)>& work) {
   const pid_t supervisor = ::getpid();
   std::signal(SIGCHLD, SIG_DFL);  // ignored, as a launcher may leave it, it would lose the status
   const pid_t worker = ::fork();
@@ -36,49 +102,91 @@ pid_t start_worker(const std::function<int()>& work) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
 #endif
   if (::getppid() != supervisor) host::die_of(SIGKILL);
-  std::exit(work());
+  std::exit(work(progress));
 }
 
-/// Returns the status from `waitpid`.
-int wait_for_worker(pid_t worker, RankBoard& board) {
-  bool told_to_stop = false;
-  for (int64_t tick = 1;; ++tick) {
-    int status = 0;
-    const pid_t ended = ::waitpid(worker, &status, WNOHANG);
-    if (ended == worker) return status;
-    if (ended < 0 && errno != EINTR) {
-      throw Error(fmt::format("lost the training process: {}", std::strerror(errno)));
-    }
-    if (host::stop_signal() != 0 && !told_to_stop)
-      told_to_stop = ::kill(worker, host::stop_signal()) == 0;
-    if (tick % kTicksPerPost == 0) board.post(/*ended=*/false);
+void kill_worker(pid_t worker) {
+  ::kill(worker, SIGKILL);
+  for (int tick = 0; tick < kTicksToDie && ::waitpid(worker, nullptr, WNOHANG) == 0; ++tick) {
     std::this_thread::sleep_for(kTick);
   }
 }
 
-}  // namespace
-
-int supervise_rank(const RunSettings& settings, const Say& print, const Say& note,
-                   const std::function<int()>& work) {
-  RankBoard board(settings.out, settings.launch->rank, kPatience);
-  const int status = wait_for_worker(start_worker(work), board);
-  board.post(/*ended=*/true);
-  if (WIFEXITED(status) && WEXITSTATUS(status) == 0) return 0;
-  if (WIFSIGNALED(status) && host::stop_signal() == 0) {
-    print(fmt::format("FAIL: training was ended by signal {} ({})", WTERMSIG(status),
-                      ::strsignal(WTERMSIG(status))));
+/// Returns the status from `waitpid`.
+int wait_for_worker(const Supervision& supervision, const Progress& progress, pid_t worker,
+                    std::optional<RankBoard>& board) {
+  bool suspended = false;
+  for (int64_t tick = 1;; ++tick) {
+    std::this_thread::sleep_for(kTick);
+    int status = 0;
+    const pid_t changed = ::waitpid(worker, &status, WNOHANG | WUNTRACED | WCONTINUED);
+    if (changed < 0 && errno != EINTR) {
+      throw Error(fmt::format("lost the working process: {}", std::strerror(errno)));
+    }
+    if (changed == worker) {
+      if (WIFEXITED(status) || WIFSIGNALED(status)) return status;
+      suspended = WIFSTOPPED(status);
+    }
+    if (const auto signal = reason_to_stop(supervision.timeout_seconds, progress)) {
+      kill_worker(worker);
+      if (board) board->post(/*ended=*/true);
+      stop(supervision, progress, *signal);
+    }
+    if (board && tick % kTicksPerPost == 0) {
+      board->post(/*ended=*/progress.idle_seconds() >
+                  (suspended ? kStalledSecondsIfSuspended : kStalledSeconds));
+    }
   }
-  for (int64_t tick = 0; host::stop_signal() == 0; ++tick) {
+}
+
+void wait_for_other_ranks(const Supervision& supervision, const Progress& progress,
+                          RankBoard& board) {
+  for (int64_t tick = 0; !reason_to_stop(supervision.timeout_seconds, progress); ++tick) {
     if (tick % kTicksPerPost == 0) {
-      if (!board.others_may_be_running()) break;
-      if (tick == 0) note("waiting for the other ranks, or the launcher would kill them");
+      if (!board.others_may_be_running()) return;
+      if (tick == 0) {
+        supervision.note("waiting for the other ranks, or the launcher would kill them");
+      }
       board.post(/*ended=*/true);  // for a rank that has started since
     }
     std::this_thread::sleep_for(kTick);
   }
-  if (WIFEXITED(status)) return WEXITSTATUS(status);
-  if (host::stop_signal() != 0) host::die_of(host::stop_signal());
-  return 1;
+}
+
+/// The work is in a child process, so that we outlive its crash and need not wait for its end.
+int supervise_process(const Supervision& supervision, Progress& progress, bool among_ranks,
+                      const std::function<int(Progress&)>& work) {
+  std::optional<RankBoard> board;
+  if (among_ranks) board.emplace(supervision.out, *supervision.rank, kPatience);
+  const pid_t worker = start_worker(progress, work);
+  host::catch_stop_signals();
+  const int status = wait_for_worker(supervision, progress, worker, board);
+  if (board) board->post(/*ended=*/true);
+  if (WIFSIGNALED(status)) {
+    std::this_thread::sleep_for(kTick);  // a signal to the whole job may reach the worker first
+    if (host::stop_signal() != 0) stop(supervision, progress, host::stop_signal());
+    supervision.on_stop(
+        progress.stop("crash", fmt::format("was ended by signal {} ({})", WTERMSIG(status),
+                                           ::strsignal(WTERMSIG(status)))),
+        progress.started());
+  }
+  const int exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 1;
+  if (board && exit_code != 0) wait_for_other_ranks(supervision, progress, *board);
+  return exit_code;
+}
+
+}  // namespace
+
+int supervise(const Supervision& supervision, const std::function<int(Progress&)>& work) {
+  host::ignore_write_signals();
+  void* shared =
+      ::mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
+  if (shared == MAP_FAILED) throw std::bad_alloc();  // NOLINT(performance-no-int-to-ptr)
+  Progress& progress = *new (shared) Progress;       // it lasts as long as the process
+  const bool among_ranks = supervision.rank && supervision.rank->world_size > 1;
+  return among_ranks || (supervision.timeout_seconds && kGpusSurviveFork)
+             ? supervise_process(supervision, progress, among_ranks, work)
+             : supervise_thread(supervision, progress, work);
 }
 
 }  // namespace lockstep::ranks

@@ -1,18 +1,33 @@
 #pragma once
 
+// Ends a program on time, on a signal or after a crash, whatever its work is stuck in. The work
+// takes no part in that: every result file appears whole or not at all, so it can be cut anywhere.
+
+#include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 
-#include "lockstep/run.h"
+#include "lockstep/results.h"
+#include "ranks/progress.h"
 
 namespace lockstep::ranks {
 
-using Say = std::function<void(const std::string& line)>;
+struct Supervision {
+  std::filesystem::path out;  // that all ranks share
+  std::optional<RankRecord> rank;
+  std::optional<double> timeout_seconds;
+  /// Records and reports a stop, within about a second. By then the work writes no more manifests.
+  /// It may be called on another thread, or in another process than the work's.
+  std::function<void(const StopRecord& stop, bool started)> on_stop;
+  std::function<void(const std::string& remark)> note;
+};
 
-/// Runs one rank's `work` in a child process and returns its exit code, or 1 if it crashed. A
-/// failure is returned only once the other ranks have ended, since the launcher would kill them.
-/// `print` gets results and `note` remarks. Call it before any thread is started.
-int supervise_rank(const RunSettings& settings, const Say& print, const Say& note,
-                   const std::function<int()>& work);
+/// Returns the exit code of `work`, or 1 if it crashed. A time-out exits with 1, and SIGINT,
+/// SIGTERM and SIGHUP end the process by that signal, each within two seconds.
+///
+/// A rank returns a failure only once the other ranks have ended, since the launcher would kill
+/// them. Call this once, before any thread is started.
+int supervise(const Supervision& supervision, const std::function<int(Progress&)>& work);
 
 }  // namespace lockstep::ranks

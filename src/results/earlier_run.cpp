@@ -5,6 +5,7 @@
 
 #include "io/atomic_file.h"
 #include "io/json_file.h"
+#include "io/numbered_folders.h"
 #include "io/unicode.h"
 #include "lockstep/error.h"
 
@@ -22,11 +23,8 @@ fs::path staging_of(const fs::path& directory) {
 }
 
 fs::path next_archive_folder(const fs::path& directory) {
-  int number = 1;
-  while (is_present(archive_of(directory) / std::to_string(number))) {
-    ++number;
-  }
-  return archive_of(directory) / std::to_string(number);
+  const std::vector<int64_t> numbers = io::numbers_in(archive_of(directory));
+  return archive_of(directory) / std::to_string(numbers.empty() ? 1 : numbers.back() + 1);
 }
 
 /// Recognises our files and the Python tool's by two keys, so that cut ones are recognised too.
@@ -132,6 +130,19 @@ fs::path move_models_aside(const fs::path& directory, const std::vector<std::str
     move_model(directory, name, destination);
   }
   return destination;
+}
+
+std::optional<RunRecord> last_moved_run(const fs::path& directory) {
+  const std::vector<int64_t> numbers = io::numbers_in(archive_of(directory));
+  if (numbers.empty()) return std::nullopt;
+  return read_if_whole(archive_of(directory) / std::to_string(numbers.back()) / kManifestFile);
+}
+
+void prune_moved_runs(const fs::path& directory, size_t keep) {
+  const std::vector<int64_t> numbers = io::numbers_in(archive_of(directory));
+  for (size_t i = 0; i + keep < numbers.size(); ++i) {
+    fs::remove_all(archive_of(directory) / std::to_string(numbers[i]));
+  }
 }
 
 void remove_partial_files(const fs::path& folder) {

@@ -14,8 +14,8 @@
 namespace lockstep::results {
 
 /// All that a run writes in a model's folder. The metrics identify the folder, so they move last.
-inline constexpr std::array<std::string_view, 4> kModelFiles = {kWeightsFile, kTraceFile,
-                                                                kTensorBoardFile, kMetricsFile};
+inline constexpr std::array<std::string_view, 5> kModelFiles = {
+    kWeightsFile, kTraceFile, kAuditFolder, kTensorBoardFile, kMetricsFile};
 
 /// Whether anything has this name, a dangling link included.
 bool is_present(const std::filesystem::path& path);
@@ -30,6 +30,12 @@ bool has_unfinished_move(const std::filesystem::path& directory);
 /// Moves only these models away, with a copy of the manifest that describes them.
 std::filesystem::path move_models_aside(const std::filesystem::path& directory,
                                         const std::vector<std::string>& models);
+
+/// The run that was moved aside last, if it can be read.
+std::optional<RunRecord> last_moved_run(const std::filesystem::path& directory);
+
+/// Deletes all but the newest `keep` of the runs that were moved aside.
+void prune_moved_runs(const std::filesystem::path& directory, size_t keep);
 
 /// Removes the half-written files that a killed process left in one folder.
 void remove_partial_files(const std::filesystem::path& folder);

@@ -1,9 +1,37 @@
+#include "results/failures.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "lockstep/results.h"
-
 namespace lockstep {
+namespace results {
+
+bool has_failed(const ModelRecord& model) {
+  return !model.error.empty() || is_wrong_result(model);
+}
+
+std::vector<EarlierFailure> inherited_failures(const RunRecord& earlier,
+                                               const MachineRecord& machine) {
+  std::vector<EarlierFailure> failures = earlier.earlier_failures;
+  const auto add = [&](const char* cause, const std::string& model, const std::string& error) {
+    failures.push_back({earlier.machine.host, earlier.machine.gpu_uuid, earlier.run_id,
+                        earlier.started, cause, model, error});
+  };
+  for (const ModelRecord& model : earlier.models) {
+    if (!has_failed(model)) continue;
+    add(is_wrong_result(model) ? "wrong result" : "unfinished", model.name, model.error);
+  }
+  if (earlier.stop && earlier.stop->cause != "signal") {
+    add(earlier.stop->cause == "timeout" ? "hung" : "unfinished", "", earlier.stop->message);
+  }
+  std::erase_if(failures, [&](const EarlierFailure& failure) {
+    if (!failure.gpu_uuid.empty()) return failure.gpu_uuid == machine.gpu_uuid;
+    return failure.host == machine.host || failure.host.empty();  // the Python tool names no host
+  });
+  return failures;
+}
+
+}  // namespace results
 
 bool is_wrong_result(const ModelRecord& model) {
   return model.wrong_result || (model.verification && !model.verification->passed) ||

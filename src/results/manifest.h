@@ -14,6 +14,7 @@ inline constexpr std::string_view kManifestFile = "manifest.json";
 inline constexpr std::string_view kMetricsFile = "metrics.json";
 inline constexpr std::string_view kWeightsFile = "weights.pt";
 inline constexpr std::string_view kTraceFile = "trace.json";
+inline constexpr std::string_view kAuditFolder = "audit";
 inline constexpr std::string_view kTensorBoardFile = "events.out.tfevents.lockstep";
 
 inline constexpr size_t kMaxModels = 4096;

@@ -1,5 +1,7 @@
 #include "results/resume.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -48,6 +50,19 @@ std::vector<std::pair<std::string, std::string>> settings_of(const RunRecord& ru
   };
 }
 
+/// These bind only if the earlier run recorded them, and a plain run may become a burn-in.
+std::vector<std::pair<std::string, std::string>> settings_if_recorded(const RunRecord& run) {
+  const BurnInRecord burn_in = run.burn_in.value_or(BurnInRecord{});
+  return {
+      {"the burn-in", run.burn_in ? "on" : ""},
+      {"--repeat", burn_in.repeat > 1 ? std::to_string(burn_in.repeat) : ""},
+      {"--duration",
+       burn_in.duration_seconds > 0 ? fmt::format("{} s", burn_in.duration_seconds) : ""},
+      {"--audit-steps", run.audit_steps ? std::to_string(*run.audit_steps) : ""},
+      {"the GPU", run.machine.gpu_uuid},
+  };
+}
+
 bool files_are_whole(const std::filesystem::path& folder, const ModelRecord& model) {
   try {
     return !io::canonical_json(io::read_file(folder / kMetricsFile, io::kMaxJsonBytes)).empty() &&
@@ -59,17 +74,17 @@ bool files_are_whole(const std::filesystem::path& folder, const ModelRecord& mod
 
 }  // namespace
 
-std::vector<ModelRecord> whole_models(const std::filesystem::path& directory,
-                                      const RunRecord& run) {
-  std::vector<ModelRecord> whole;
+std::vector<ModelRecord> settled_models(const std::filesystem::path& directory,
+                                        const RunRecord& run) {
+  std::vector<ModelRecord> settled;
   for (const ModelRecord& model : run.models) {
-    if (model.error.empty() && std::ssize(model.losses) == run.steps &&
-        (!model.verification || model.verification->passed) && is_folder_name(model.name) &&
-        files_are_whole(directory / model.name, model)) {
-      whole.push_back(model);
+    if (is_wrong_result(model) ||
+        (model.error.empty() && std::ssize(model.losses) == run.steps &&
+         is_folder_name(model.name) && files_are_whole(directory / model.name, model))) {
+      settled.push_back(model);
     }
   }
-  return whole;
+  return settled;
 }
 
 std::vector<std::string> resume_conflicts(const RunRecord& earlier,
@@ -81,14 +96,18 @@ std::vector<std::string> resume_conflicts(const RunRecord& earlier,
   }
   std::vector<std::string> conflicts;
   const auto shown = [](const std::string& value) { return value.empty() ? "not set" : value; };
-  const auto before = settings_of(earlier);
-  const auto now = settings_of(wanted);
-  for (size_t i = 0; i < before.size(); ++i) {
-    if (before[i].second != now[i].second) {
-      conflicts.push_back(before[i].first + " was " + shown(before[i].second) + " and is now " +
-                          shown(now[i].second));
+  const auto compare = [&](const auto& list, bool binds_when_unset) {
+    const auto before = list(earlier);
+    const auto now = list(wanted);
+    for (size_t i = 0; i < before.size(); ++i) {
+      const auto& [name, was] = before[i];
+      if (was != now[i].second && (binds_when_unset || !was.empty())) {
+        conflicts.push_back(name + " was " + shown(was) + " and is now " + shown(now[i].second));
+      }
     }
-  }
+  };
+  compare(settings_of, true);
+  compare(settings_if_recorded, false);
   for (const ModelRecord& model : kept) {
     const auto definition = definitions.find(model.name);
     if (std::count(wanted.requested.begin(), wanted.requested.end(), model.name) == 0) {

@@ -11,8 +11,10 @@
 
 namespace lockstep::results {
 
-/// The models of the run in `directory` that finished without error and whose files are whole.
-std::vector<ModelRecord> whole_models(const std::filesystem::path& directory, const RunRecord& run);
+/// The models of the run in `directory` that finished without error and whose files are whole, and
+/// those that gave a wrong result: a rare fault would pass on the second try.
+std::vector<ModelRecord> settled_models(const std::filesystem::path& directory,
+                                        const RunRecord& run);
 
 /// Why `wanted` cannot continue `earlier` and keep the models `kept`, one phrase a reason.
 /// `definitions` maps a model's name to its JSON text.

@@ -8,6 +8,7 @@
 #include "io/atomic_file.h"
 #include "lockstep/error.h"
 #include "results/earlier_run.h"
+#include "results/failures.h"
 #include "results/manifest.h"
 #include "results/resume.h"
 #include "results/tensorboard.h"
@@ -17,8 +18,12 @@ namespace {
 
 namespace fs = std::filesystem;
 
-[[noreturn]] void rethrow_as_error(const fs::filesystem_error& error) {
-  throw Error("cannot write " + error.path1().string() + ": " + error.code().message());
+void reporting_errors(const auto& work) {
+  try {
+    work();
+  } catch (const fs::filesystem_error& error) {
+    throw Error("cannot write " + error.path1().string() + ": " + error.code().message());
+  }
 }
 
 /// The models that left a record or files in `directory`, other than those in `finished`.
@@ -40,10 +45,15 @@ std::vector<std::string> unfinished_models(const fs::path& directory, const RunR
 }  // namespace
 
 RunDirectory::RunDirectory(fs::path path, bool resume) : path_(std::move(path)), lock_(path_) {
-  try {
+  const auto held = hold_manifests();
+  reporting_errors([&] {
     if (resume && is_present(path_ / kManifestFile) && !has_unfinished_move(path_)) {
       earlier_ = read_run(path_);
-      finished_ = whole_models(path_, *earlier_);
+      // One that stopped before its device was open has nothing to continue.
+      if (earlier_->stop && earlier_->device.empty()) earlier_.reset();
+    }
+    if (earlier_) {
+      finished_ = settled_models(path_, *earlier_);
       for (const ModelRecord& model : finished_) {
         claimed_.insert(model.name);
       }
@@ -51,9 +61,7 @@ RunDirectory::RunDirectory(fs::path path, bool resume) : path_(std::move(path)),
     } else {
       moved_to_ = move_run_aside(path_);
     }
-  } catch (const fs::filesystem_error& error) {
-    rethrow_as_error(error);
-  }
+  });
 }
 
 std::vector<ModelRecord> RunDirectory::finished_models(
@@ -72,16 +80,21 @@ std::vector<ModelRecord> RunDirectory::finished_models(
   return finished_;
 }
 
+std::vector<EarlierFailure> RunDirectory::earlier_failures(const MachineRecord& machine) const {
+  if (earlier_) return earlier_->earlier_failures;
+  // Not `moved_to_`: the process that moved it may have been killed before its first manifest.
+  const std::optional<RunRecord> replaced = last_moved_run(path_);
+  return replaced ? inherited_failures(*replaced, machine) : std::vector<EarlierFailure>();
+}
+
 void RunDirectory::retire_unfinished_models() {
-  try {
+  reporting_errors([&] {
     remove_partial_files(path_);
     if (!unfinished_.empty()) {
       moved_to_ = move_models_aside(path_, unfinished_);
       unfinished_.clear();
     }
-  } catch (const fs::filesystem_error& error) {
-    rethrow_as_error(error);
-  }
+  });
 }
 
 void RunDirectory::claim(const std::string& model) {
@@ -109,15 +122,12 @@ void RunDirectory::claim(const std::string& model) {
 fs::path RunDirectory::folder_for_writing(const std::string& model) {
   retire_unfinished_models();
   claim(model);
-  try {
-    fs::create_directory(path_ / model);
-  } catch (const fs::filesystem_error& error) {
-    rethrow_as_error(error);
-  }
+  reporting_errors([&] { fs::create_directory(path_ / model); });
   return path_ / model;
 }
 
 void RunDirectory::write_manifest(const RunRecord& run) {
+  const auto held = hold_manifests();
   retire_unfinished_models();
   for (const std::string& model : run.requested) {
     claim(model);
@@ -140,6 +150,36 @@ void RunDirectory::write_trace(const std::string& model, std::string_view json) 
 void RunDirectory::write_tensorboard(const ModelRecord& model) {
   io::write_file_atomically(folder_for_writing(model.name) / kTensorBoardFile,
                             tensorboard_events(model, static_cast<double>(std::time(nullptr))));
+}
+
+void RunDirectory::write_audit(const std::string& model,
+                               const std::map<std::string, std::string>& files) {
+  for (const auto& [name, bytes] : files) {
+    const fs::path file = folder_for_writing(model) / kAuditFolder / name;
+    reporting_errors([&] { fs::create_directories(file.parent_path()); });
+    io::write_file_atomically(file, bytes);
+  }
+}
+
+void RunDirectory::prune(size_t keep) {
+  reporting_errors([&] { prune_moved_runs(path_, keep); });
+}
+
+std::unique_lock<std::recursive_mutex> hold_manifests() {
+  static std::recursive_mutex mutex;
+  return std::unique_lock(mutex);
+}
+
+RunRecord mark_stopped(const fs::path& directory, const StopRecord& stop) {
+  RunRecord run = read_run(directory);
+  run.complete = false;
+  run.stop = stop;
+  io::write_file_atomically(directory / kManifestFile, manifest_text(run));
+  reporting_errors([&] {
+    remove_partial_files(directory);
+    fs::remove(directory / io::DirectoryLock::kFile);
+  });
+  return run;
 }
 
 }  // namespace lockstep::results

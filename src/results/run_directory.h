@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <mutex>
 #include <optional>
 #include <set>
 #include <string>
@@ -32,11 +33,14 @@ class RunDirectory {
   /// The run that is being resumed, if any.
   const std::optional<RunRecord>& earlier() const { return earlier_; }
 
+  /// The failures of other hosts and cards that a run on `machine` must keep in view here.
+  std::vector<EarlierFailure> earlier_failures(const MachineRecord& machine) const;
+
   /// False on a file system without locks, where a second writer cannot be refused.
   bool locked() const { return lock_.held(); }
 
-  /// The earlier models that finished without error and whose files are whole; none unless
-  /// resuming. Throws, with nothing changed on disk, if `wanted` differs in a setting, the device
+  /// The earlier models that are whole or that gave a wrong result; none unless resuming.
+  /// Throws, with nothing changed on disk, if `wanted` differs in a setting, the device
   /// or a definition (name to JSON text), or leaves a finished model out.
   std::vector<ModelRecord> finished_models(
       const RunRecord& wanted, const std::map<std::string, std::string>& definitions) const;
@@ -48,6 +52,11 @@ class RunDirectory {
 
   void write_trace(const std::string& model, std::string_view json);
   void write_tensorboard(const ModelRecord& model);
+  /// `files` maps a path below the model's audit folder to its bytes.
+  void write_audit(const std::string& model, const std::map<std::string, std::string>& files);
+
+  /// Deletes all but the newest `keep` runs under `.previous/`. Write the manifest first.
+  void prune(size_t keep);
 
  private:
   void retire_unfinished_models();
@@ -62,5 +71,12 @@ class RunDirectory {
   std::vector<std::string> unfinished_;  // of `earlier_`, until they are moved
   std::set<std::string> claimed_;        // models whose files are this run's
 };
+
+/// While this is held, no other thread opens a result directory or writes a manifest.
+std::unique_lock<std::recursive_mutex> hold_manifests();
+
+/// Adds `stop` to the manifest of a run whose writer will never write again, and clears away what
+/// that writer left. Returns the new record.
+RunRecord mark_stopped(const std::filesystem::path& directory, const StopRecord& stop);
 
 }  // namespace lockstep::results

@@ -1,14 +1,30 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "lockstep/run.h"
 
 namespace lockstep::run {
 
-bool asks_for_burn_in(const RunSettings& settings);
-bool needs_another_pass(const RunSettings& settings, const BurnInRecord& so_far);
+/// Nothing unless the settings ask for one.
+std::optional<BurnInRecord> requested_burn_in(const RunSettings& settings);
+bool needs_another_pass(const BurnInRecord& so_far);
+
+/// One training that every pass repeats.
+struct Trial {
+  const ModelDefinition* model;
+  TrainingSettings settings;
+  std::optional<ModelRecord> first;  // whose bits it must give; if absent, the trial makes its own
+};
+
+/// Each model as the first pass trained it, and each fused one on LibTorch's operators as well.
+/// `resumed` says that an earlier process trained some of the first pass, perhaps without
+/// LibTorch's deterministic settings.
+std::vector<Trial> burn_in_trials(const RunSettings& settings,
+                                  const std::vector<ModelRecord>& first_pass, bool resumed);
 
 /// Empty if pass number `pass` of a model gave every bit of the first; otherwise the model's error.
 std::string pass_difference(const ModelRecord& first, const ModelRecord& again, int64_t pass);

@@ -2,40 +2,28 @@
 
 #include <fmt/format.h>
 
-#include <array>
+#include <algorithm>
 #include <cmath>
+#include <iterator>
 
-#include "core/version.h"
+#include "device/device.h"
 #include "device/discovery.h"
-#include "device/gpu_uuid.h"
-#include "host/float_mode.h"
-#include "host/machine.h"
+#include "device/unusable_gpu.h"
 #include "lockstep/error.h"
 #include "ranks/launch.h"
 #include "results/earlier_run.h"
 #include "results/run_directory.h"
-#include "run/burn_in.h"
 #include "run/model_names.h"
+#include "run/provenance.h"
 
 namespace lockstep::run {
 namespace {
-
-/// The version of torch-dimensions whose zoo this is. Its compare.py reads the key.
-constexpr const char* kZooVersion = "0.3.1";
-// In the order of their enumerations.
-constexpr std::array kKernelsNames = {"auto", "fused", "reference"};
-constexpr std::array kPrecisionNames = {"fp32", "bf16", "fp16"};
-
-#ifdef __OPTIMIZE__
-constexpr bool kIsOptimised = true;
-#else
-constexpr bool kIsOptimised = false;
-#endif
 
 void check_run_settings(const RunSettings& settings) {
   if (settings.out.empty()) throw Error("--out needs the name of a directory");
   if (settings.models.empty()) throw Error("there is no model to train");
   if (settings.repeat < 1) throw Error("--repeat must be at least 1");
+  if (settings.keep && *settings.keep < 0) throw Error("--keep must not be negative");
   if (!(settings.duration_seconds >= 0 && std::isfinite(settings.duration_seconds))) {
     throw Error("--duration must be a finite time that is not negative");
   }
@@ -55,7 +43,7 @@ std::shared_ptr<Device> open_local_device(DeviceSettings wanted, const Launch& l
   if (wanted.threads == 0) wanted.threads = launch.cores;
   const bool any_gpu = wanted.name.empty() || wanted.name == "cuda" || wanted.name == "xpu";
   const int gpus = any_gpu ? gpu_count() : 0;
-  warnings = ranks::launch_warnings(launch, gpus);
+  std::ranges::copy(ranks::launch_warnings(launch, gpus), std::back_inserter(warnings));
   if (gpus <= 1) return open_device(wanted);
   const auto open = [&](const std::string& kind) {
     DeviceSettings local = wanted;
@@ -65,6 +53,8 @@ std::shared_ptr<Device> open_local_device(DeviceSettings wanted, const Launch& l
   if (!wanted.name.empty()) return open(wanted.name);
   try {
     return open("cuda");
+  } catch (const UnusableGpu&) {
+    throw;
   } catch (const Error& as_cuda) {
     try {
       return open("xpu");
@@ -74,54 +64,63 @@ std::shared_ptr<Device> open_local_device(DeviceSettings wanted, const Launch& l
   }
 }
 
-/// A rank whose GPU has gone must not leave an earlier launch's pass standing in its place.
-std::shared_ptr<Device> open_device_of_rank(const RunSettings& settings, RunObserver& observer,
-                                            std::vector<std::string>& warnings) {
+/// A rank without its device must not leave an earlier launch's pass standing in its place.
+void retire_earlier_results(const RunSettings& settings, RunObserver& observer) {
+  const std::filesystem::path path = ranks::result_directory(settings);
+  if (!settings.launch || settings.resume || !results::is_present(path / results::kManifestFile)) {
+    return;
+  }
+  const results::RunDirectory directory(path, /*resume=*/false);
+  if (directory.moved_to()) {
+    observer.on_notice("moved the earlier results to " + directory.moved_to()->string());
+  }
+}
+
+[[noreturn]] void fail_for_gpu(const RunSettings& settings, const std::string& why) {
+  StopRecord stop;
+  stop.cause = "unusable_gpu";
+  stop.message = why;
   try {
-    return open_local_device(settings.device, *settings.launch, warnings);
+    record_failed_start(settings, stop);
+  } catch (const Error& error) {
+    throw UnusableGpu(why + "; also, " + error.what());
+  }
+  throw UnusableGpu(why);
+}
+
+std::shared_ptr<Device> open_device_of_run(const RunSettings& settings, RunObserver& observer,
+                                           std::vector<std::string>& warnings) {
+  DeviceSettings wanted = settings.device;
+  wanted.needs_fused_kernels &= settings.training.kernels != Kernels::kReference &&
+                                settings.training.precision == Precision::kFp32;
+  try {
+    return settings.launch ? open_local_device(wanted, *settings.launch, warnings)
+                           : open_device(wanted);
+  } catch (const UnusableGpu& error) {
+    fail_for_gpu(settings, error.what());
   } catch (const Error&) {
-    if (!settings.resume &&
-        results::is_present(ranks::result_directory(settings) / results::kManifestFile)) {
-      const results::RunDirectory directory(ranks::result_directory(settings), /*resume=*/false);
-      if (directory.moved_to()) {
-        observer.on_notice("moved the earlier results to " + directory.moved_to()->string());
-      }
-    }
+    const std::string unseen = wanted.name.starts_with("cuda") ? unseen_gpus() : "";
+    if (!unseen.empty()) fail_for_gpu(settings, "--device " + wanted.name + ": " + unseen);
+    retire_earlier_results(settings, observer);
     throw;
   }
 }
 
-void describe_request(const RunSettings& settings, RunRecord& run) {
-  const TrainingSettings& training = settings.training;
-  run.numerics_version = kNumericsVersion;
-  run.torch_dimensions = kZooVersion;
-  run.seed = training.seed;
-  run.steps = training.steps;
-  run.batch = training.batch;
-  run.t_len = training.t_len;
-  run.precision.compute = kPrecisionNames.at(static_cast<size_t>(training.precision));
-  run.kernels = kKernelsNames.at(static_cast<size_t>(training.kernels));
-  run.graph = training.graph;
-  run.verify = training.verify;
-  run.size = settings.size;
-  run.init_directory = settings.init.string();
-  run.complete = false;
-  for (const ModelDefinition& model : settings.models) run.requested.push_back(model.name);
-  if (settings.launch) run.rank = settings.launch->rank;
-  if (asks_for_burn_in(settings)) run.burn_in = BurnInRecord();
-}
-
-void describe_host(const Nvml& nvml, RunRecord& run) {
-  run.platform = host::platform_name();
-  run.started = host::utc_now();
-  run.build = build_record();
-  run.machine.host = host::host_name();
-  run.machine.cpu = host::cpu_model();
-  run.machine.float_mode = host::float_mode();
-  run.machine.driver = nvml.driver();
+void describe_machine(const RunSettings& settings, Preparation& prepared) {
+  RunRecord& run = prepared.record;
+  describe_device(*prepared.device, run);
   if (run.device_name.empty()) run.device_name = run.machine.cpu;
-  if (!kIsOptimised) {
-    run.warnings.emplace_back("this is a debug build, so its timings are too slow to quote");
+  run.machine.gpu_uuid = prepared.device->uuid();
+  prepared.nvml = std::make_unique<Nvml>(run.machine.gpu_uuid);
+  describe_gpu(*prepared.nvml, run.machine);
+  if (settings.device.name.empty() && run.device == "cpu") {
+    run.machine.unusable_gpu =
+        unseen_gpus() + default_device_notice(settings.device);  // Linux, macOS
+  }
+  if (!run.machine.unusable_gpu.empty()) run.warnings.push_back(run.machine.unusable_gpu);
+  // An NVIDIA card on which the checks will have no fused path.
+  if (!run.machine.gpu_uuid.empty() && prepared.device->runner() == nullptr) {
+    run.warnings.push_back(prepared.device->no_runner_reason());
   }
 }
 
@@ -130,12 +129,8 @@ void describe_host(const Nvml& nvml, RunRecord& run) {
 Preparation prepare_run(const RunSettings& settings, RunObserver& observer) {
   check_run_settings(settings);
   Preparation prepared;
-  prepared.device = settings.launch
-                        ? open_device_of_rank(settings, observer, prepared.record.warnings)
-                        : open_device(settings.device);
-  if (const std::string notice = default_device_notice(settings.device); !notice.empty()) {
-    observer.on_notice(notice);
-  }
+  prepared.record = begin_record(settings);
+  prepared.device = open_device_of_run(settings, observer, prepared.record.warnings);
   for (const ModelDefinition& model : settings.models) {
     check_settings(model, settings.training, *prepared.device);
     prepared.definitions[model.name] = definition_json(model);
@@ -149,10 +144,7 @@ Preparation prepare_run(const RunSettings& settings, RunObserver& observer) {
     }
     if (prepared.init_hashes.size() < settings.models.size()) init.check_writable();
   }
-  prepared.nvml = std::make_unique<Nvml>(gpu_uuid(*prepared.device));
-  describe_device(*prepared.device, prepared.record);
-  describe_request(settings, prepared.record);
-  describe_host(*prepared.nvml, prepared.record);
+  describe_machine(settings, prepared);
   return prepared;
 }
 

@@ -7,13 +7,21 @@
 
 #include "core/stopwatch.h"
 #include "core/text.h"
+#include "device/determinism.h"
+#include "device/device.h"
 #include "host/float_mode.h"
+#include "host/limits.h"
+#include "host/memory_cap.h"
 #include "lockstep/error.h"
 #include "measure/timing_watch.h"
+#include "ranks/identity.h"
 #include "ranks/launch.h"
+#include "results/failures.h"
 #include "results/run_directory.h"
 #include "run/burn_in.h"
+#include "run/out_of_memory.h"
 #include "run/preparation.h"
+#include "run/provenance.h"
 
 namespace lockstep {
 namespace run {
@@ -22,8 +30,11 @@ namespace {
 // A pass can take milliseconds, and a burn-in days.
 constexpr double kBurnInReportSeconds = 10;
 
-bool has_failed(const ModelRecord& model) {
-  return !model.error.empty() || (model.verification && !model.verification->passed);
+// Of the host's free memory. The rest is for page tables, and for others' needs meanwhile.
+constexpr double kUsableShareOfMemory = 0.95;
+
+void add_warning(std::vector<std::string>& warnings, const std::string& warning) {
+  if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
 }
 
 class ZooRun {
@@ -33,20 +44,24 @@ class ZooRun {
         observer_(observer),
         prepared_(prepare_run(settings, observer)),
         record_(prepared_.record),
-        directory_(ranks::result_directory(settings), settings.resume) {}
+        directory_(ranks::result_directory(settings), settings.resume),
+        watch_(*prepared_.nvml,
+               record_.device == "cpu" ? static_cast<int>(record_.machine.threads) : 1) {}
 
   RunRecord run() {
     keep_finished_models();
-    recall_earlier_trouble();
-    directory_.write_manifest(record_);
+    continue_earlier_run();
+    record_.earlier_failures = directory_.earlier_failures(record_.machine);
+    save();
     observer_.on_start(record_);
-    report_directory();
+    if (settings_.keep) directory_.prune(*settings_.keep);
+    report_start();
     write_absent_init_files();
-    watch_.emplace(*prepared_.nvml,
-                   record_.device == "cpu" ? static_cast<int>(record_.machine.threads) : 1);
-    const bool complete = first_pass() && burn_in();
-    record_.complete = complete;
-    directory_.write_manifest(record_);
+    std::optional<Determinism> determinism;
+    if (record_.burn_in) determinism.emplace(*prepared_.device);
+    record_.complete = first_pass() && burn_in();
+    if (record_.launch) record_.launch = ranks::confirm_launch(settings_.out, *settings_.launch);
+    save();
     for (const std::string& warning : record_.warnings) observer_.on_notice("warning: " + warning);
     return std::move(record_);
   }
@@ -58,12 +73,13 @@ class ZooRun {
     return found == record_.models.end() ? nullptr : &*found;
   }
 
-  void add_warnings(const std::vector<std::string>& warnings) {
-    for (const std::string& warning : warnings) {
-      if (std::count(record_.warnings.begin(), record_.warnings.end(), warning) == 0) {
-        record_.warnings.push_back(warning);
-      }
+  void save() {
+    record_.machine.ecc_after = prepared_.nvml->ecc_counts();
+    record_.warnings.clear();
+    for (const auto& warnings : {warnings_, watch_.warnings(), ecc_warnings(record_.machine)}) {
+      for (const std::string& warning : warnings) add_warning(record_.warnings, warning);
     }
+    directory_.write_manifest(record_);
   }
 
   void keep_finished_models() {
@@ -79,23 +95,48 @@ class ZooRun {
     }
   }
 
-  void recall_earlier_trouble() {
+  void continue_earlier_run() {
     const std::optional<RunRecord>& earlier = directory_.earlier();
     if (!earlier) return;
+    if (!earlier->run_id.empty()) record_.run_id = earlier->run_id;
+    if (earlier->machine.ecc_before) record_.machine.ecc_before = earlier->machine.ecc_before;
+    resumed_ = !record_.models.empty();
     // What spoilt the timings that are kept still does.
-    if (!record_.models.empty()) add_warnings(earlier->warnings);
-    // A rare fault passes on the second try, which must not hide the first.
+    if (resumed_)
+      warnings_.insert(warnings_.end(), earlier->warnings.begin(), earlier->warnings.end());
     for (const ModelRecord& model : earlier->models) {
-      if (!has_failed(model)) continue;
-      add_warnings({fmt::format("{} had failed before --resume: {}", model.name, model.error)});
+      if (model.error.empty() || record_of(model.name) != nullptr) continue;
+      warnings_.push_back(
+          fmt::format("{} had failed before --resume: {}", model.name, model.error));
+    }
+    if (earlier->stop && earlier->stop->cause != "signal") {
+      warnings_.push_back("before --resume the run " + earlier->stop->message);
+    }
+    // Earlier passes count if they were like ours, and covered every model.
+    if (record_.burn_in && earlier->burn_in && earlier->burn_in->libtorch_steps > 0 &&
+        record_.models.size() == settings_.models.size()) {
+      record_.burn_in->passes = earlier->burn_in->passes;
+      record_.burn_in->seconds = earlier_burn_in_seconds_ = earlier->burn_in->seconds;
     }
   }
 
-  void report_directory() {
+  void report_start() {
+    if (!record_.machine.unusable_gpu.empty()) {
+      observer_.on_notice("WARNING: training on the CPU: " + record_.machine.unusable_gpu);
+    }
     if (directory_.moved_to()) {
-      observer_.on_notice(fmt::format("moved the earlier {} to {}",
-                                      settings_.resume ? "unfinished models" : "results",
-                                      directory_.moved_to()->string()));
+      const std::string what = directory_.earlier() ? "unfinished models" : "results";
+      observer_.on_notice(
+          settings_.keep == 0
+              ? fmt::format("deleted the earlier {}, as --keep 0 asks", what)
+              : fmt::format("moved the earlier {} to {}", what, directory_.moved_to()->string()));
+    }
+    for (const EarlierFailure& failure : record_.earlier_failures) {
+      observer_.on_notice(fmt::format(
+          "warning: {}{} had failed in this directory, and compare will report it until that "
+          "machine runs here again or the directory is removed: {}{}",
+          failure.host, failure.gpu_uuid.empty() ? "" : " (" + failure.gpu_uuid + ")",
+          failure.model.empty() ? "" : failure.model + ": ", failure.error));
     }
     if (!directory_.locked()) {
       observer_.on_notice("this file system has no locks, so a second writer cannot be refused");
@@ -119,15 +160,12 @@ class ZooRun {
 
   /// Records what has disturbed the model that has just been trained, in whichever pass.
   void note_disturbances(ModelRecord& model) {
-    for (const std::string& outdated : timing_warnings_) std::erase(record_.warnings, outdated);
-    watch_->model_finished(model.name);
-    timing_warnings_ = watch_->warnings();
-    add_warnings(timing_warnings_);
+    watch_.model_finished(model.name);
     // A library that is loaded on first use can change the mode at any time.
     const std::string mode = host::float_mode();
     if (mode == host::kUsualFloatMode) return;
     record_.machine.float_mode = mode;
-    add_warnings({host::blame_float_mode(mode)});
+    add_warning(warnings_, host::blame_float_mode(mode));
     if (is_wrong_result(model)) model.error += " (" + host::blame_float_mode(mode) + ")";
   }
 
@@ -138,6 +176,9 @@ class ZooRun {
       return observer_.on_progress(model.name, pass, steps_done);
     };
     if (!on_progress(0)) return std::nullopt;
+    std::optional<int64_t> room = host::available_bytes();
+    if (room) room = static_cast<int64_t>(kUsableShareOfMemory * static_cast<double>(*room));
+    const host::MemoryCap cap(room, record_.machine.threads);
     const std::optional<Weights> start =
         prepared_.init ? prepared_.init->load(model) : std::nullopt;
     if (prepared_.init && !start) {
@@ -146,8 +187,13 @@ class ZooRun {
     }
     TrainingResult result =
         train(model, training, *prepared_.device, start ? &*start : nullptr, on_progress);
-    if (result.interrupted) return std::nullopt;
+    if (result.interrupted && !is_wrong_result(result.record)) return std::nullopt;
     note_disturbances(result.record);
+    if (cap.in_force() && ran_out_of_host_memory(result.record)) {
+      result.record.error +=
+          fmt::format("; it needs more than the {:.2f} GiB that the host has free",
+                      static_cast<double>(*room) / (1 << 30));
+    }
     result.record.definition = prepared_.definitions.at(model.name);
     if (start && !prepared_.init_hashes.contains(model.name))
       result.record.weights_from = "written";
@@ -164,53 +210,85 @@ class ZooRun {
       }
       const std::optional<TrainingResult> result = train_model(model, settings_.training, 1);
       if (!result) return false;
-      directory_.write_model(result->record, result->weights ? &*result->weights : nullptr);
-      if (!result->trace.empty()) directory_.write_trace(model.name, result->trace);
-      if (settings_.tensorboard) directory_.write_tensorboard(result->record);
       // Before any kept models that follow it in the zoo.
       record_.models.insert(record_.models.begin() + static_cast<ptrdiff_t>(i), result->record);
-      directory_.write_manifest(record_);
+      // A pass is listed once its files are whole. A wrong result must outlive a kill or a full
+      // disk.
+      if (is_wrong_result(result->record)) save();
+      directory_.write_model(result->record, result->weights ? &*result->weights : nullptr);
+      directory_.write_audit(model.name, result->audit_files);
+      if (!result->trace.empty()) directory_.write_trace(model.name, result->trace);
+      if (settings_.tensorboard) directory_.write_tensorboard(result->record);
+      save();
       observer_.on_model(result->record);
+      if (result->interrupted) return false;
     }
     return true;
   }
 
   bool burn_in() {
     if (!record_.burn_in) return true;
-    const auto count_pass = [this] {
-      ++record_.burn_in->passes;
-      record_.burn_in->seconds = clock_.seconds();
+    BurnInRecord& so_far = *record_.burn_in;
+    const auto count_pass = [&](int64_t pass) {
+      so_far.passes = pass;
+      so_far.seconds = earlier_burn_in_seconds_ + clock_.seconds();
     };
-    count_pass();
-    if (std::any_of(record_.models.begin(), record_.models.end(), has_failed)) {
-      observer_.on_notice("the burn-in ends here, since its first pass failed");
+    if (!needs_another_pass(so_far)) return true;
+    if (std::ranges::any_of(record_.models, results::has_failed)) {
+      count_pass(std::max<int64_t>(so_far.passes, 1));
+      observer_.on_notice("the burn-in ends here, since a model has failed");
       return true;
     }
-    TrainingSettings training = settings_.training;
-    training.verify = training.measure = training.profile = false;
-    double reported = record_.burn_in->seconds;
-    while (needs_another_pass(settings_, *record_.burn_in)) {
-      const int64_t pass = record_.burn_in->passes + 1;
-      for (const ModelDefinition& model : settings_.models) {
-        const std::optional<TrainingResult> again = train_model(model, training, pass);
+    std::vector<Trial> trials = burn_in_trials(settings_, record_.models, resumed_);
+    if (!train_first_of_each(trials)) return false;
+    count_pass(std::max<int64_t>(so_far.passes, 1));
+    double reported = so_far.seconds;
+    do {
+      const int64_t pass = so_far.passes + 1;
+      for (const Trial& trial : trials) {
+        const std::optional<TrainingResult> again = train_model(*trial.model, trial.settings, pass);
         if (!again) return false;
-        ModelRecord& first = *record_of(model.name);
-        first.error = pass_difference(first, again->record, pass);
-        if (first.error.empty()) continue;
-        count_pass();
-        directory_.write_manifest(record_);
-        directory_.write_model(first, nullptr);
-        observer_.on_model(first);
+        const std::string difference = pass_difference(*trial.first, again->record, pass);
+        if (difference.empty()) continue;
+        count_pass(pass);
+        fail_in_burn_in(again->record, difference);
         return true;
       }
-      count_pass();
-      if (record_.burn_in->seconds - reported >= kBurnInReportSeconds) {
-        reported = record_.burn_in->seconds;
-        directory_.write_manifest(record_);
-        observer_.on_burn_in(*record_.burn_in);
+      count_pass(pass);
+      if (so_far.seconds - reported >= kBurnInReportSeconds) {
+        reported = so_far.seconds;
+        save();
+        observer_.on_burn_in(so_far);
       }
-    }
+    } while (needs_another_pass(so_far));
     return true;
+  }
+
+  /// Gives each trial the bits that its passes are held to. A model may well diverge in a short
+  /// training, or not fit on LibTorch's path; neither is a fault of the machine.
+  bool train_first_of_each(std::vector<Trial>& trials) {
+    for (Trial& trial : trials) {
+      if (trial.first) continue;
+      std::optional<TrainingResult> result = train_model(*trial.model, trial.settings, 1);
+      if (!result) return false;
+      const ModelRecord& first = trial.first.emplace(std::move(result->record));
+      if (first.error.empty()) continue;
+      warnings_.push_back(
+          fmt::format("the burn-in {} {} on LibTorch's operators: {}",
+                      ran_out_of_memory(first) ? "leaves out" : "can check only in part",
+                      first.name, first.error));
+    }
+    std::erase_if(trials, [](const Trial& trial) { return ran_out_of_memory(*trial.first); });
+    return true;
+  }
+
+  void fail_in_burn_in(const ModelRecord& again, const std::string& difference) {
+    ModelRecord& model = *record_of(again.name);
+    model.wrong_result = !ran_out_of_memory(again);
+    model.error = model.wrong_result ? difference : "during the burn-in: " + again.error;
+    save();
+    directory_.write_model(model, nullptr);
+    observer_.on_model(model);
   }
 
   const RunSettings& settings_;
@@ -219,8 +297,10 @@ class ZooRun {
   Preparation prepared_;
   RunRecord record_;
   results::RunDirectory directory_;
-  std::optional<measure::TimingWatch> watch_;
-  std::vector<std::string> timing_warnings_;
+  measure::TimingWatch watch_;
+  std::vector<std::string> warnings_ = record_.warnings;  // but for those that `save` adds
+  bool resumed_ = false;                                  // some models are from an earlier process
+  double earlier_burn_in_seconds_ = 0;
 };
 
 }  // namespace
@@ -230,11 +310,15 @@ class ZooRun {
 bool RunOutcome::passed() const {
   return record.complete.value_or(false) && !record.models.empty() &&
          record.models.size() == record.requested.size() &&
-         std::none_of(record.models.begin(), record.models.end(), run::has_failed);
+         std::none_of(record.models.begin(), record.models.end(), results::has_failed);
 }
 
 RunOutcome run_zoo(const RunSettings& settings, RunObserver& observer) {
-  return {ranks::result_directory(settings), run::ZooRun(settings, observer).run()};
+  RunSettings joined = settings;
+  if (joined.launch && !joined.launch->record) {
+    joined.launch->record = ranks::join_launch(joined.out, *joined.launch, joined.resume);
+  }
+  return {ranks::result_directory(joined), run::ZooRun(joined, observer).run()};
 }
 
 RunOutcome run_zoo(const RunSettings& settings) {

@@ -81,6 +81,14 @@ def wait_until(condition, process):
         time.sleep(0.005)
 
 
+def rank_variables(rank, world_size):
+    return {"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(world_size)}
+
+
+def children_of(process):
+    return [int(word) for word in finish(["pgrep", "-P", process.pid]).stdout.split()]
+
+
 def has_models(run, count):
     return (run / "manifest.json").exists() and len(manifest_of(run)["models"]) >= count
 

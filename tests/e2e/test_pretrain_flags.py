@@ -45,6 +45,8 @@ REFUSALS = [
     (["--init", "zoo.json"], "is not a directory"),
     (["--init", "--resume"], "--init"),
     (["--duration", "nan"], "--duration takes a time above 0"),
+    (["--timeout", "0"], "--timeout takes a time above 0"),
+    (["--keep", "-1"], "--keep takes a whole number from 0"),
     (["--repeat", "2", "--duration", "1h"], "excludes"),
 ]
 
@@ -76,7 +78,9 @@ class Questions(PretrainCase):
 
     def test_version_and_help(self):
         self.assertRegex(finish([BIN / "pretrain", "--version"]).stdout, r"pretrain \d+\.\d+\.\d+")
-        self.assertIn("--t-len", finish([BIN / "pretrain", "--help"]).stdout)
+        shown = finish([BIN / "pretrain", "--help"]).stdout
+        self.assertRegex(shown, r"--size small\|medium\|large +Of the")
+        self.assertRegex(shown, r"Examples:\s+pretrain --out")
 
 
 class Settings(PretrainCase):

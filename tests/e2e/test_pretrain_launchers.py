@@ -1,20 +1,20 @@
 """pretrain under real torchrun and Open MPI, and under the variables that srun sets."""
 
-import contextlib
 import os
 import shutil
 import signal
 import subprocess
 import unittest
-from pathlib import Path
 
 from pretrain_case import (
     PretrainCase,
+    children_of,
     compare,
     files_below,
     finish,
     has_models,
     manifest_of,
+    rank_variables,
     wait_until,
 )
 
@@ -26,13 +26,6 @@ def srun_variables(rank):
     variables = {"JOB_ID": 7, "STEP_ID": 0, "NTASKS": 2, "STEP_NUM_TASKS": 2, "NODEID": 0}
     variables |= {"PROCID": rank, "LOCALID": rank, "STEP_TASKS_PER_NODE": 2}
     return {f"SLURM_{name}": str(value) for name, value in variables.items()}
-
-
-def children_of(process):
-    for status in Path("/proc").glob("[0-9]*/status"):
-        with contextlib.suppress(OSError):  # it has ended
-            if f"\nPPid:\t{process.pid}\n" in status.read_text(errors="replace"):
-                yield int(status.parent.name)
 
 
 class RealLauncher:
@@ -52,6 +45,9 @@ class RealLauncher:
             self.assertIn(f"rank {rank}: PASS", shown)
         self.assertCountEqual(files_below(init), ["a.pt", "a.head.pt", "b.pt", "b.head.pt"])
         self.assertIn("identical", compare(self.out))
+        first, second = (manifest_of(self.out / f"rank-{rank}") for rank in (0, 1))
+        self.assertEqual((first["launch"], first["launch"]["number"]), (second["launch"], 1))
+        self.assertNotEqual(first["run_id"], second["run_id"])
 
     def test_a_rank_that_fails_at_once_costs_the_other_nothing(self):
         self.out.mkdir()
@@ -75,6 +71,20 @@ class Torchrun(RealLauncher, PretrainCase):
 @unittest.skipUnless(shutil.which("ompi_info") and shutil.which("mpirun"), "needs Open MPI")
 class OpenMpi(RealLauncher, PretrainCase):
     LAUNCH = ("mpirun", "--oversubscribe", "-n", "2")
+
+
+class RanksByHand(PretrainCase):
+    def test_ranks_that_a_later_launch_leaves_behind_are_known(self):
+        def launch(ranks, world_size):
+            for rank in ranks:
+                self.pretrain("--only", "a", "--no-verify", env=rank_variables(rank, world_size))
+            return [manifest_of(run)["launch"]["number"] for run in sorted(self.out.glob("rank-*"))]
+
+        self.assertEqual(launch((0, 1, 2), 3), [1, 1, 1])
+        self.assertEqual(launch((1, 0), 2), [2, 2, 1])
+        self.assertRegex(compare(self.out, expect=3), r"(?s)Bad machines.*rank-2.*left\s+over")
+        self.assertEqual(launch((0,), 2), [3, 2, 1])
+        self.assertRegex(compare(self.out, expect=3), r"(?s)Bad machines.*rank-1.*left\s+over")
 
 
 class Srun(PretrainCase):

@@ -7,7 +7,9 @@ import random
 import resource
 import shutil
 import signal
+import sys
 import time
+import unittest
 
 from pretrain_case import (
     DEVICE,
@@ -44,6 +46,12 @@ class EarlierRuns(PretrainCase):
         self.assertEqual(files_below(self.out / "a"), {"notes.txt": b"mine"})
         self.assertEqual(manifest_of(self.out)["requested"], ["b"])
 
+    def test_keep_deletes_the_oldest_runs(self):
+        for seed in range(4):
+            self.pretrain("--only", "a", "--no-verify", "--seed", seed, "--keep", 2)
+        kept = {run.name: manifest_of(run)["seed"] for run in (self.out / ".previous").iterdir()}
+        self.assertEqual(kept, {"2": 1, "3": 2})
+
     def test_resume_keeps_finished_models_and_refuses_changed_settings(self):
         self.pretrain()
         first, before = manifest_of(self.out), files_below(self.out)
@@ -54,6 +62,7 @@ class EarlierRuns(PretrainCase):
         (self.out / "a/weights.pt").write_bytes(before["a/weights.pt"][:100])
         self.assertIn("kept 1 finished model", self.pretrain("--resume").stderr)
         self.assertEqual(manifest_of(self.out)["models"][1], first["models"][1])
+        self.assertEqual(manifest_of(self.out)["run_id"], first["run_id"])
         self.assertEqual((self.out / "a/weights.pt").read_bytes(), before["a/weights.pt"])
 
     def test_a_second_writer_is_refused(self):
@@ -96,17 +105,18 @@ class Signals(PretrainCase):
         moments = random.Random(4)
         for attempt in range(8):
             # Odd attempts start again, so that kills also land while a run is being moved.
-            process = self.start(self.tiny(*ENDLESS, *([] if attempt % 2 else ["--resume"])))
+            process = self.start(self.tiny(*([] if attempt % 2 else ["--resume"])))
             lock = self.out / ".lockstep-lock"
-            wait_until(lock.exists, process)
+            wait_until(lambda: lock.exists() or process.poll() == 0, process)  # noqa: B023
             time.sleep(moments.random() ** 3)
             process.kill()
             process.wait()
-            lock.unlink()
+            lock.unlink(missing_ok=True)
             for file in self.out.glob("**/m*.json"):
                 json.loads(file.read_text())
             if (self.out / "manifest.json").exists():
-                self.assertFalse(manifest_of(self.out)["complete"])
+                if manifest_of(self.out)["complete"]:
+                    self.assertEqual(hashes_of(self.out), expected)
                 self.assertLessEqual(hashes_of(self.out).items(), expected.items())
                 for name in hashes_of(self.out):
                     self.assertEqual(
@@ -153,6 +163,7 @@ class Disks(PretrainCase):
         )
         self.assertIn("unfinished", compare(self.out, expect=1))
 
+    @unittest.skipUnless(sys.platform == "linux", "drops a capability of Linux")
     def test_read_only_directories_are_refused(self):
         self.pretrain()
         before = files_below(self.out)
@@ -166,6 +177,7 @@ class Disks(PretrainCase):
         self.assertEqual((files_below(self.out), other.exists()), (before, False))
 
 
+@unittest.skipUnless(sys.platform == "linux", "needs a limit on memory that binds")
 class Memory(PretrainCase):
     def test_a_model_that_does_not_fit_fails_alone(self):
         self.write_zoo("abc")

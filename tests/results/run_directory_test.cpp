@@ -150,6 +150,48 @@ TEST_F(Directory, RefusesToResumeWithChangesAndTouchesNothing) {
   EXPECT_EQ(files_below(out()), before);
 }
 
+TEST_F(Directory, OnlyTheCardThatFailedClearsItsFailure) {
+  RunRecord failed = sample_run();
+  failed.machine.gpu_uuid = "GPU-1";
+  failed.models[0].error = "out of memory";
+  failed.stop.emplace().cause = "timeout";
+  write(failed);
+  const RunDirectory directory(out(), false);
+  MachineRecord machine = failed.machine;
+  machine.host = "renamed";
+  EXPECT_TRUE(directory.earlier_failures(machine).empty());
+  machine.host = failed.machine.host;
+  for (const char* other_card : {"GPU-2", ""}) {
+    machine.gpu_uuid = other_card;
+    const std::vector<EarlierFailure> failures = directory.earlier_failures(machine);
+    ASSERT_EQ(failures.size(), 2U);
+    EXPECT_EQ(failures[0].cause + ", " + failures[1].cause, "unfinished, hung");
+  }
+}
+
+TEST_F(Directory, KeepsTheWrongResultsOfRecordsWithoutTheFlag) {
+  RunRecord run = sample_run({"check", "burn_in", "overflow", "memory"});
+  for (ModelRecord& model : run.models) model.error = "failed";
+  run.models[0].verification->passed = false;
+  run.models[1].error = "burn-in pass 2 differs from pass 1";
+  run.models[2].losses.back() = kNotMeasured;
+  write(run);
+  const std::vector<ModelRecord> kept = resume(run);
+  ASSERT_EQ(kept.size(), 3U);
+  EXPECT_EQ(kept.back().name, "overflow");
+}
+
+TEST_F(Directory, MovesAModelsAuditWithIt) {
+  {
+    RunDirectory directory(out(), false);
+    directory.write_manifest(sample_run());
+    directory.write_audit("lstm", {{"addmm/reproduce.py", "pass"}});
+  }
+  write(sample_run());
+  EXPECT_FALSE(fs::exists(out() / "lstm/audit"));
+  EXPECT_EQ(testing::contents_of(out() / ".previous/1/lstm/audit/addmm/reproduce.py"), "pass");
+}
+
 TEST_F(Directory, ResumesWithMoreModelsOrARespeltDefinition) {
   write(sample_run({"lstm"}));
   RunRecord wanted = sample_run();

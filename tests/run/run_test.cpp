@@ -1,14 +1,19 @@
 #include "lockstep/run.h"
 
+#include <ATen/Context.h>
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <set>
 
 #include "core/text.h"
 #include "lockstep/mixer.h"
+#include "results/manifest.h"
+#include "results/run_directory.h"
 #include "run/burn_in.h"
 #include "support/scratch_directory.h"
 #include "support/text_assertions.h"
+#include "verify/faulty_operator.h"
 
 namespace lockstep::run {
 namespace {
@@ -46,6 +51,18 @@ class RunZoo : public ::testing::Test, public RunObserver {
 
   bool on_progress(const std::string& model, int64_t pass, int steps_done) override {
     return !at_step || at_step(model, pass, steps_done);
+  }
+
+  /// A burn-in that the second model fails. The fault has gone on return.
+  RunRecord convict_b() {
+    settings.repeat = 2;
+    at_step = [](const std::string&, int64_t pass, int) {
+      if (pass == 2) fickle_health = Health::kMiscomputes;
+      return true;
+    };
+    RunRecord failed = run_zoo(settings, *this).record;
+    fickle_health = Health::kSound;
+    return failed;
   }
 
   testing::ScratchDirectory scratch;
@@ -122,6 +139,77 @@ TEST_F(RunZoo, ABurnInStopsAtTheFirstPassThatDiffers) {
   EXPECT_TRUE(contains(testing::contents_of(settings.out / "b/metrics.json"), "pass 3 differs"));
 }
 
+TEST_F(RunZoo, ABurnInCatchesARareFaultInLibTorchsProducts) {
+  settings.repeat = 20;
+  settings.training.steps = 30;
+  settings.training.verify = false;
+  const auto fault = verify::inject("mm", [](auto& stack, const auto& healthy, int call) {
+    healthy(stack);
+    if (call % 2000 == 1999) stack[0].toTensor().slice(0, 0, 4).slice(1, 0, 4).mul_(1.5);
+  });
+  at_step = [](const std::string&, int64_t, int) {
+    EXPECT_TRUE(at::globalContext().deterministicAlgorithms());
+    return true;
+  };
+  const RunOutcome outcome = run_zoo(settings, *this);
+  const auto failed = std::ranges::find_if(outcome.record.models, is_wrong_result);
+  ASSERT_NE(failed, outcome.record.models.end());
+  EXPECT_EQ(failed->path, "fused");
+  EXPECT_TRUE(contains(failed->error, "on LibTorch's operators"));
+  EXPECT_FALSE(at::globalContext().deterministicAlgorithms());
+}
+
+TEST_F(RunZoo, ResumingNeverClearsAWrongResult) {
+  convict_b();
+  settings.resume = true;
+  at_step = [](const std::string&, int64_t, int) { return false; };
+  EXPECT_FALSE(run_zoo(settings, *this).passed());
+  EXPECT_FALSE(run_zoo(settings).passed());
+  EXPECT_TRUE(contains(read_run(settings.out).models.at(1).error, "pass 2 differs"));
+  settings.models.erase(settings.models.begin() + 1);
+  EXPECT_TRUE(fails_with("b is no longer requested", [&] { run_zoo(settings); }));
+}
+
+TEST_F(RunZoo, AWrongResultIsListedEvenIfItsFilesCannotBeWritten) {
+  const auto fault = verify::inject("gelu_backward", [](auto& stack, const auto& healthy, int) {
+    healthy(stack);
+    stack[0].toTensor().mul_(2);
+  });
+  at_step = [&](const std::string&, int64_t, int) {
+    io::write_file_atomically(settings.out / "a", "in the way of the folder");
+    return true;
+  };
+  EXPECT_TRUE(fails_with("cannot write", [&] { run_zoo(settings, *this); }));
+  EXPECT_TRUE(is_wrong_result(read_run(settings.out).models.at(0)));
+}
+
+TEST_F(RunZoo, AnotherHostsFailureStaysInViewThroughKillsAndReruns) {
+  RunRecord failed = convict_b();
+  failed.machine.host = "node-7";
+  io::write_file_atomically(settings.out / "manifest.json", results::manifest_text(failed));
+  // All that a run has done when it is killed just before its first manifest.
+  EXPECT_TRUE(results::RunDirectory(settings.out, /*resume=*/false).moved_to());
+  settings.repeat = 1;
+  settings.keep = 0;
+  for (const bool resume : {false, true, false}) {
+    settings.resume = resume;
+    EXPECT_TRUE(run_zoo(settings).passed());
+    const std::vector<EarlierFailure> failures = read_run(settings.out).earlier_failures;
+    ASSERT_EQ(failures.size(), 1);
+    EXPECT_EQ(join({failures[0].host, failures[0].model, failures[0].cause, failures[0].run_id}),
+              "node-7, b, wrong result, " + failed.run_id);
+    EXPECT_TRUE(std::filesystem::is_empty(settings.out / ".previous"));
+  }
+}
+
+TEST_F(RunZoo, AHostClearsItsOwnFailureByStartingAgain) {
+  const RunRecord failed = convict_b();
+  const RunOutcome again = run_zoo(settings);
+  EXPECT_TRUE(again.passed());
+  EXPECT_TRUE(again.record.earlier_failures.empty());
+  EXPECT_NE(again.record.run_id, failed.run_id);
+}
+
 TEST_F(RunZoo, AnInterruptedBurnInIsUnfinishedAndResumesFromItsRecords) {
   settings.repeat = 4;
   at_step = [](const std::string&, int64_t pass, int) { return pass < 3; };
@@ -129,7 +217,14 @@ TEST_F(RunZoo, AnInterruptedBurnInIsUnfinishedAndResumesFromItsRecords) {
   EXPECT_FALSE(interrupted.passed());
   EXPECT_EQ(interrupted.record.burn_in.value().passes, 2);
   settings.resume = true;
-  EXPECT_TRUE(run_zoo(settings).passed());
+  std::set<int64_t> passes;
+  at_step = [&](const std::string&, int64_t pass, int) {
+    passes.insert(pass);
+    return true;
+  };
+  EXPECT_TRUE(run_zoo(settings, *this).passed());
+  EXPECT_EQ(passes,
+            (std::set<int64_t>{1, 3, 4}));  // pass 1 on LibTorch's operators, for their bits
 }
 
 TEST(BurnIn, OneBitAnywhereIsADifference) {
@@ -153,7 +248,7 @@ TEST(BurnIn, OneBitAnywhereIsADifference) {
   EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.weights_sha256 = "ab"; }), "weights"));
   EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.probe_sum += 1e-15; }), "probe"));
   first.path = "reference";
-  EXPECT_TRUE(contains(difference(one_bit), "LibTorch itself may vary"));
+  EXPECT_TRUE(contains(difference(one_bit), "on LibTorch's operators"));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "device/cuda/runtime.h"
 #include "device/device.h"
+#include "device/unusable_gpu.h"
 #include "kernels/cuda/launch.h"
 
 namespace lockstep {
@@ -52,6 +53,14 @@ class CudaDevice final : public Device {
     check_cuda(cudaGetDeviceProperties(&properties_, id.index()));
     if (const char* error = kernels::cuda::prepare_device()) {
       no_runner_reason_ = std::string("the fused kernels do not load on this GPU: ") + error;
+      if (settings.needs_fused_kernels) {
+        throw UnusableGpu(fmt::format(
+            "the fused kernels do not load on this {} ({}): {}. If they were built for another "
+            "GPU, "
+            "build with -DCMAKE_CUDA_ARCHITECTURES={}{}; or test LibTorch alone with --kernels "
+            "reference",
+            properties_.name, CudaDevice::uuid(), error, properties_.major, properties_.minor));
+      }
     } else {
       runner_ = make_cuda_runner(stream_, properties_.multiProcessorCount);
     }

@@ -5,6 +5,8 @@
 
 namespace {
 
+constexpr int kNotSupported = 3;
+
 unsigned long long hot_gpu = 0x40 | 0x04;
 unsigned long long idle_gpu = 0x01 | 0x02;
 
@@ -25,6 +27,26 @@ int nvmlDeviceGetHandleByUUID(const char* uuid, void** gpu) {
   constexpr int kNotFound = 6;
   if (std::strcmp(uuid, "GPU-hot") != 0 && std::strcmp(uuid, "GPU-idle") != 0) return kNotFound;
   *gpu = std::strcmp(uuid, "GPU-hot") == 0 ? &hot_gpu : &idle_gpu;
+  return 0;
+}
+
+int nvmlDeviceGetPciInfo_v3(void* /*gpu*/, void* info) {
+  constexpr int kOffsetOfBusId = 36;
+  std::snprintf(static_cast<char*>(info) + kOffsetOfBusId, 32, "00000000:3B:00.0");
+  return 0;
+}
+
+int nvmlDeviceGetSerial(void* gpu, char* text, unsigned size) {
+  if (gpu == &idle_gpu) return kNotSupported;
+  std::snprintf(text, size, "1650123");
+  return 0;
+}
+
+/// The hot GPU corrects one more error each time that it is asked.
+int nvmlDeviceGetTotalEccErrors(void* gpu, int kind, int counter, unsigned long long* count) {
+  static unsigned long long corrected = 0;
+  if (gpu == &idle_gpu || counter != 1) return kNotSupported;
+  *count = kind == 0 ? ++corrected : 7;
   return 0;
 }
 
