@@ -13,6 +13,7 @@ std::string describe(const Sizes& sizes) {
 Instance instantiate(const OperatorCase& operator_case, const Sizes& sizes, uint32_t seed) {
   Instance instance{{}, {sizes.grid, engine::Objective::kOperator}};
   instance.model.lattice = sizes.grid.lattice;
+  instance.model.width = sizes.width;
   RandomStream random(seed);
   const ParameterScope scope = ParameterScope(instance.model, &random).in_layer(operator_case.name);
   const Body body = operator_case.make(Operands(sizes, scope));

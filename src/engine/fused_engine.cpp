@@ -69,7 +69,7 @@ class FusedEngine final : public Engine {
   }
 
   void record(kernels::Recorder& recorder) {
-    FusedPass pass(settings_.grid, recorder, optimizer_.addresses(),
+    FusedPass pass(settings_.grid, model_.width, recorder, optimizer_.addresses(),
                    settings_.objective != Objective::kTask);
     if (settings_.objective == Objective::kOperator) {
       const Value output = model_.body(Value{&pass});

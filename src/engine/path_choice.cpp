@@ -2,11 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "device/device.h"
 #include "engine/limits.h"
-#include "kernels/stages/attention.h"
 
 namespace lockstep {
 namespace engine {
@@ -18,41 +15,14 @@ std::string fused_obstacle(const TrainingSettings& settings, const Device& devic
   return device.runner() == nullptr ? device.no_runner_reason() : "";
 }
 
-/// Empty unless LibTorch is the faster at this shape. docs/performance.md has the measurements.
-std::string speed_obstacle(const ModelDefinition& definition, const Grid& grid,
-                           const Device& device) {
-  constexpr int kWidestOnGpu = 128;
-  constexpr int kLongestWideAttention = 256;
-  if (!device.id().is_cpu() && definition.width > kWidestOnGpu) {
-    return fmt::format("past a width of {}, LibTorch is the faster on a GPU", kWidestOnGpu);
-  }
-  int longest = grid.length(kFlattened);
-  if (definition.composition != Composition::kFlatten) {
-    longest = grid.t_len;
-    for (Axis axis = 1; axis <= grid.last_axis(); ++axis) {
-      longest = std::max(longest, grid.length(axis));
-    }
-  }
-  constexpr int kUsualHead = kernels::AttentionInputs::kUsualHead;
-  if (definition.mixer == "attention" && longest > kLongestWideAttention &&
-      definition.width > kUsualHead * definition.heads) {
-    return fmt::format("LibTorch's attention is the faster past {} positions with heads past {}",
-                       kLongestWideAttention, kUsualHead);
-  }
-  return {};
-}
-
 }  // namespace
 
-ChosenPath choose_path(const ModelDefinition& definition, const Model& model,
-                       const TrainingSettings& settings, const Device& device) {
+ChosenPath choose_path(const Model& model, const TrainingSettings& settings, const Device& device) {
   const EngineSettings engine{
       {settings.batch, settings.t_len, model.lattice}, Objective::kTask, settings.steps};
   std::string reason;
   if (settings.kernels != Kernels::kReference) {
     reason = fused_obstacle(settings, device);
-    if (reason.empty() && settings.kernels == Kernels::kAuto)
-      reason = speed_obstacle(definition, engine.grid, device);
     try {
       if (reason.empty()) return {make_fused_engine(model, engine, *device.runner()), {}};
     } catch (const NoFusedKernel& error) {

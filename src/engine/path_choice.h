@@ -13,7 +13,6 @@ struct ChosenPath {
 };
 
 /// Under `Kernels::kFused`, throws rather than fall back.
-ChosenPath choose_path(const ModelDefinition& definition, const Model& model,
-                       const TrainingSettings& settings, const Device& device);
+ChosenPath choose_path(const Model& model, const TrainingSettings& settings, const Device& device);
 
 }  // namespace lockstep::engine

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <type_traits>
 
+#include "kernels/gpu_kernels.h"
 #include "kernels/math/gru_cell.h"
 #include "kernels/math/lstm_cell.h"
 #include "kernels/stages/attention.h"
@@ -22,8 +23,8 @@
 #include "kernels/stages/rotary.h"
 #include "kernels/stages/s4_kernel.h"
 #include "kernels/stages/s4d_kernel.h"
-#include "kernels/stages/selective_scan.h"
 #include "kernels/stages/task.h"
+#include "kernels/stages/wide_scan.h"
 
 namespace lockstep::kernels {
 
@@ -34,28 +35,48 @@ struct StageList {
 
   template <class Stage>
   static constexpr int index_of() {
-    static_assert(kHas<Stage>, "add the stage to AllStages");
+    static_assert(kHas<Stage>, "add the stage to NarrowStages");
     int index = 0;
     static_cast<void>(((std::is_same_v<Stage, Stages> || (++index, false)) || ...));
     return index;
   }
+
+  template <class... More>
+  StageList<Stages..., More...> operator+(StageList<More...>) const;
 };
 
-/// A new stage is listed here, and both devices then run it.
-using AllStages =
-    StageList<Reorder, SumChunks, BlockSum, AdamW, EndBatch, MakeBatch, GatherRows, Unfold, Fold,
-              Add, Activate, ChainRule, MatrixProduct, OuterSum, ColumnSum, Normalize,
-              NormalizeBackward, CausalFilter, FilterKernelSum, Recurrence<LstmCell>,
-              RecurrenceBackward<LstmCell>, Recurrence<GruCell>, RecurrenceBackward<GruCell>,
-              SelectiveScan, SelectiveScanBackward, DecayFromRate, DecayedSum, OwnTerm,
-              OwnTermBackward, Rotate, RotateBackward, Attend, AttendQueryBackward,
-              AttendKeyBackward, AxisMean, AxisMeanBackward, AxisKernel, AxisMix, AxisMixBackward,
-              AxisKernelBackward, S4dKernel, S4dKernelBackward, S4Kernel, S4KernelBackward,
-              SquaredError>;
+template <class... Lists>
+using Joined = decltype((Lists{} + ...));
 
-/// Stages that are bound by memory and need few registers. A GPU runs more of them at once.
+// Each list is what one `Kernel` can run. A new stage goes in `NarrowStages`, and both devices then
+// run it. Listed in `RowStages` or `LineStages` as well, it is quicker in wide models.
+
 using StreamingStages =
     StageList<Reorder, SumChunks, BlockSum, AdamW, EndBatch, MakeBatch, ColumnSum>;
+using RowStages =
+    StageList<GatherRows, Unfold, Fold, Add, Activate, ChainRule, Normalize, NormalizeBackward,
+              CausalFilter, DecayFromRate, AxisMean, AxisMeanBackward, AxisKernel, AxisMix,
+              AxisMixBackward, AxisScoreBackward, AxisKernelBackward, SquaredError>;
+using LineStages = StageList<DecayedSum, OwnTerm, OwnTermBackward, Rotate, RotateBackward,
+                             CellsAt<Recurrence<LstmCell>>, CellsAt<RecurrenceBackward<LstmCell>>,
+                             CellsAt<Recurrence<GruCell>>, CellsAt<RecurrenceBackward<GruCell>>>;
+using ScanStages = StageList<WideScan, WideScanBackward>;
+using AttentionStages = StageList<Attend, AttendQueryBackward, AttendKeyBackward>;
+using NarrowStages =
+    Joined<StreamingStages, RowStages, LineStages, AttentionStages,
+           StageList<MatrixProduct, OuterSum, FilterKernelSum, SelectiveScan, SelectiveScanBackward,
+                     Recurrence<LstmCell>, RecurrenceBackward<LstmCell>, Recurrence<GruCell>,
+                     RecurrenceBackward<GruCell>, S4dKernel, S4dKernelBackward, S4Kernel,
+                     S4KernelBackward>>;
+/// What a CPU runs.
+using AllStages = Joined<NarrowStages, ScanStages>;
+
+/// Where a stage goes in the wide plan, unless its operator names a kernel.
+template <class Stage>
+constexpr Kernel kWideKernel = RowStages::kHas<Stage>    ? Kernel::kRows
+                               : LineStages::kHas<Stage> ? Kernel::kLines
+                               : ScanStages::kHas<Stage> ? Kernel::kScan
+                                                         : Kernel::kNarrow;
 
 /// Any stage, as bytes that can be copied to a device.
 struct alignas(16) StageSlot {
@@ -86,7 +107,7 @@ struct Launch {
   int tile_count = 0;
   int most_stages = 0;   // of any tile
   int local_floats = 0;  // that a team needs to itself
-  bool streaming = true;
+  Kernel kernel = Kernel::kNarrow;
 };
 
 }  // namespace lockstep::kernels

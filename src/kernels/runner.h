@@ -1,6 +1,8 @@
 #pragma once
 
+#include <climits>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 namespace lockstep::kernels {
@@ -16,6 +18,11 @@ struct Tiling {
   int local_floats = 0;            // the most that one may have
   int most_stages = 0;             // in one tile
   bool weights_in_panels = false;  // see panels.h; otherwise in plain rows
+  /// From this width on, a model takes the wide plan: a launch for each kind of work.
+  int wide_from = INT_MAX;
+  /// Past this, a weight's gradient is not kept chunk by chunk: each team takes a rectangle of it
+  /// through all the chunks.
+  int64_t most_partial_sums = int64_t{1} << 24;
 };
 
 /// A device that runs programs. Work is done in the order of the calls.
@@ -33,6 +40,16 @@ class Runner {
   virtual void launch(const Launch& work) = 0;
   /// Launches nothing but multiply-adds for some milliseconds, and returns how many FLOPs.
   virtual double spin_multiply_adds() = 0;
+
+  /// Later launches deal their tiles out from this one on, which moves each tile to another core
+  /// or multiprocessor. A graph keeps the shift that it was captured with.
+  virtual void rotate_tiles(int shift) { tile_shift_ = shift; }
+
+ protected:
+  int tile_shift() const { return tile_shift_; }
+
+ private:
+  int tile_shift_ = 0;
 };
 
 }  // namespace lockstep::kernels

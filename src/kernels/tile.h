@@ -5,6 +5,9 @@
 // CUDA block, and offers:
 //
 //   Vec, Lanes            16 floats side by side, and the 16 or fewer columns that they stand for
+//   kColumns              16; or 32, in the team of attention, which never sums across lanes
+//   kRegisters            about how many `Vec`s fit in registers
+//   Heads                 its `HeadCapacities`; see stages/attention.h
 //   tile                  the rows to work on
 //   rows(matrix)          the matrix from the tile's first row on
 //   each(n, f), each(n, m, f), each_vector(n, width, f), each_position(length, width, f)
@@ -12,6 +15,9 @@
 //   each_scalar(n, f)     likewise, for scalar work
 //   across(width, f)      within an item: each 16 columns in turn
 //   store_once(to, x)     within an item: writes a number that all its lanes share
+//   scalars<most>(from, count)   within an item: consecutive numbers that all its lanes read
+//   pass_by<widest>(passing, count, width, f)   within an item: f(first, second, notes, rows) for
+//                         consecutive runs of `count` rows, which all its lanes read
 //   sync()                makes what the items wrote visible to later items
 //   sum_lanes(v)          adds lanes i and i + 8, then i + 4, i + 2 and i + 1
 //   swap_pairs(v)         exchanges lanes 2j and 2j + 1
@@ -36,9 +42,7 @@ struct Matrix {
 
   LOCKSTEP_INLINE bool present() const { return data != nullptr || local >= 0; }
   /// Any row of a matrix that is not local.
-  LOCKSTEP_INLINE float* at(int row) const {
-    return data + uint64_t{static_cast<uint32_t>(row)} * static_cast<uint32_t>(stride);
-  }
+  LOCKSTEP_INLINE float* at(int row) const { return row_of(data, row, stride); }
 };
 
 /// Rows counted from a tile's first.
@@ -46,7 +50,8 @@ struct Rows {
   float* data;
   int stride;
 
-  LOCKSTEP_INLINE float* operator[](int row) const { return data + row * stride; }
+  LOCKSTEP_INLINE float* operator[](int row) const { return row_of(data, row, stride); }
+  LOCKSTEP_INLINE Rows from_row(int row) const { return {(*this)[row], stride}; }
   LOCKSTEP_INLINE Rows from_column(int column) const { return {data + column, stride}; }
   /// Row `first` of each run of `length` rows.
   LOCKSTEP_INLINE Rows every(int length, int first = 0) const {
@@ -61,7 +66,7 @@ struct alignas(16) Tile {
   int first_row;
   int rows;
   int index;  // among the tiles of these stages
-  int part;   // among the `parts` teams that share one `multiply_transposed`
+  int part;   // among the `parts` teams that share these rows
   int parts;
 };
 
@@ -74,7 +79,25 @@ struct Product {
   int rows;
   int columns;
   int depth;
+  int chunk = 0;  // if not 0, k goes in chunks of this many, whose sums are added in turn to +0
 };
+
+/// Up to three matrices whose rows go by together. Those with no data are left out.
+struct Passing {
+  static constexpr int kNotes = 4;
+  Rows first, second;
+  Rows notes;  // `kNotes` wide
+};
+
+/// Consecutive rows or columns.
+struct Span {
+  int first, count;
+};
+
+/// Piece `index` of `total` things, cut `size` at a time.
+LOCKSTEP_INLINE Span piece(int index, int size, int total) {
+  return {index * size, smaller(size, total - index * size)};
+}
 
 LOCKSTEP_INLINE Rows tile_rows(const Matrix& matrix, const Tile& tile, float* local_memory) {
   float* const shared = matrix.at(tile.first_row);

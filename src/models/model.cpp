@@ -36,6 +36,7 @@ Model build_model(const ModelDefinition& definition, std::optional<uint32_t> see
   if (!(model.lr > 0 && model.lr <= 1)) {
     throw Error(fmt::format("lr: must be above 0 and at most 1, not {}", model.lr));
   }
+  model.width = definition.width;
   RandomStream random(seed.value_or(0));
   const ParameterScope root(model, seed ? &random : nullptr);
   const Affine in = root.in_layer("in_proj").linear("in_proj", 1, definition.width);

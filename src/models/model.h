@@ -41,6 +41,7 @@ struct LengthConversion {
 struct Model {
   Lattice lattice;
   double lr = kUsualLr;
+  int width = 0;
   std::vector<ParameterInfo> parameters;
   Values values;
   std::vector<LengthConversion> conversions;

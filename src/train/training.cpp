@@ -95,7 +95,7 @@ class Training {
 
   void train() {
     const Stopwatch setup;
-    const engine::ChosenPath path = engine::choose_path(definition_, model_, settings_, device_);
+    const engine::ChosenPath path = engine::choose_path(model_, settings_, device_);
     record_.path = path.engine->fused() ? "fused" : "reference";
     record_.path_reason = path.reason;
     engine::Stepper stepper(*path.engine, device_, starting_, grid_, settings_);

@@ -1,11 +1,14 @@
 #include "kernels/plan/schedule.h"
 
 #include <gtest/gtest.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <random>
 
+#include "kernels/cpu/runner.h"
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/plan/recorder.h"
 
 namespace lockstep::kernels {
 namespace {
@@ -55,6 +58,38 @@ TEST(PlaceBuffers, BuffersThatAreAliveTogetherNeverOverlap) {
     }
   }
   EXPECT_GT(shared_pairs, 0);
+}
+
+TEST(PlaceBuffers, TheBackwardPassReusesWhatItHasFinishedWith) {
+  constexpr RowSpace kRows{16, 1};
+  const auto stage = [&](Part part, std::vector<int> buffers) {
+    return StageNeeds{{Section::kLayers, kRows, 1, true}, part, "", std::move(buffers)};
+  };
+  const std::vector stages{stage(Part::kForward, {0}), stage(Part::kBackward, {0}),
+                           stage(Part::kBackward, {1}), stage(Part::kBackward, {1})};
+  const std::vector<BufferNeeds> buffers(2, {kRows.rows(), 16});
+  const Tiling tiling{false, 8, 2048, 100};
+  EXPECT_EQ(place_buffers(plan_launches(stages, tiling), stages, buffers, tiling).arena_floats,
+            256);
+}
+
+TEST(SumChunks, ReachesRowsPastTwoBillionFloats) {
+  constexpr int kChunks = 48;
+  constexpr int kStride = 4096 * 4096 * 3;
+  constexpr size_t kBytes = sizeof(float) * kChunks * kStride;  // of which a few pages are touched
+  void* memory =
+      mmap(nullptr, kBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+  ASSERT_NE(memory, MAP_FAILED);  // NOLINT(performance-no-int-to-ptr)
+  auto* partial = static_cast<float*>(memory);
+  for (int64_t chunk = 0; chunk < kChunks; ++chunk) partial[chunk * kStride] = 1;
+  float sum = 0;
+  const auto runner = cpu::make_runner(1);
+  const Program program(*runner, [&](Recorder& recorder) {
+    recorder.emit_flat(Section::kChunkSums, 1, 1, SumChunks{{partial, kStride}, &sum, {}, kChunks});
+  });
+  runner->launch(program.launches().at(0).launch);
+  EXPECT_EQ(sum, kChunks);
+  munmap(memory, kBytes);
 }
 
 TEST(ThreadPool, RunsEachItemOnce) {

@@ -9,7 +9,7 @@
 
 #include "cases/operands.h"
 #include "kernels/cpu/runner.h"
-#include "support/forwarding_runner.h"
+#include "support/gpu_plans.h"
 #include "support/test_device.h"
 
 namespace lockstep::cases {
@@ -37,6 +37,9 @@ std::vector<Sizes> awkward_sizes() {
       lines(2, 301, 20, 6, 4),
       lines(331, 3, 17, 3, 1),
       lines(3, 7, 264, 20, 11),
+      lines(2, 70, 128, 4, 2),
+      lines(3, 19, 128, 8, 1),
+      lines(5, 35, 128, 16, 4),
       lattice(2, 6, Lattice::random({6, 8}, 0.25, 11), 32, 4),
       lattice(2, 3, Lattice::random({7}, 0.3, 1), 5, 1),
       lattice(1, 2, Lattice({131}), 18, 2),
@@ -75,19 +78,6 @@ Instance with_offset_output(const OperatorCase& plain, const Sizes& sizes, uint3
   };
   return instantiate({plain.name, plain.summary, make}, sizes, seed);
 }
-
-/// Runs on the CPU, but cuts the work as a GPU does.
-class SmallTiles final : public ForwardingRunner {
- public:
-  SmallTiles() : ForwardingRunner(kernels::cpu::make_runner(1)) {}
-
-  kernels::Tiling tiling() const override {
-    kernels::Tiling tiling = ForwardingRunner::tiling();
-    tiling.whole_chunks = false;
-    tiling.teams = 132;
-    return tiling;
-  }
-};
 
 verify::PassResult fused_pass(const Instance& instance, kernels::Runner& runner) {
   return run_instance(instance,
@@ -139,8 +129,10 @@ TEST_P(Operator, FusedAgreesWithFloat64AndHasTheSameBitsEverywhere) {
   if (device_->runner() == nullptr) GTEST_SKIP() << device_->no_runner_reason();
   std::vector<std::pair<std::string, std::shared_ptr<kernels::Runner>>> others;
   others.emplace_back("the CPU, with three threads", kernels::cpu::make_runner(3));
+  for (const auto& plan : gpu_plans({device_, device_->runner()})) {
+    others.emplace_back(plan->name(), plan);
+  }
   if (device_->id().is_cpu()) {
-    others.emplace_back("a GPU's tiling", std::make_shared<SmallTiles>());
     for (const kernels::cpu::InstructionSet* set : kernels::cpu::usable_instruction_sets()) {
       others.emplace_back(set->name, kernels::cpu::make_runner(1, *set));
     }

@@ -5,9 +5,8 @@
 
 #include <array>
 
-#include "io/sha256.h"
 #include "kernels/cpu/runner.h"
-#include "train/short_run.h"
+#include "train/fingerprint.h"
 
 namespace lockstep {
 namespace {
@@ -38,24 +37,6 @@ constexpr std::array<Pinned, 16> kPinned{{
     {"7dd899e790876e8d", "237ad19b691d09a4"},  // lstm_3d
 }};
 
-/// Of all losses and the trained weights.
-std::string fingerprint(const ModelDefinition& row, const TrainingSettings& settings,
-                        Device& device) {
-  const ModelRecord record = train(row, settings, device).record;
-  if (!record.error.empty()) return record.error;
-  io::Sha256 hash;
-  hash.update(record.losses.data(), sizeof(double) * record.losses.size());
-  hash.update(record.weights_sha256.data(), record.weights_sha256.size());
-  return hash.hex_digest().substr(0, 16);
-}
-
-class CpuWith final : public Device {
- public:
-  CpuWith(int threads, const kernels::cpu::InstructionSet& set) : Device(c10::kCPU, {"cpu", 1}) {
-    runner_ = kernels::cpu::make_runner(threads, set);
-  }
-};
-
 class SameBits : public ::testing::TestWithParam<size_t> {
  protected:
   ModelDefinition row_ = preset_zoo("small").at(GetParam());
@@ -77,14 +58,14 @@ TEST_P(SameBits, OnThisDeviceWithAndWithoutAGraph) {
 
 TEST_P(SameBits, WithAnyNumberOfThreads) {
   for (const int threads : {2, 16}) {
-    CpuWith cpu(threads, kernels::cpu::chosen_instruction_set());
+    DeviceWith cpu(kernels::cpu::make_runner(threads));
     EXPECT_EQ(fingerprint(row_, usual_, cpu), pinned_.usual) << threads << " threads";
   }
 }
 
 TEST_P(SameBits, WithEachInstructionSet) {
   for (const kernels::cpu::InstructionSet* set : kernels::cpu::usable_instruction_sets()) {
-    CpuWith cpu(2, *set);
+    DeviceWith cpu(kernels::cpu::make_runner(2, *set));
     EXPECT_EQ(fingerprint(row_, long_lines_, cpu), pinned_.long_lines) << set->name;
   }
 }

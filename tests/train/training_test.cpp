@@ -98,29 +98,24 @@ TEST_F(Training, LatticesOfAnyRankTrainAndPassTheirCheck) {
 
 TEST_F(Training, AShapeWithoutAKernelFallsBackAndSaysSo) {
   if (device_->runner() == nullptr) GTEST_SKIP() << device_->no_runner_reason();
-  ModelDefinition wide_head{"wide head", "attention", 40, 1, Lattice({3})};
+  ModelDefinition wide_head{"wide head", "attention", 130, 1, Lattice({3})};
   wide_head.heads = 1;
   const ModelRecord record = record_of(wide_head, short_run(2, Kernels::kAuto));
   EXPECT_EQ(record.error, "");
   EXPECT_EQ(record.path, "reference");
-  EXPECT_TRUE(contains(record.path_reason, "heads of at most 32"));
-  EXPECT_TRUE(contains(record_of(wide_head, short_run(2, Kernels::kFused)).error, "at most 32"));
+  EXPECT_TRUE(contains(record.path_reason, "heads of at most 128"));
+  EXPECT_TRUE(contains(record_of(wide_head, short_run(2, Kernels::kFused)).error, "at most 128"));
 }
 
-TEST_F(Training, AutoPicksByShapeAndFusedOverridesIt) {
+TEST_F(Training, AutoIsFusedAtAnyWidthAndLength) {
   if (device_->runner() == nullptr) GTEST_SKIP() << device_->no_runner_reason();
-  const auto fused = [&](const ModelDefinition& row, Kernels kernels, int t_len) {
+  const auto fused = [&](const ModelDefinition& row, int t_len) {
     const Model model = build_model(row, 1);
-    return engine::choose_path(row, model, short_run(1, kernels, 1, t_len), *device_)
+    return engine::choose_path(model, short_run(1, Kernels::kAuto, 1, t_len), *device_)
         .engine->fused();
   };
-  const ModelDefinition long_attention{"long", "attention",   64,
-                                       1,      Lattice({16}), Composition::kFlatten};
-  EXPECT_TRUE(fused(long_attention, Kernels::kAuto, 16));
-  EXPECT_FALSE(fused(long_attention, Kernels::kAuto, 17));
-  EXPECT_TRUE(fused(long_attention, Kernels::kFused, 17));
-  EXPECT_TRUE(fused({"medium", "cnn", 128, 1}, Kernels::kAuto, 6));
-  EXPECT_EQ(fused({"wide", "cnn", 129, 1}, Kernels::kAuto, 6), device_->id().is_cpu());
+  EXPECT_TRUE(fused({"long", "attention", 512, 1, Lattice({16}), Composition::kFlatten}, 100));
+  EXPECT_TRUE(fused({"wide", "cnn", 1024, 1}, 6));
 }
 
 TEST_F(Training, ALossThatIsNotFiniteFailsTheModelAtItsStep) {

@@ -6,7 +6,6 @@
 #include "device/cuda/runtime.h"
 #include "device/device.h"
 #include "device/unusable_gpu.h"
-#include "kernels/cuda/launch.h"
 
 namespace lockstep {
 namespace {
@@ -51,18 +50,18 @@ class CudaDevice final : public Device {
     c10::cuda::setCurrentCUDAStream(stream_);
     check_cuda(cudaSetDevice(id.index()));
     check_cuda(cudaGetDeviceProperties(&properties_, id.index()));
-    if (const char* error = kernels::cuda::prepare_device()) {
-      no_runner_reason_ = std::string("the fused kernels do not load on this GPU: ") + error;
+    try {
+      runner_ = make_cuda_runner(stream_);
+    } catch (const Error& error) {
+      no_runner_reason_ = std::string("the fused kernels do not load on this GPU: ") + error.what();
       if (settings.needs_fused_kernels) {
         throw UnusableGpu(fmt::format(
             "the fused kernels do not load on this {} ({}): {}. If they were built for another "
-            "GPU, "
-            "build with -DCMAKE_CUDA_ARCHITECTURES={}{}; or test LibTorch alone with --kernels "
-            "reference",
-            properties_.name, CudaDevice::uuid(), error, properties_.major, properties_.minor));
+            "GPU, build with -DCMAKE_CUDA_ARCHITECTURES={}{}; or test LibTorch alone with "
+            "--kernels reference",
+            properties_.name, CudaDevice::uuid(), error.what(), properties_.major,
+            properties_.minor));
       }
-    } else {
-      runner_ = make_cuda_runner(stream_, properties_.multiProcessorCount);
     }
   }
 
@@ -114,14 +113,15 @@ class CudaDevice final : public Device {
     cudaStream_t stream = stream_;
     cudaGraph_t graph = nullptr;
     check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+    std::exception_ptr failure;
     try {
       work();
     } catch (...) {
-      cudaStreamEndCapture(stream, &graph);
-      throw;
+      failure = std::current_exception();  // the capture must end all the same
     }
     check_cuda(cudaStreamEndCapture(stream, &graph));
     const std::shared_ptr<CUgraph_st> owned(graph, cudaGraphDestroy);
+    if (failure) std::rethrow_exception(failure);
     cudaGraphExec_t raw = nullptr;
     check_cuda(cudaGraphInstantiate(&raw, graph, 0));
     const std::shared_ptr<CUgraphExec_st> runnable(raw, cudaGraphExecDestroy);

@@ -12,15 +12,14 @@ namespace {
 
 class CudaRunner final : public kernels::Runner {
  public:
-  CudaRunner(cudaStream_t stream, int multiprocessors)
-      : stream_(stream), multiprocessors_(multiprocessors) {
+  explicit CudaRunner(cudaStream_t stream) : stream_(stream) {
     void* pinned = nullptr;
     check_cuda(cudaMallocHost(&pinned, kSlots * kSlotBytes));
     staging_.reset(static_cast<std::byte*>(pinned), cudaFreeHost);
     for (CudaEvent& event : slot_copied_) event = make_event(cudaEventDisableTiming);
   }
 
-  kernels::Tiling tiling() const override { return kernels::cuda::tiling(multiprocessors_); }
+  kernels::Tiling tiling() const override { return launcher_.tiling(); }
 
   std::shared_ptr<void> allocate(size_t bytes) override {
     namespace allocator = c10::cuda::CUDACachingAllocator;
@@ -51,15 +50,12 @@ class CudaRunner final : public kernels::Runner {
   }
 
   void launch(const kernels::Launch& work) override {
-    if (const char* error = kernels::cuda::launch(work, stream_)) {
-      throw Error(std::string("CUDA: ") + error);
-    }
+    launcher_.launch(work, tile_shift(), stream_);
   }
 
   double spin_multiply_adds() override {
     const auto sink = allocate(sizeof(float));
-    return kernels::cuda::spin_multiply_adds(32 * multiprocessors_, 1 << 14,
-                                             static_cast<float*>(sink.get()), stream_);
+    return launcher_.spin_multiply_adds(static_cast<float*>(sink.get()), stream_);
   }
 
  private:
@@ -67,7 +63,7 @@ class CudaRunner final : public kernels::Runner {
   static constexpr size_t kSlotBytes = size_t{1} << 20;
 
   cudaStream_t stream_;
-  int multiprocessors_;
+  kernels::cuda::Launcher launcher_;
   std::shared_ptr<std::byte> staging_;
   std::array<CudaEvent, kSlots> slot_copied_;
   size_t next_slot_ = 0;
@@ -75,8 +71,8 @@ class CudaRunner final : public kernels::Runner {
 
 }  // namespace
 
-std::shared_ptr<kernels::Runner> make_cuda_runner(cudaStream_t stream, int multiprocessors) {
-  return std::make_shared<CudaRunner>(stream, multiprocessors);
+std::shared_ptr<kernels::Runner> make_cuda_runner(cudaStream_t stream) {
+  return std::make_shared<CudaRunner>(stream);
 }
 
 }  // namespace lockstep

@@ -87,7 +87,9 @@ LOCKSTEP_INLINE void run_long(const CausalFilter& f, const Team& team) {
 template <class Team>
 LOCKSTEP_INLINE void run_long(const FilterKernelSum& f, const Team& team) {
   constexpr int kBlock = 6;
-  team.across(f.width, [&](auto lanes) {
+  const Span own = piece(team.tile.part, f.part_columns, f.width);
+  team.across(own.count, [&](auto lanes) {
+    lanes.first += own.first;
     int s = 0;
     for (; s + kBlock <= f.taps; s += kBlock) sum_taps<kBlock>(f, team, lanes, s);
     for (; s < f.taps; ++s) sum_taps<1>(f, team, lanes, s);

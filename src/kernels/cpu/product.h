@@ -4,7 +4,8 @@
 
 namespace lockstep::kernels::cpu {
 
-/// A block of kRows × kVectors accumulators, all in registers.
+/// A block of kRows × kVectors accumulators, all in registers. With `p.chunk` set, the product
+/// is one chunk, which is added to the output.
 template <class Isa, bool kTransposed, int kRows, int kVectors>
 LOCKSTEP_INLINE void multiply_block(const Product& p, int row,
                                     const Lanes<Isa> (&lanes)[kVectors]) {
@@ -30,10 +31,14 @@ LOCKSTEP_INLINE void multiply_block(const Product& p, int row,
       for (int j = 0; j < kVectors; ++j) sum[i][j] = mul_add(x, weights[j], sum[i][j]);
     }
   }
+  const bool adds = kTransposed && p.chunk > 0;
   LOCKSTEP_UNROLL
   for (int i = 0; i < kRows; ++i) {
+    float* out = p.out[row + i];
     LOCKSTEP_UNROLL
-    for (int j = 0; j < kVectors; ++j) lanes[j].store(p.out[row + i], sum[i][j]);
+    for (int j = 0; j < kVectors; ++j) {
+      lanes[j].store(out, adds ? lanes[j].load(out) + sum[i][j] : sum[i][j]);
+    }
   }
 }
 
@@ -71,6 +76,20 @@ __attribute__((noinline)) void multiply(const Product& p) {
   for (; column + kLanes <= p.columns; column += kLanes)
     multiply_columns<Isa, kTransposed, 1, true>(p, column);
   if (column < p.columns) multiply_columns<Isa, kTransposed, 1, false>(p, column);
+}
+
+template <class Isa>
+void multiply_in_chunks(Product p) {
+  const int depth = p.depth;
+  if (p.chunk >= depth) p.chunk = 0;  // `SumChunks` does the adding
+  if (p.chunk == 0) return multiply<Isa, true>(p);
+  for (int i = 0; i < p.rows; ++i) __builtin_memset(p.out[i], 0, p.columns * sizeof(float));
+  for (int k = 0; k < depth; k += p.chunk) {
+    p.depth = smaller(p.chunk, depth - k);
+    multiply<Isa, true>(p);
+    p.left = p.left.from_row(p.chunk);
+    p.right = p.right.from_row(p.chunk);
+  }
 }
 
 }  // namespace lockstep::kernels::cpu

@@ -45,7 +45,8 @@ class CpuRunner final : public Runner {
     }
     auto* local = static_cast<float*>(local_memory_.get());
     pool_.run(work.tile_count, [&](int tile, int thread) {
-      set_.run_tile(work.stages, work.tiles[tile], local + thread * local_floats_);
+      set_.run_tile(work.stages, work.tiles[(tile + tile_shift()) % work.tile_count],
+                    local + thread * local_floats_);
     });
   }
 

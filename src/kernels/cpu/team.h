@@ -13,6 +13,9 @@ template <class Isa>
 struct Team {
   using Vec = cpu::Vec<Isa>;
   using Lanes = cpu::Lanes<Isa>;
+  static constexpr int kColumns = kLanes;
+  static constexpr int kRegisters = Vec::kParts == 1 ? 32 : 8;
+  using Heads = HeadCapacities<kNarrowHead, 16, kWidestHead>;
 
   Tile tile;
   float* local_memory;
@@ -59,8 +62,16 @@ struct Team {
     return Vec::from([&](int i) { return Isa::swap_pairs(v.part[i]); });
   }
   void store_once(float* to, float value) const { *to = value; }
+  template <int kMost>
+  const float* scalars(const float* from, int /*count*/) const {
+    return from;
+  }
+  template <int kWidest, class F>
+  void pass_by(Passing from, int count, int /*width*/, F f) const {
+    f(from.first, from.second, from.notes, count);
+  }
   void multiply(const Product& product) const { cpu::multiply<Isa, false>(product); }
-  void multiply_transposed(const Product& product) const { cpu::multiply<Isa, true>(product); }
+  void multiply_transposed(const Product& product) const { multiply_in_chunks<Isa>(product); }
 };
 
 template <class Isa, class Stage>

@@ -79,6 +79,7 @@ struct Lanes {
   int first;
   int count;
 
+  LOCKSTEP_INLINE bool is_first() const { return first == 0; }
   LOCKSTEP_INLINE Vector load(const float* row) const {
     return Vector::from([&](int i) {
       return Isa::load(row + first + i * Vector::kWidth, count - i * Vector::kWidth);
@@ -119,7 +120,7 @@ struct Lanes {
     return sum;
   }
 
-  /// With the lanes standing for rows: out[d] is column d, or zeros from `width` on.
+  /// With the lanes standing for rows: out[d] is column d, up to `width`.
   template <int kCapacity>
   LOCKSTEP_INLINE void load_transposed(Rows rows, int width, Vector (&out)[kCapacity]) const {
     alignas(64) float columns[kCapacity][kLanes];
@@ -128,13 +129,13 @@ struct Lanes {
       for (int d = 0; d < width; ++d) columns[d][lane] = rows[first + lane][d];
     }
     LOCKSTEP_UNROLL
-    for (int d = 0; d < kCapacity; ++d) out[d] = Lanes{0, count}.load_if(d < width, columns[d]);
+    for (int d = 0; d < width; ++d) out[d] = Lanes{0, count}.load(columns[d]);
   }
   template <int kCapacity>
   LOCKSTEP_INLINE void store_transposed(Rows rows, int width, const Vector (&in)[kCapacity]) const {
     alignas(64) float columns[kCapacity][kLanes];
     LOCKSTEP_UNROLL
-    for (int d = 0; d < kCapacity; ++d) Lanes{0, kLanes}.store(columns[d], in[d]);
+    for (int d = 0; d < width; ++d) Lanes{0, kLanes}.store(columns[d], in[d]);
     for (int lane = 0; lane < count; ++lane) {
       LOCKSTEP_UNROLL
       for (int d = 0; d < width; ++d) rows[first + lane][d] = columns[d][lane];

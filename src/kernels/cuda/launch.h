@@ -4,16 +4,22 @@
 
 namespace lockstep::kernels::cuda {
 
-/// Queues a launch on a `cudaStream_t` of the current device. Returns null, or CUDA's error text.
-const char* launch(const Launch& work, void* stream);
+/// Queues work on a `cudaStream_t` of the current device. Any failure of CUDA's throws `Error`.
+class Launcher {
+ public:
+  /// Loads the kernels, which fails if this build has no code for the device.
+  Launcher();
 
-/// Null if this build has code for the current device, else CUDA's error text.
-const char* prepare_device();
+  const Tiling& tiling() const { return tiling_; }
+  /// Block b takes tile b + `shift`, wrapping around.
+  void launch(const Launch& work, int shift, void* stream) const;
+  /// Queues nothing but multiply-adds, and returns how many FLOPs that is. `sink` holds one float.
+  double spin_multiply_adds(float* sink, void* stream) const;
 
-/// For the current device.
-Tiling tiling(int multiprocessors);
-
-/// Queues nothing but multiply-adds, and returns how many FLOPs that is. `sink` holds one float.
-double spin_multiply_adds(int blocks, int rounds, float* sink, void* stream);
+ private:
+  int multiprocessors_;
+  Tiling tiling_;
+  bool launches_overlap_ = false;  // the code that this device runs has the wait for that
+};
 
 }  // namespace lockstep::kernels::cuda

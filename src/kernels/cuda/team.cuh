@@ -1,83 +1,14 @@
 #pragma once
 
-// The GPU's team: one block, whose half-warps take the items of a stage at once. A vector is one
-// float in each of a half-warp's threads. See kernels/tile.h.
+// The GPU's team: one block, whose groups of threads take the items of a stage at once. See
+// kernels/tile.h.
 
-#include "kernels/cuda/product.cuh"
+#include "kernels/cuda/lanes.cuh"
+#include "kernels/cuda/narrow_product.cuh"
+#include "kernels/cuda/pass_by.cuh"
+#include "kernels/stages/attention.h"
 
 namespace lockstep::kernels::cuda {
-
-struct Lanes {
-  int column;  // this thread's
-  bool active;
-
-  LOCKSTEP_INLINE float load(const float* row) const { return active ? row[column] : 0.0F; }
-  LOCKSTEP_INLINE float load_if(bool wanted, const float* row) const {
-    return wanted && active ? row[column] : 0.0F;
-  }
-  LOCKSTEP_INLINE void store(float* row, float value) const {
-    if (active) row[column] = value;
-  }
-  LOCKSTEP_INLINE void load_four(const float* from, float (&out)[4]) const {
-    const float4 quad = reinterpret_cast<const float4*>(from)[column];
-    out[0] = quad.x;
-    out[1] = quad.y;
-    out[2] = quad.z;
-    out[3] = quad.w;
-  }
-  LOCKSTEP_INLINE void store_four(float* to, const float (&in)[4]) const {
-    reinterpret_cast<float4*>(to)[column] = {in[0], in[1], in[2], in[3]};
-  }
-  LOCKSTEP_INLINE float keep(float value) const { return active ? value : 0.0F; }
-
-  /// Loads a batch of rows before adding any. A sum that starts from +0 is never −0, so the zeros
-  /// that fill the last batch change no bit.
-  LOCKSTEP_INLINE float sum_rows(Rows rows, int count) const {
-    constexpr int kBatch = 16;
-    float sum = 0.0F;
-    const float* term = rows.data + column;
-    LOCKSTEP_NO_UNROLL
-    for (int left = active ? count : 0; left > 0; left -= kBatch) {
-      float terms[kBatch];
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kBatch; ++i, term += rows.stride) terms[i] = i < left ? *term : 0.0F;
-      LOCKSTEP_UNROLL
-      for (const float each : terms) sum = sum + each;
-    }
-    return sum;
-  }
-  LOCKSTEP_INLINE float sum_products(Rows a, Rows b, int count) const {
-    constexpr int kBatch = 8;
-    float sum = 0.0F;
-    for (int first = 0; first < count; first += kBatch) {
-      float left[kBatch];
-      float right[kBatch];
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        left[i] = load_if(first + i < count, a[first + i]);
-        right[i] = load_if(first + i < count, b[first + i]);
-      }
-      LOCKSTEP_UNROLL
-      for (int i = 0; i < kBatch; ++i) {
-        if (first + i < count) sum = mul_add(left[i], right[i], sum);
-      }
-    }
-    return sum;
-  }
-
-  template <int kCapacity>
-  LOCKSTEP_INLINE void load_transposed(Rows rows, int width, float (&out)[kCapacity]) const {
-    LOCKSTEP_UNROLL
-    for (int d = 0; d < kCapacity; ++d) out[d] = active && d < width ? rows[column][d] : 0.0F;
-  }
-  template <int kCapacity>
-  LOCKSTEP_INLINE void store_transposed(Rows rows, int width, const float (&in)[kCapacity]) const {
-    LOCKSTEP_UNROLL
-    for (int d = 0; d < kCapacity; ++d) {
-      if (active && d < width) rows[column][d] = in[d];
-    }
-  }
-};
 
 /// Calls f(i, j) for every `step`-th pair of (outer, inner), from the `first` on.
 template <class F>
@@ -94,24 +25,23 @@ LOCKSTEP_INLINE void each_pair(int first, int step, int outer, int inner, F f) {
   }
 }
 
+template <class GroupLanes, int kBlockThreads, int kVectorRegisters,
+          class Capacities = HeadCapacities<kNarrowHead>>
 struct Team {
-  using Vec = float;
-  using Lanes = cuda::Lanes;
-  static constexpr int kGroups = kBlockThreads / kLanes;
+  using Lanes = GroupLanes;
+  using Vec = typename Lanes::Vec;
+  static constexpr int kThreads = kBlockThreads;
+  static constexpr int kColumns = Lanes::kColumns;
+  static constexpr int kRegisters = kVectorRegisters;
+  using Heads = Capacities;
 
   Tile tile;
   float* local_memory;
 
-  static LOCKSTEP_INLINE int lane() { return static_cast<int>(threadIdx.x % kLanes); }
-  static LOCKSTEP_INLINE int group() { return static_cast<int>(threadIdx.x / kLanes); }
-  static LOCKSTEP_INLINE unsigned half_warp() { return 0xFFFFU << (threadIdx.x & kLanes); }
-
   LOCKSTEP_INLINE Rows rows(const Matrix& matrix) const {
     return tile_rows(matrix, tile, local_memory);
   }
-  LOCKSTEP_INLINE Lanes lanes(int first, int end) const {
-    return {first + lane(), first + lane() < end};
-  }
+  LOCKSTEP_INLINE Lanes lanes(int first, int end) const { return {first, end}; }
 
   template <class F>
   LOCKSTEP_INLINE void each(int count, F f) const {
@@ -125,15 +55,17 @@ struct Team {
   template <class F>
   LOCKSTEP_INLINE void each_scalar(int count, F f) const {
     LOCKSTEP_NO_UNROLL
-    for (int i = static_cast<int>(threadIdx.x); i < count; i += kBlockThreads) f(i);
+    for (int i = static_cast<int>(threadIdx.x); i < count; i += kThreads) f(i);
   }
   template <class F>
   LOCKSTEP_INLINE void each_scalar(int outer, int inner, F f) const {
-    each_pair(static_cast<int>(threadIdx.x), kBlockThreads, outer, inner, f);
+    each_pair(static_cast<int>(threadIdx.x), kThreads, outer, inner, f);
   }
   template <class F>
   LOCKSTEP_INLINE void across(int width, F f) const {
-    _Pragma("unroll 2") for (int first = 0; first < width; first += kLanes) f(lanes(first, width));
+    _Pragma("unroll (kInQuads ? 4 : 2)") for (int first = 0; first < width; first += kLanes) {
+      f(lanes(first, width));
+    }
   }
   template <class F>
   LOCKSTEP_INLINE void each_vector(int count, int width, F f) const {
@@ -146,19 +78,42 @@ struct Team {
   }
 
   LOCKSTEP_INLINE void sync() const { __syncthreads(); }
-  LOCKSTEP_INLINE float sum_lanes(float x) const {
-    LOCKSTEP_UNROLL
-    for (int gap = kLanes / 2; gap > 0; gap /= 2) x = x + __shfl_xor_sync(half_warp(), x, gap);
-    return x;
-  }
-  LOCKSTEP_INLINE float swap_pairs(float x) const { return __shfl_xor_sync(half_warp(), x, 1); }
+  LOCKSTEP_INLINE float sum_lanes(Vec x) const { return Lanes::sum(x); }
+  LOCKSTEP_INLINE Vec swap_pairs(Vec x) const { return Lanes::swap_pairs(x); }
   LOCKSTEP_INLINE void store_once(float* to, float value) const {
-    if (lane() == 0) *to = value;
+    if (threadIdx.x % Lanes::kThreads == 0) *to = value;
   }
-  LOCKSTEP_INLINE void multiply(const Product& product) const { cuda::multiply(product); }
+  template <int kMost>
+  LOCKSTEP_INLINE auto scalars(const float* from, int count) const {
+    if constexpr (kInQuads) {
+      return Scalars<kMost>(from, count);
+    } else {
+      return from;
+    }
+  }
+
+  template <int kWidest, class F>
+  LOCKSTEP_INLINE void pass_by(Passing from, int count, int width, F f) const {
+    if constexpr (Lanes::kThreads == 32) {
+      pass_through_shared<kGroups, kWidest>(from, count, width, f);
+    } else {
+      f(from.first, from.second, from.notes, count);
+    }
+  }
+
+  LOCKSTEP_INLINE void multiply(const Product& product) const {
+    static_assert(kThreads == kNarrowThreads);
+    cuda::multiply(product);
+  }
   LOCKSTEP_INLINE void multiply_transposed(const Product& product) const {
-    cuda::multiply_transposed(product, tile);
+    static_assert(kThreads == kNarrowThreads);
+    cuda::multiply_transposed(product);
   }
+
+ private:
+  static constexpr int kGroups = kThreads / Lanes::kThreads;
+  static constexpr bool kInQuads = Lanes::kThreads < kColumns;
+  static LOCKSTEP_INLINE int group() { return static_cast<int>(threadIdx.x / Lanes::kThreads); }
 };
 
 }  // namespace lockstep::kernels::cuda

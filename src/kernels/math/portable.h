@@ -37,6 +37,12 @@ LOCKSTEP_INLINE int small_quotient(int a, int b) {
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(static_cast<float>(b)));
   return __float_as_int(__fmaf_rz(static_cast<float>(a) + 0.5F, inverse, 0x1p23F)) & 0x7FFFFF;
 }
+/// data + row·stride, with an offset of 64 bits. Left to itself, the compiler takes three
+/// instructions for this one.
+LOCKSTEP_INLINE float* row_of(float* data, int row, int stride) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(data) : "r"(row), "r"(stride * 4));
+  return data;
+}
 #else
 LOCKSTEP_INLINE float fused_multiply_add(float a, float b, float c) {
   return __builtin_fmaf(a, b, c);
@@ -49,6 +55,9 @@ LOCKSTEP_INLINE float low_bits_as_exponent(float x) {
 }
 LOCKSTEP_INLINE int small_quotient(int a, int b) {
   return a / b;
+}
+LOCKSTEP_INLINE float* row_of(float* data, int row, int stride) {
+  return data + int64_t{row} * stride;
 }
 #endif
 

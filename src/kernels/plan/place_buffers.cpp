@@ -56,6 +56,11 @@ struct Usage {
   Lifetime jobs;
 };
 
+int most_local_floats(Kernel kernel, const Tiling& tiling) {
+  if (kernel == Kernel::kNarrow) return tiling.local_floats;
+  return works_in_quads(kernel) ? std::min(tiling.local_floats, kWideLocalFloats) : 0;
+}
+
 }  // namespace
 
 Schedule place_buffers(std::vector<PlannedLaunch> launches, const std::vector<StageNeeds>& stages,
@@ -75,8 +80,6 @@ Schedule place_buffers(std::vector<PlannedLaunch> launches, const std::vector<St
     }
   }
 
-  // The backward pass may be repeated, so what it reads of the forward pass must outlive it.
-  const auto in_forward = [&](int launch) { return launches[launch].part == Part::kForward; };
   const auto always = Lifetime{0, static_cast<int>(launches.size())};
   Packer arena;
   std::vector<Packer> locals(jobs.size());
@@ -88,17 +91,14 @@ Schedule place_buffers(std::vector<PlannedLaunch> launches, const std::vector<St
     if (!buffer.whole && !buffer.kept && job == usage[i].jobs.last) {
       const int64_t rows = buffer.scratch ? 1 : jobs[job]->tile_rows;
       const int64_t offset =
-          locals[job].place(rows * buffer.stride, usage[i].stages, tiling.local_floats);
+          locals[job].place(rows * buffer.stride, usage[i].stages,
+                            most_local_floats(launches[life.first].kernel, tiling));
       places[i] = {offset, offset >= 0};
       int& local_floats = launches[life.first].local_floats;
       local_floats = std::max(local_floats, static_cast<int>(locals[job].size()));
     }
     if (places[i].local || (life.last < 0 && !buffer.kept)) continue;
-    if (buffer.kept) {
-      life = always;
-    } else if (in_forward(life.first) && !in_forward(life.last)) {
-      life.last = always.last;
-    }
+    if (buffer.kept) life = always;
     const int64_t rows =
         buffer.scratch ? ceil_div(jobs[job]->rows, jobs[job]->tile_rows) : buffer.rows;
     places[i] = {arena.place(rows * buffer.stride, life, INT64_MAX), false};

@@ -12,12 +12,14 @@ int round_up(int value, int multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
-int tile_rows_for(const RowSpace& space, int granule, const Tiling& tiling) {
+int tile_rows_for(const RowSpace& space, int granule, Kernel kernel, const Tiling& tiling) {
   if (tiling.whole_chunks) return round_up(space.chunk_rows(), granule);
-  // One tile for each team, while tiles stay small enough for shared memory.
-  constexpr int kMostRows = 32;
-  const int granules = ceil_div(ceil_div(space.rows(), granule), tiling.teams);
-  return granule * std::clamp(granules, 1, std::max(1, kMostRows / granule));
+  // One tile for each team, while tiles stay small enough for shared memory. Twice as many wide
+  // teams run at once, and their rows are longer.
+  const bool narrow = kernel == Kernel::kNarrow;
+  const int most_rows = narrow ? 32 : 16;
+  const int granules = ceil_div(ceil_div(space.rows(), granule), tiling.teams * (narrow ? 1 : 2));
+  return granule * std::clamp(granules, 1, std::max(1, most_rows / granule));
 }
 
 /// Merges consecutive stages of `kLayers` into jobs, one launch each.
@@ -28,26 +30,31 @@ class LayerMerger {
 
   /// Whether a sum over rows can run in the tiles that have just made them.
   bool takes_sum(const Placement& sum) const {
-    return tiling_.whole_chunks && sum.space == space_ && sum.granule % space_.length == 0;
+    return tiling_.whole_chunks && can_join(sum) && sum.granule % space_.length == 0;
   }
 
   void add(int index, const StageNeeds& stage, int granule) {
     const Placement& needs = stage.placement;
-    // Tiles that hold whole lines serve any other granule as well.
-    const bool joins = !launches_.empty() && !needs.barrier && needs.space == space_ &&
-                       std::cmp_less(launches_.back().jobs[0].stages.size(), tiling_.most_stages);
-    if (!joins) {
-      launches_.push_back({stage.part, stage.label, {Job{{}, needs.space.rows(), 0}}, 0});
+    if (!can_join(needs)) {
+      launches_.push_back(
+          {stage.part, stage.label, {Job{{}, needs.space.rows(), 0, needs.parts}}, needs.kernel});
       space_ = needs.space;
       granule_ = 1;
     }
+    // Tiles that hold whole lines serve any other granule as well.
     granule_ = std::max(granule_, granule);
     Job& job = launches_.back().jobs[0];
     job.stages.push_back(index);
-    job.tile_rows = tile_rows_for(space_, granule_, tiling_);
+    job.tile_rows = tile_rows_for(space_, granule_, needs.kernel, tiling_);
   }
 
  private:
+  bool can_join(const Placement& needs) const {
+    return !launches_.empty() && !needs.barrier && needs.space == space_ &&
+           needs.kernel == launches_.back().kernel && chains_stages(needs.kernel) &&
+           std::cmp_less(launches_.back().jobs[0].stages.size(), tiling_.most_stages);
+  }
+
   std::vector<PlannedLaunch>& launches_;
   Tiling tiling_;
   RowSpace space_;
@@ -82,8 +89,17 @@ std::vector<PlannedLaunch> plan_launches(const std::vector<StageNeeds>& stages,
                         : needs.section < Section::kNorm   ? Part::kBackward
                                                            : Part::kUpdate;
       auto& launches = sections[section];
-      if (launches.empty() || needs.barrier) launches.push_back({part, kLabels[section], {}, 0});
-      launches.back().jobs.push_back({{index}, needs.space.rows(), needs.granule, needs.parts});
+      const auto same = std::find_if(launches.rbegin(), launches.rend(), [&](const auto& launch) {
+        return launch.kernel == needs.kernel;
+      });
+      std::vector<Job>& jobs =
+          same == launches.rend() || needs.barrier
+              ? launches.emplace_back(PlannedLaunch{part, kLabels[section], {}, needs.kernel}).jobs
+              : same->jobs;
+      // Tiles that take all the chunks go first, so that the short ones fill the end.
+      const bool is_long = needs.kernel == Kernel::kOuterSum && needs.granule == needs.space.rows();
+      jobs.insert(is_long ? jobs.begin() : jobs.end(),
+                  {{index}, needs.space.rows(), needs.granule, needs.parts});
     }
   }
   std::vector<PlannedLaunch> all;

@@ -20,6 +20,7 @@ Buffer Recorder::allocate_scratch(int floats) {
 
 Matrix Recorder::use(const Buffer& buffer) {
   if (!buffer.present()) return {};
+  next_is_ragged_ = next_is_ragged_ || (buffer.column | buffer.width | buffer.stride) % 4 != 0;
   if (buffer.id < 0) return {buffer.fixed + buffer.column, buffer.stride, -1};
   next_.buffers.push_back(buffer.id);
   if (schedule_ == nullptr) return {};
@@ -34,8 +35,10 @@ Matrix Recorder::use_whole(const Buffer& buffer) {
 }
 
 Rows Recorder::keep(const Buffer& buffer) {
-  if (buffer.id >= 0) buffers_[buffer.id].kept = true;
-  return {use(buffer).data, buffer.stride};
+  if (buffer.id < 0) return {buffer.fixed + buffer.column, buffer.stride};
+  buffers_[buffer.id].kept = true;
+  if (schedule_ == nullptr) return {nullptr, buffer.stride};
+  return {arena_ + schedule_->places[buffer.id].offset + buffer.column, buffer.stride};
 }
 
 void Recorder::set_label(Part part, std::string label) {
@@ -45,6 +48,9 @@ void Recorder::set_label(Part part, std::string label) {
 
 void Recorder::add(const Placement& placement, const StageSlot& slot) {
   next_.placement = placement;
+  if (std::exchange(next_is_ragged_, false) && works_in_quads(placement.kernel)) {
+    next_.placement.kernel = Kernel::kNarrow;
+  }
   if (placement.section == Section::kLayers && std::exchange(launch_ended_, false)) {
     next_.placement.barrier = true;
   }
@@ -86,12 +92,11 @@ Program::Program(Runner& runner, const std::function<void(Recorder&)>& record) {
                          std::min(job.tile_rows, job.rows - first), index, i % job.parts,
                          job.parts});
       }
-      for (const int stage : job.stages) {
-        slots.push_back(recorder.slots_[stage]);
-        launch.streaming = launch.streaming && slots.back().streaming;
-      }
+      for (const int stage : job.stages) slots.push_back(recorder.slots_[stage]);
       launch.most_stages = std::max(launch.most_stages, count);
     }
+    launch.kernel =
+        std::ranges::all_of(slots, &StageSlot::streaming) ? Kernel::kStreaming : planned.kernel;
     launch.stages = recorder.table(slots);
     launch.tiles = recorder.table(tiles);
     launch.tile_count = static_cast<int>(tiles.size());

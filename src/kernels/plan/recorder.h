@@ -24,6 +24,10 @@ struct Buffer {
 
   bool present() const { return width > 0; }
   Buffer columns(int first, int count) const { return {id, fixed, column + first, count, stride}; }
+  /// Row `first` of each run of `length` rows, for a launch that has one stage.
+  Buffer every(int length, int first = 0) const {
+    return {id, fixed, column + first * stride, width, stride * length};
+  }
 };
 
 class Program;
@@ -34,7 +38,8 @@ class Recorder {
   /// For one stage: this many floats a tile, however many rows it has.
   Buffer allocate_scratch(int floats);
 
-  /// For the next stage emitted, which touches the rows of its own tile only.
+  /// For the next stage emitted, which touches the rows of its own tile only. A stage that
+  /// cuts rows into heads passes the columns of one, so that their width is known here.
   Matrix use(const Buffer& buffer);
   /// For the next stage emitted, which may touch any row.
   Matrix use_whole(const Buffer& buffer);
@@ -75,6 +80,7 @@ class Recorder {
   const Schedule* schedule_ = nullptr;  // null the first time
   float* arena_ = nullptr;
   bool launch_ended_ = false;
+  bool next_is_ragged_ = false;  // some row that it uses is not whole quads of floats
   StageNeeds next_;
   std::vector<StageNeeds> stages_;
   std::vector<StageSlot> slots_;

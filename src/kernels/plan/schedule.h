@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/gpu_kernels.h"
 #include "kernels/runner.h"
 
 namespace lockstep::kernels {
@@ -35,6 +36,7 @@ struct Placement {
   int granule = 1;       // tiles are multiples of this; outside `kLayers`, exactly this
   bool barrier = false;  // it reads rows of other tiles
   int parts = 1;         // teams that share each tile
+  Kernel kernel = Kernel::kNarrow;
 };
 
 struct StageNeeds {
@@ -64,6 +66,7 @@ struct PlannedLaunch {
   Part part = Part::kForward;
   std::string label;
   std::vector<Job> jobs;
+  Kernel kernel = Kernel::kNarrow;
   int local_floats = 0;
 };
 

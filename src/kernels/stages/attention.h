@@ -1,79 +1,144 @@
 #pragma once
 
 // Softmax attention within lines, in memory linear in their length: scores are recomputed, never
-// stored. Lanes are 16 positions of one head, and the other positions pass by one at a time.
+// stored. Lanes are consecutive positions of one head, and the other positions pass by in turn.
 
 #include "kernels/math/elementary.h"
 #include "kernels/tile.h"
 
 namespace lockstep::kernels {
 
-/// One head's features at 16 positions. `kCapacity` is the head's width, or a bound on it.
+inline constexpr int kNarrowHead = 8;  // the only width that `Kernel::kNarrow` takes
+inline constexpr int kWidestHead = 128;
+
+/// The widths of head that a team has code for. `kWidestHead` serves any.
+template <int... kCapacities>
+struct HeadCapacities {};
+
+/// One head's features at the lanes' positions. `kCapacity` is the head's width, or `kWidestHead`.
 template <class Team, int kCapacity>
 struct HeadBlock {
   using Vec = typename Team::Vec;
   Vec feature[kCapacity];
-  int width;
+  int any_width;
 
-  LOCKSTEP_INLINE explicit HeadBlock(int head_width) : width(head_width) {
+  LOCKSTEP_INLINE int width() const { return kCapacity == kWidestHead ? any_width : kCapacity; }
+
+  LOCKSTEP_INLINE explicit HeadBlock(int head_width) : any_width(head_width) {
     LOCKSTEP_UNROLL
-    for (Vec& entry : feature) entry = 0.0F;
+    for (int d = 0, end = width(); d < end; ++d) feature[d] = 0.0F;
   }
   LOCKSTEP_INLINE HeadBlock(typename Team::Lanes positions, Rows rows, int head_width)
-      : width(head_width) {
-    positions.load_transposed(rows, width, feature);
+      : any_width(head_width) {
+    positions.load_transposed(rows, width(), feature);
   }
 
-  LOCKSTEP_INLINE Vec dot(const float* other) const {
-    Vec sum = feature[0] * other[0];
+  /// With each of `kCount` rows from `first` on.
+  template <int kCount, class Others>
+  LOCKSTEP_INLINE void dot(Others others, int first, Vec (&sum)[kCount]) const {
     LOCKSTEP_UNROLL
-    for (int d = 1; d < kCapacity; ++d) {
-      if (d < width) sum = mul_add(feature[d], other[d], sum);
-    }
-    return sum;
-  }
-  LOCKSTEP_INLINE void add(Vec share, const float* other) {
+    for (int j = 0; j < kCount; ++j) sum[j] = -0.0F;  // which leaves the first product as it is
     LOCKSTEP_UNROLL
-    for (int d = 0; d < kCapacity; ++d) {
-      if (d < width) feature[d] = mul_add(share, other[d], feature[d]);
+    for (int d = 0, end = width(); d < end; ++d) {
+      LOCKSTEP_UNROLL
+      for (int j = 0; j < kCount; ++j) sum[j] = mul_add(feature[d], others[first + j][d], sum[j]);
     }
   }
-  LOCKSTEP_INLINE void store(typename Team::Lanes positions, Rows rows, Vec scale) const {
-    Vec scaled[kCapacity];
+  template <int kCount, class Others>
+  LOCKSTEP_INLINE void add(const Vec (&share)[kCount], Others others, int first) {
     LOCKSTEP_UNROLL
-    for (int d = 0; d < kCapacity; ++d) scaled[d] = feature[d] * scale;
-    positions.store_transposed(rows, width, scaled);
+    for (int d = 0, end = width(); d < end; ++d) {
+      Vec sum = feature[d];
+      LOCKSTEP_UNROLL
+      for (int j = 0; j < kCount; ++j) sum = mul_add(share[j], others[first + j][d], sum);
+      feature[d] = sum;
+    }
+  }
+  LOCKSTEP_INLINE void scale_and_store(Vec scale, typename Team::Lanes positions, Rows rows) {
+    LOCKSTEP_UNROLL
+    for (int d = 0, end = width(); d < end; ++d) feature[d] = feature[d] * scale;
+    positions.store_transposed(rows, width(), feature);
   }
 };
 
 struct AttentionInputs {
-  static constexpr int kUsualHead = 8;  // compiled for exactly
-  static constexpr int kWidestHead = 32;
+  /// What is noted of each query and head: the largest score, 1/Σ exp, and in the backward pass
+  /// d_out·out, the mean gradient of its shares.
+  enum Note { kTop, kInverse, kMean };
 
   Matrix query, key, value;  // (rows, heads·head_width)
-  Matrix softmax;            // (rows, heads·2), saved: the largest score, and 1/Σ exp
+  Matrix notes;              // (rows, heads·Passing::kNotes)
   int heads, head_width, length;
   float scale;
+};
 
-  /// Calls `stage.block<capacity>(team, line's first row, head, head width, positions)`.
-  /// The tile may begin and end inside lines.
-  template <class Team, class Stage>
-  LOCKSTEP_INLINE void each_block(Team& team, const Stage& stage) const {
-    const int lead = team.tile.first_row % length;
-    const int blocks = ceil_div(smaller(length, team.tile.rows), kLanes);
-    team.each(ceil_div(lead + team.tile.rows, length) * blocks, heads, [&](int item, int head) {
-      const int line = item / blocks * length - lead;
-      const int first = larger(line, 0) + item % blocks * kLanes;
-      const int end = smaller(line + length, team.tile.rows);
-      if (first >= end) return;
-      if (head_width == kUsualHead) {
-        stage.template block<kUsualHead>(team, line, head, kUsualHead, team.lanes(first, end));
-      } else {
-        stage.template block<kWidestHead>(team, line, head, head_width, team.lanes(first, end));
-      }
-    });
+/// An item of work: some positions of one line and head.
+template <class Team, int kCapacity>
+struct AttentionItem {
+  using Vec = typename Team::Vec;
+  using Block = HeadBlock<Team, kCapacity>;
+  /// Rows taken at once: their sums hide each other's latency, and share the loads of a block.
+  static constexpr int kAtOnce = Team::kRegisters >= 8 * kCapacity ? 8 : 4;
+
+  const Team& team;
+  typename Team::Lanes positions;
+  int line, length, head, width;
+
+  LOCKSTEP_INLINE Rows features(const Matrix& matrix) const {
+    return team.rows(matrix).from_row(line).from_column(head * width);
+  }
+  LOCKSTEP_INLINE Rows notes(const Matrix& matrix) const {
+    return team.rows(matrix).from_row(line).from_column(head * Passing::kNotes);
+  }
+  LOCKSTEP_INLINE Block load(const Matrix& matrix) const {
+    return {positions, features(matrix), width};
+  }
+
+  /// Calls f(first, second, notes, row, room) for the line's rows in turn, a few at a time.
+  /// `room` is an array with a vector for each of those rows.
+  template <class F>
+  LOCKSTEP_INLINE void each_other(Passing passing, F f) const {
+    team.template pass_by<kCapacity>(
+        passing, length, width, [&](auto first, auto second, auto noted, int rows) {
+          int row = 0;
+          LOCKSTEP_NO_UNROLL
+          for (Vec room[kAtOnce]; row + kAtOnce <= rows; row += kAtOnce) {
+            f(first, second, noted, row, room);
+          }
+          LOCKSTEP_NO_UNROLL
+          for (Vec room[1]; row < rows; ++row) f(first, second, noted, row, room);
+        });
   }
 };
+
+/// Calls f<capacity>(width), with the team's capacity that equals the width, or else its last.
+template <int kCapacity, int... kLater, class F>
+LOCKSTEP_INLINE void with_capacity(HeadCapacities<kCapacity, kLater...> /*all*/, int width, F f) {
+  if constexpr (sizeof...(kLater) > 0) {
+    if (width != kCapacity) return with_capacity(HeadCapacities<kLater...>{}, width, f);
+  }
+  f.template operator()<kCapacity>(kCapacity == kWidestHead ? width : kCapacity);
+}
+
+/// Calls `stage.attend(item)` for this team's part of the items of its lines.
+template <class Team, class Stage>
+LOCKSTEP_INLINE void each_attention_item(const Team& team, const Stage& stage) {
+  const AttentionInputs& in = stage.in;
+  const int blocks = ceil_div(in.length, Team::kColumns);
+  const int items = small_quotient(team.tile.rows, in.length) * in.heads * blocks;
+  const Span own = piece(team.tile.part, ceil_div(items, team.tile.parts), items);
+  team.each(own.count, [&](int i) {
+    const int line_and_head = (own.first + i) / blocks;
+    const int first = (own.first + i - line_and_head * blocks) * Team::kColumns;
+    const int line = line_and_head / in.heads;
+    const auto attend = [&]<int kCapacity>(int width) {
+      stage.attend(AttentionItem<Team, kCapacity>{team, team.lanes(first, in.length),
+                                                  line * in.length, in.length,
+                                                  line_and_head - line * in.heads, width});
+    };
+    with_capacity(typename Team::Heads{}, in.head_width, attend);
+  });
+}
 
 struct Attend {
   AttentionInputs in;
@@ -81,102 +146,108 @@ struct Attend {
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
-    in.each_block(team, *this);
+    each_attention_item(team, *this);
   }
 
-  template <int kCapacity, class Team>
-  LOCKSTEP_INLINE void block(Team& team, int line, int head, int width,
-                             typename Team::Lanes positions) const {
-    using Vec = typename Team::Vec;
-    using Block = HeadBlock<Team, kCapacity>;
-    const Rows k = team.rows(in.key).from_column(head * width);
-    const Rows v = team.rows(in.value).from_column(head * width);
-    const Block q(positions, team.rows(in.query).from_column(head * width), width);
+  template <class Item>
+  LOCKSTEP_INLINE void attend(const Item& item) const {
+    using Vec = typename Item::Vec;
+    const auto q = item.load(in.query);
     Vec top = -kInfinity;
-    LOCKSTEP_PIPELINE
-    for (int s = line; s < line + in.length; ++s) {
-      const Vec score = q.dot(k[s]);
-      top = where_less(top, score, score, top);
-    }
-    Block y(width);
+    item.each_other({item.features(in.key), {}, {}}, [&](auto k, auto, auto, int s, auto& score) {
+      q.dot(k, s, score);
+      LOCKSTEP_UNROLL
+      for (const Vec& each : score) top = where_less(top, each, each, top);
+    });
+    typename Item::Block y(item.width);
     Vec total = 0.0F;
-    LOCKSTEP_PIPELINE
-    for (int s = line; s < line + in.length; ++s) {
-      const Vec share = exp((q.dot(k[s]) - top) * in.scale);
-      total = total + share;
-      y.add(share, v[s]);
-    }
-    const Vec saved[2] = {top, Vec(1.0F) / total};
-    y.store(positions, team.rows(out).from_column(head * width), saved[1]);
-    positions.store_transposed(team.rows(in.softmax).from_column(head * 2), 2, saved);
+    item.each_other({item.features(in.key), item.features(in.value), {}},
+                    [&](auto k, auto v, auto, int s, auto& share) {
+                      q.dot(k, s, share);
+                      LOCKSTEP_UNROLL
+                      for (Vec& each : share) {
+                        each = exp((each - top) * in.scale);
+                        total = total + each;
+                      }
+                      y.add(share, v, s);
+                    });
+    const Vec noted[Passing::kNotes] = {top, Vec(1.0F) / total, 0.0F, 0.0F};
+    y.scale_and_store(noted[in.kInverse], item.positions, item.features(out));
+    item.positions.store_transposed(item.notes(in.notes), Passing::kNotes, noted);
   }
 };
 
 struct AttendQueryBackward {
   AttentionInputs in;
   Matrix out, d_out, d_query;
-  Matrix baseline;  // (rows, heads): d_out·out, the mean gradient of a query's shares
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
-    in.each_block(team, *this);
+    each_attention_item(team, *this);
   }
 
-  template <int kCapacity, class Team>
-  LOCKSTEP_INLINE void block(Team& team, int line, int head, int width,
-                             typename Team::Lanes positions) const {
-    using Vec = typename Team::Vec;
-    using Block = HeadBlock<Team, kCapacity>;
-    const Rows k = team.rows(in.key).from_column(head * width);
-    const Rows v = team.rows(in.value).from_column(head * width);
-    const Block dy(positions, team.rows(d_out).from_column(head * width), width);
-    const Block y(positions, team.rows(out).from_column(head * width), width);
-    Vec mean[1] = {0.0F};
+  template <class Item>
+  LOCKSTEP_INLINE void attend(const Item& item) const {
+    using Vec = typename Item::Vec;
+    Vec noted[Passing::kNotes];
+    item.positions.load_transposed(item.notes(in.notes), Passing::kNotes, noted);
+    const auto dy = item.load(d_out);
+    const auto y = item.load(out);
+    Vec mean = 0.0F;
     LOCKSTEP_UNROLL
-    for (int d = 0; d < kCapacity; ++d) mean[0] = mul_add(dy.feature[d], y.feature[d], mean[0]);
-    const Block q(positions, team.rows(in.query).from_column(head * width), width);
-    Vec saved[2];
-    positions.load_transposed(team.rows(in.softmax).from_column(head * 2), 2, saved);
-    Block dq(width);
-    LOCKSTEP_PIPELINE
-    for (int s = line; s < line + in.length; ++s) {
-      dq.add(exp((q.dot(k[s]) - saved[0]) * in.scale) * (dy.dot(v[s]) - mean[0]), k[s]);
-    }
-    dq.store(positions, team.rows(d_query).from_column(head * width), saved[1] * in.scale);
-    positions.store_transposed(team.rows(baseline).from_column(head), 1, mean);
+    for (int d = 0, end = y.width(); d < end; ++d)
+      mean = mul_add(dy.feature[d], y.feature[d], mean);
+    const auto q = item.load(in.query);
+    typename Item::Block dq(item.width);
+    item.each_other({item.features(in.key), item.features(in.value), {}},
+                    [&]<int kCount>(auto k, auto v, auto, int s, Vec(&pull)[kCount]) {
+                      Vec score[kCount];
+                      dy.dot(v, s, pull);
+                      q.dot(k, s, score);
+                      LOCKSTEP_UNROLL
+                      for (int j = 0; j < kCount; ++j) {
+                        pull[j] = exp((score[j] - noted[in.kTop]) * in.scale) * (pull[j] - mean);
+                      }
+                      dq.add(pull, k, s);
+                    });
+    dq.scale_and_store(noted[in.kInverse] * in.scale, item.positions, item.features(d_query));
+    noted[in.kMean] = mean;
+    item.positions.store_transposed(item.notes(in.notes), Passing::kNotes, noted);
   }
 };
 
 struct AttendKeyBackward {
   AttentionInputs in;
-  Matrix d_out, baseline, d_key, d_value;
+  Matrix d_out, d_key, d_value;
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
-    in.each_block(team, *this);
+    each_attention_item(team, *this);
   }
 
-  template <int kCapacity, class Team>
-  LOCKSTEP_INLINE void block(Team& team, int line, int head, int width,
-                             typename Team::Lanes positions) const {
-    using Vec = typename Team::Vec;
-    using Block = HeadBlock<Team, kCapacity>;
-    const Rows q = team.rows(in.query).from_column(head * width);
-    const Rows dy = team.rows(d_out).from_column(head * width);
-    const Rows saved = team.rows(in.softmax).from_column(head * 2);
-    const Rows mean = team.rows(baseline).from_column(head);
-    const Block k(positions, team.rows(in.key).from_column(head * width), width);
-    const Block v(positions, team.rows(in.value).from_column(head * width), width);
-    Block dk(width);
-    Block dv(width);
-    LOCKSTEP_PIPELINE
-    for (int t = line; t < line + in.length; ++t) {
-      const Vec share = exp((k.dot(q[t]) - saved[t][0]) * in.scale) * saved[t][1];
-      dk.add(share * (v.dot(dy[t]) - mean[t][0]), q[t]);
-      dv.add(share, dy[t]);
-    }
-    dk.store(positions, team.rows(d_key).from_column(head * width), in.scale);
-    dv.store(positions, team.rows(d_value).from_column(head * width), 1.0F);
+  template <class Item>
+  LOCKSTEP_INLINE void attend(const Item& item) const {
+    using Vec = typename Item::Vec;
+    const auto k = item.load(in.key);
+    const auto v = item.load(in.value);
+    typename Item::Block dk(item.width);
+    typename Item::Block dv(item.width);
+    item.each_other({item.features(in.query), item.features(d_out), item.notes(in.notes)},
+                    [&]<int kCount>(auto q, auto dy, auto notes, int t, Vec(&share)[kCount]) {
+                      Vec pull[kCount];
+                      k.dot(q, t, share);
+                      v.dot(dy, t, pull);
+                      LOCKSTEP_UNROLL
+                      for (int j = 0; j < kCount; ++j) {
+                        const float* noted = notes[t + j];
+                        share[j] = exp((share[j] - noted[in.kTop]) * in.scale) * noted[in.kInverse];
+                        pull[j] = share[j] * (pull[j] - noted[in.kMean]);
+                      }
+                      dk.add(pull, q, t);
+                      dv.add(share, dy, t);
+                    });
+    dk.scale_and_store(in.scale, item.positions, item.features(d_key));
+    dv.scale_and_store(1.0F, item.positions, item.features(d_value));
   }
 };
 

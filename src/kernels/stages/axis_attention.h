@@ -48,24 +48,22 @@ struct AxisMix {
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
-    team.each(team.tile.rows, [&](int row) {
+    team.each_vector(team.tile.rows, axis.width, [&](int row, auto lanes) {
       const int cell = team.tile.first_row + row;
       const int line = cell - axis.position(cell) * axis.inner;
       const float* shares = kernel.at(axis.pooled_row(cell));
       const float* present = mask + line % axis.cells();
-      team.across(axis.width, [&](auto lanes) {
-        typename Team::Vec sum = 0.0F;
-        float total = 0.0F;
-        LOCKSTEP_PIPELINE
-        for (int s = 0; s < axis.length; ++s) {
-          const float share = shares[s] * present[s * axis.inner];
-          total = total + share;
-          sum = mul_add(lanes.load(in.at(line + s * axis.inner)), share, sum);
-        }
-        const float inverse = total == 0.0F ? 1.0F : 1.0F / total;
-        lanes.store(team.rows(out)[row], sum * inverse);
-        team.store_once(team.rows(gain)[row], inverse);
-      });
+      typename Team::Vec sum = 0.0F;
+      float total = 0.0F;
+      LOCKSTEP_PIPELINE
+      for (int s = 0; s < axis.length; ++s) {
+        const float share = shares[s] * present[s * axis.inner];
+        total = total + share;
+        sum = mul_add(lanes.load(in.at(line + s * axis.inner)), share, sum);
+      }
+      const float inverse = total == 0.0F ? 1.0F : 1.0F / total;
+      lanes.store(team.rows(out)[row], sum * inverse);
+      if (lanes.is_first()) team.store_once(team.rows(gain)[row], inverse);
     });
   }
 };
@@ -78,33 +76,30 @@ struct AxisMixBackward {
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
-    team.each(team.tile.rows, [&](int row) {
+    team.each_vector(team.tile.rows, axis.width, [&](int row, auto lanes) {
       const int cell = team.tile.first_row + row;
       const int position = axis.position(cell);
       const int line = cell - position * axis.inner;
       const Rows shares{kernel.at(cell / axis.cells() * axis.length) + position, kernel.stride};
       const float present = mask[cell % axis.cells()];
-      team.across(axis.width, [&](auto lanes) {
-        typename Team::Vec sum = 0.0F;
-        LOCKSTEP_PIPELINE
-        for (int a = 0; a < axis.length; ++a) {
-          const int reader = line + a * axis.inner;
-          sum = mul_add(lanes.load(d_out.at(reader)), *shares[a] * *gain.at(reader), sum);
-        }
-        lanes.store(team.rows(d_in)[row], sum * present);
-      });
+      typename Team::Vec sum = 0.0F;
+      LOCKSTEP_PIPELINE
+      for (int a = 0; a < axis.length; ++a) {
+        const int reader = line + a * axis.inner;
+        sum = mul_add(lanes.load(d_out.at(reader)), *shares[a] * *gain.at(reader), sum);
+      }
+      lanes.store(team.rows(d_in)[row], sum * present);
     });
   }
 };
 
-/// The gradients of the scores, the query and the key. Rows are pooled.
-struct AxisKernelBackward {
+/// The gradient of the scores. Rows are pooled.
+struct AxisScoreBackward {
   Matrix in, out, gain, d_out;  // on the lattice's rows
-  Matrix query, key, kernel, d_query, d_key;
+  Matrix kernel;
   Matrix d_scores;  // each slab's (length, length), from its first row
   const float* mask;
   AxisShape axis;
-  float scale;
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
@@ -112,7 +107,7 @@ struct AxisKernelBackward {
     const Rows scores = team.rows(d_scores);
     // `out` does not change when a row of the kernel is scaled, so the softmax's own sum drops out.
     team.each(team.tile.rows, axis.length, [&](int row, int s) {
-      const int position = small_remainder(row, axis.length);
+      const int position = (team.tile.first_row + row) % axis.length;
       const int slab = (team.tile.first_row + row) / axis.length * axis.cells();
       Vec sum = 0.0F;
       team.across(axis.width, [&](auto lanes) {
@@ -127,7 +122,19 @@ struct AxisKernelBackward {
       team.store_once(scores[row - position] + position * axis.length + s,
                       team.sum_lanes(sum) * team.rows(kernel)[row][s]);
     });
-    team.sync();
+  }
+};
+
+/// The gradients of the query and the key. Rows are pooled.
+struct AxisKernelBackward {
+  Matrix query, key, d_scores, d_query, d_key;
+  AxisShape axis;
+  float scale;
+
+  template <class Team>
+  LOCKSTEP_INLINE void run(Team& team) const {
+    using Vec = typename Team::Vec;
+    const Rows scores = team.rows(d_scores);
     team.each_position(axis.length, axis.width, [&](int row, int position, auto lanes) {
       const int first = row - position;
       Vec dq = 0.0F;

@@ -22,16 +22,32 @@ struct GatherRows {
   }
 };
 
-/// out[i] = in[source[i]]: a parameter in the order that a kernel reads it. Rows are elements.
+/// A matrix whose elements lie in another order in a parameter.
+struct Order {
+  const int* row_offsets = nullptr;
+  const int* column_offsets = nullptr;
+  int columns = 0;
+
+  LOCKSTEP_INLINE bool present() const { return columns > 0; }
+  LOCKSTEP_INLINE int at(int row, int column) const {
+    return row_offsets[row] + column_offsets[column];
+  }
+};
+
+/// Copies a parameter into the order that a kernel reads it in.
 struct Reorder {
   const float* in;
-  float* out;
-  const int* source;
+  Rows out;
+  Order order;
+  int part_columns;  // of each of the teams that share a tile
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
-    const int first = team.tile.first_row;
-    team.each_scalar(team.tile.rows, [&](int i) { out[first + i] = in[source[first + i]]; });
+    const Span own = piece(team.tile.part, part_columns, order.columns);
+    team.each_scalar(team.tile.rows, own.count, [&](int i, int j) {
+      const int row = team.tile.first_row + i;
+      out[row][own.first + j] = in[order.at(row, own.first + j)];
+    });
   }
 };
 

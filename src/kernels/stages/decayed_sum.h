@@ -20,8 +20,6 @@ struct HeadMatrix {
 struct DecayedSum {
   /// Up to this length, a dot product per pair of positions is cheaper than carrying a state.
   static constexpr int kShortLine = 16;
-  /// Rows of the state held in registers at once.
-  static constexpr int kKeyBlock = 8;
 
   HeadMatrix query, key, value;
   Matrix decay, weight;  // (rows, heads); an absent weight is 1
@@ -75,43 +73,61 @@ struct DecayedSum {
     });
   }
 
+  /// Rows of the state held in registers at once.
+  template <class Team>
+  static constexpr int kKeyBlock = Team::kRegisters >= 24 ? 16 : 8;
+
   template <class Team>
   LOCKSTEP_INLINE void by_state(Team& team) const {
+    const int lines = small_quotient(team.tile.rows, length);
+    team.each_vector(lines * heads, value_width, [&](int item, auto lanes) {
+      int block = 0;
+      for (; block + kKeyBlock<Team> <= key_width; block += kKeyBlock<Team>) {
+        carry_state(team, item / heads, item % heads, lanes, {block, kKeyBlock<Team>});
+      }
+      if (block < key_width) {
+        carry_state(team, item / heads, item % heads, lanes, {block, key_width - block});
+      }
+    });
+  }
+
+  /// Adds the terms of some of the key's features to a line's output.
+  template <class Team>
+  LOCKSTEP_INLINE void carry_state(const Team& team, int line, int head, typename Team::Lanes lanes,
+                                   Span keys) const {
     using Vec = typename Team::Vec;
-    const Rows decays = team.rows(decay);
-    const Rows weights = team.rows(weight);
+    constexpr int kMost = kKeyBlock<Team>;
+    const Rows q = team.rows(query.matrix).from_column(head * query.head_stride + keys.first);
+    const Rows k = team.rows(key.matrix).from_column(head * key.head_stride + keys.first);
+    const Rows v = team.rows(value.matrix).from_column(head * value.head_stride);
+    const Rows y = team.rows(out).from_column(head * value_width);
+    const Rows decays = team.rows(decay).from_column(head);
+    const Rows weights = team.rows(weight).from_column(head);
     const int direction = reversed ? -1 : 1;
-    team.each_vector(
-        small_quotient(team.tile.rows, length) * heads, value_width, [&](int item, auto lanes) {
-          const int head = item % heads;
-          const int start = item / heads * length + (reversed ? length - 1 : 0);
-          const Rows q = team.rows(query.matrix).from_column(head * query.head_stride);
-          const Rows k = team.rows(key.matrix).from_column(head * key.head_stride);
-          const Rows v = team.rows(value.matrix).from_column(head * value.head_stride);
-          const Rows y = team.rows(out).from_column(head * value_width);
-          lanes.store(y[start], Vec(0.0F));
-          for (int block = 0; block < key_width; block += kKeyBlock) {
-            Vec state[kKeyBlock];
-            LOCKSTEP_UNROLL
-            for (Vec& entry : state) entry = 0.0F;
-            for (int i = 1; i < length; ++i) {
-              const int row = start + direction * i;
-              const int last = row - direction;
-              const float kept = decays[larger(row, last)][head];
-              const Vec drive =
-                  lanes.load(v[last]) * (weight.present() ? weights[last][head] : 1.0F);
-              Vec sum = lanes.load_if(block > 0, y[row]);
-              LOCKSTEP_UNROLL
-              for (int n = 0; n < kKeyBlock; ++n) {
-                if (block + n < key_width) {
-                  state[n] = mul_add(drive, k[last][block + n], state[n]) * kept;
-                  sum = mul_add(state[n], q[row][block + n], sum);
-                }
-              }
-              lanes.store(y[row], sum);
-            }
-          }
-        });
+    int last = line * length + (reversed ? length - 1 : 0);
+    lanes.store(y[last], Vec(0.0F));
+    Vec state[kMost];
+    LOCKSTEP_UNROLL
+    for (Vec& entry : state) entry = 0.0F;
+    LOCKSTEP_NO_UNROLL
+    for (int i = 1; i < length; ++i, last += direction) {
+      const int row = last + direction;
+      const float kept = *decays[larger(row, last)];
+      const float share = weight.present() ? *weights[last] : 1.0F;
+      const Vec values = lanes.load(v[last]);
+      Vec sum = lanes.load_if(keys.first > 0, y[row]);
+      const auto into = team.template scalars<kMost>(k[last], keys.count);
+      const auto out_of = team.template scalars<kMost>(q[row], keys.count);
+      const Vec drive = values * share;
+      LOCKSTEP_UNROLL
+      for (int n = 0; n < kMost; ++n) {
+        if (n < keys.count) {
+          state[n] = mul_add(drive, into[n], state[n]) * kept;
+          sum = mul_add(state[n], out_of[n], sum);
+        }
+      }
+      lanes.store(y[row], sum);
+    }
   }
 };
 

@@ -2,7 +2,7 @@
 
 // A causal convolution with one kernel, (taps, width), per feature.
 
-#include "kernels/stages/reduce.h"
+#include "kernels/tile.h"
 
 namespace lockstep::kernels {
 
@@ -33,17 +33,17 @@ struct CausalFilter {
 
 /// One chunk's share of the kernel's gradient: partial[s] = Σₜ d_out[t]·in[t − s].
 struct FilterKernelSum {
-  static constexpr Sharing kSharing = Sharing::kNone;
-
   Matrix in, d_out, partial;
   int taps, width, length;
+  int part_columns;  // of each of the teams that share a tile
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
-    const Rows x = team.rows(in);
-    const Rows dy = team.rows(d_out);
+    const Span own = piece(team.tile.part, part_columns, width);
+    const Rows x = team.rows(in).from_column(own.first);
+    const Rows dy = team.rows(d_out).from_column(own.first);
     const int first_line = -(team.tile.first_row % length);  // may start before the chunk
-    team.each_vector(taps, width, [&](int s, auto lanes) {
+    team.each_vector(taps, own.count, [&](int s, auto lanes) {
       typename Team::Vec sum = 0.0F;
       for (int line = first_line; line < team.tile.rows; line += length) {
         const int end = smaller(line + length, team.tile.rows);
@@ -51,7 +51,7 @@ struct FilterKernelSum {
                                        Rows{x[larger(line + s, 0) - s], x.stride},
                                        end - larger(line + s, 0));
       }
-      lanes.store(partial.at(team.tile.index) + s * width, sum);
+      lanes.store(partial.at(team.tile.index) + s * width + own.first, sum);
     });
   }
 };

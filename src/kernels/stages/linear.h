@@ -10,10 +10,18 @@ struct MatrixProduct {
   Rows weight;
   const float* bias;  // may be null
   int depth, columns;
+  int part_columns;  // of each of the teams that share a tile
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
-    team.multiply({team.rows(in), weight, bias, team.rows(out), team.tile.rows, columns, depth});
+    const Span own = piece(team.tile.part, part_columns, columns);
+    team.multiply({.left = team.rows(in),
+                   .right = weight.from_column(own.first),
+                   .start = bias == nullptr ? nullptr : bias + own.first,
+                   .out = team.rows(out).from_column(own.first),
+                   .rows = team.tile.rows,
+                   .columns = own.count,
+                   .depth = depth});
   }
 };
 

@@ -4,33 +4,37 @@
 // on the shape alone. Each chunk gives one row of `partial`, adding its rows
 // in turn; `SumChunks` then adds the chunks in turn.
 
-#include "kernels/tile.h"
+#include "kernels/stages/copy.h"
 
 namespace lockstep::kernels {
 
-/// How a sum may depart from one chunk a team, to fill a GPU's teams.
-enum class Sharing { kNone, kChunksShareATeam, kTeamsShareAChunk };
-
-/// partial (left_width, right_width) = leftᵀ·right.
+/// partial (left_width, right_width) = leftᵀ·right. The teams that share a tile each take one
+/// rectangle of it. A tile of several chunks adds their sums itself, as `SumChunks` would.
 struct OuterSum {
-  static constexpr Sharing kSharing = Sharing::kTeamsShareAChunk;
-
   Matrix left, right, partial;
   int left_width, right_width;
+  int part_rows, part_columns, chunk_rows;
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
+    const int across = ceil_div(right_width, part_columns);
+    const Span rows = piece(team.tile.part / across, part_rows, left_width);
+    const Span columns = piece(team.tile.part % across, part_columns, right_width);
     const Rows out{partial.at(team.tile.index), right_width};
-    team.multiply_transposed(
-        {team.rows(left), team.rows(right), nullptr, out, left_width, right_width, team.tile.rows});
+    team.multiply_transposed({.left = team.rows(left).from_column(rows.first),
+                              .right = team.rows(right).from_column(columns.first),
+                              .start = nullptr,
+                              .out = out.from_row(rows.first).from_column(columns.first),
+                              .rows = rows.count,
+                              .columns = columns.count,
+                              .depth = team.tile.rows,
+                              .chunk = chunk_rows});
   }
 };
 
 /// partial (width) = the sum of every `period`-th row. With the length of a line as the period,
 /// `width` may reach past the first row into the rest of the line.
 struct ColumnSum {
-  static constexpr Sharing kSharing = Sharing::kChunksShareATeam;
-
   Matrix in, partial;
   int width, period, chunk_rows;
 
@@ -52,20 +56,23 @@ struct ColumnSum {
 struct SumChunks {
   Matrix partial;
   float* out;
-  const int* destination;  // if not null, element i goes to out[destination[i]]
+  Order order;  // if present, the elements are whole rows of that view of `out`
   int chunks;
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
     const int first = team.tile.first_row;
     const Rows terms{partial.data + first, partial.stride};
-    float* sums = destination == nullptr ? out + first : terms[0];
+    float* sums = order.present() ? terms[0] : out + first;
     team.each_vector(1, team.tile.rows, [&](int /*row*/, auto lanes) {
       lanes.store(sums, lanes.sum_rows(terms, chunks));
     });
-    if (destination == nullptr) return;
+    if (!order.present()) return;
     team.sync();
-    team.each_scalar(team.tile.rows, [&](int i) { out[destination[first + i]] = sums[i]; });
+    const int first_row = first / order.columns;
+    team.each_scalar(team.tile.rows / order.columns, order.columns, [&](int i, int j) {
+      out[order.at(first_row + i, j)] = sums[i * order.columns + j];
+    });
   }
 };
 

@@ -1,10 +1,10 @@
 #pragma once
 
-// Mamba's scan: h[t] = exp(−Δ[t]·A)·h[t−1] + Δ[t]·u[t]·B[t], and y[t] = h[t]·C[t] + D·u[t].
+// Mamba's scan; math/scan_cell.h has its arithmetic.
 // A line goes in segments. Only the state between two is saved; those within one are rebuilt in
 // scratch of (positions, state·width), which stays in a GPU's shared memory however long the line.
 
-#include "kernels/math/elementary.h"
+#include "kernels/math/scan_cell.h"
 #include "kernels/tile.h"
 
 namespace lockstep::kernels {
@@ -28,10 +28,11 @@ struct ScanInputs {
   LOCKSTEP_INLINE ScanSegment segment(int line, int first) const {
     return {line, first, smaller(ScanSegment::kMost, length - first)};
   }
-  /// Where state n is saved as it enters position `first`, which is not 0.
+  /// Where `between`, or its gradient, has state n as it enters position `first`, which is not 0.
   template <class Team>
-  LOCKSTEP_INLINE float* saved(const Team& team, int line, int first, int n) const {
-    return team.rows(between)[line] +
+  LOCKSTEP_INLINE float* saved(const Team& team, const Matrix& matrix, int line, int first,
+                               int n) const {
+    return team.rows(matrix)[line] +
            (larger(first / ScanSegment::kMost - 1, 0) * state + n) * width;
   }
   template <class Team>
@@ -63,17 +64,17 @@ struct SelectiveScan {
     const Rows h = in.scratch(team, states);
     const Rows y = team.rows(out);
     team.each_vector(in.state, in.width, [&](int n, auto lanes) {
-      const Vec rate = -exp(lanes.load(in.log_rate[n]));
+      const Vec rate = ScanState<Vec>::rate_of(lanes.load(in.log_rate[n]));
       Vec value = 0.0F;
-      if (at.first > 0) value = lanes.load(in.saved(team, at.line, at.first, n));
+      if (at.first > 0) value = lanes.load(in.saved(team, in.between, at.line, at.first, n));
       for (int t = 0; t < at.count; ++t) {
         const int row = at.row(t);
         const Vec step = lanes.load(delta[row]);
-        value = mul_add(exp(step * rate), value, step * lanes.load(u[row]) * b[row][n]);
+        value = ScanState<Vec>::after(value, step, step * lanes.load(u[row]), rate, b[row][n]).h;
         lanes.store(h[t] + n * in.width, value);
       }
       const int next = at.first + at.count;
-      if (next < in.length) lanes.store(in.saved(team, at.line, next, n), value);
+      if (next < in.length) lanes.store(in.saved(team, in.between, at.line, next, n), value);
     });
     team.sync();
     team.each_vector(at.count, in.width, [&](int t, auto lanes) {
@@ -89,13 +90,32 @@ struct SelectiveScan {
   }
 };
 
-struct SelectiveScanBackward {
-  ScanInputs in;
-  Matrix states, d_states, d_exponents;  // scratch; the exponent is −Δ·A
-  Matrix handed_back;                    // scratch: the gradient of the state between segments
-  Matrix d_out, d_u, d_delta, d_b, d_c;
+struct ScanGradients {
+  Matrix out, u, delta, b, c;
   Matrix rate_terms;  // each line's share of log A's gradient, (state, width) from its first row
   Matrix skip_terms;  // each row's share of D's gradient
+
+  template <class Team, class Vec>
+  LOCKSTEP_INLINE void store(const Team& team, typename Team::Lanes lanes, int row,
+                             const SumOverStates<Vec>& sum, Vec input, Vec step, Vec dy,
+                             Vec skip) const {
+    lanes.store(team.rows(u)[row], sum.d_u(step, dy, skip));
+    lanes.store(team.rows(delta)[row], sum.d_delta(input));
+    lanes.store(team.rows(skip_terms)[row], dy * input);
+  }
+  template <class Team, class Vec>
+  LOCKSTEP_INLINE void store(const Team& team, int row, int n,
+                             const SumOverFeatures<Vec>& sum) const {
+    team.store_once(team.rows(b)[row] + n, team.sum_lanes(sum.d_b));
+    team.store_once(team.rows(c)[row] + n, team.sum_lanes(sum.d_c));
+  }
+};
+
+struct SelectiveScanBackward {
+  ScanInputs in;
+  ScanGradients d;
+  Matrix states, d_states, d_exponents;  // scratch; the exponent is −Δ·A
+  Matrix handed_back;                    // scratch: the gradient of the state between segments
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
@@ -119,40 +139,38 @@ struct SelectiveScanBackward {
     const Rows delta = team.rows(in.delta);
     const Rows b = team.rows(in.b);
     const Rows c = team.rows(in.c);
-    const Rows dy = team.rows(d_out);
+    const Rows dy = team.rows(d.out);
     const bool resumes = at.first + at.count < in.length;
     team.each_vector(in.state, in.width, [&](int n, auto lanes) {
       const Rows h = in.scratch(team, states).from_column(n * in.width);
       const Rows dh = in.scratch(team, d_states).from_column(n * in.width);
       const Rows exponents = in.scratch(team, d_exponents).from_column(n * in.width);
-      const Vec rate = -exp(lanes.load(in.log_rate[n]));
+      const Vec rate = ScanState<Vec>::rate_of(lanes.load(in.log_rate[n]));
       Vec entering = 0.0F;
-      if (at.first > 0) entering = lanes.load(in.saved(team, at.line, at.first, n));
+      if (at.first > 0) entering = lanes.load(in.saved(team, in.between, at.line, at.first, n));
       Vec value = entering;
       for (int t = 0; t < at.count; ++t) {
         const int row = at.row(t);
         const Vec step = lanes.load(delta[row]);
-        const Vec decay = exp(step * rate);
-        value = mul_add(decay, value, step * lanes.load(u[row]) * b[row][n]);
+        const auto state =
+            ScanState<Vec>::after(value, step, step * lanes.load(u[row]), rate, b[row][n]);
+        value = state.h;
         lanes.store(h[t], value);
-        lanes.store(exponents[t], decay);  // replaced below
+        lanes.store(exponents[t], state.decay);  // replaced below
       }
       float* const carry = in.scratch(team, handed_back).data + n * in.width;
-      float* const rate_term = team.rows(rate_terms)[at.line] + n * in.width;
-      Vec carried = lanes.load_if(resumes, carry);
-      Vec d_log_rate = lanes.load_if(resumes, rate_term);
+      float* const rate_term = team.rows(d.rate_terms)[at.line] + n * in.width;
+      ScanBackflow<Vec> flow{lanes.load_if(resumes, carry), lanes.load_if(resumes, rate_term)};
       for (int t = at.count - 1; t >= 0; --t) {
         const int row = at.row(t);
-        const Vec step = lanes.load(delta[row]);
-        const Vec gradient = mul_add(lanes.load(dy[row]), c[row][n], carried);
-        carried = gradient * lanes.load(exponents[t]);
-        const Vec d_step = carried * (t > 0 ? lanes.load(h[t - 1]) : entering) * rate;
-        d_log_rate = mul_add(d_step, step, d_log_rate);
-        lanes.store(dh[t], gradient);
-        lanes.store(exponents[t], d_step);
+        const auto gradient =
+            flow.pass(lanes.load(dy[row]), c[row][n], lanes.load(exponents[t]),
+                      t > 0 ? lanes.load(h[t - 1]) : entering, lanes.load(delta[row]), rate);
+        lanes.store(dh[t], gradient.h);
+        lanes.store(exponents[t], gradient.step);
       }
-      if (at.first > 0) lanes.store(carry, carried);
-      lanes.store(rate_term, d_log_rate);
+      if (at.first > 0) lanes.store(carry, flow.carried);
+      lanes.store(rate_term, flow.d_log_rate);
     });
   }
 
@@ -166,18 +184,15 @@ struct SelectiveScanBackward {
       const int row = at.row(t);
       const Vec u = lanes.load(team.rows(in.u)[row]);
       const Vec step = lanes.load(team.rows(in.delta)[row]);
-      const Vec dy = lanes.load(team.rows(d_out)[row]);
-      const Vec skipped = dy * lanes.load(in.skip);
-      Vec d_drive = 0.0F;  // of Δ·u
-      Vec d_step = 0.0F;
+      const Vec dy = lanes.load(team.rows(d.out)[row]);
+      const Vec skip = lanes.load(in.skip);
+      SumOverStates<Vec> sum;
       LOCKSTEP_PIPELINE
       for (int n = 0; n < in.state; ++n) {
-        d_drive = mul_add(lanes.load(dh[t] + n * in.width), b[row][n], d_drive);
-        d_step = d_step + lanes.load(d_steps[t] + n * in.width);
+        sum.add({lanes.load(dh[t] + n * in.width), lanes.load(d_steps[t] + n * in.width)},
+                b[row][n]);
       }
-      lanes.store(team.rows(d_u)[row], mul_add(d_drive, step, skipped));
-      lanes.store(team.rows(d_delta)[row], mul_add(d_drive, u, d_step));
-      lanes.store(team.rows(skip_terms)[row], dy * u);
+      d.store(team, lanes, row, sum, u, step, dy, skip);
     });
   }
 
@@ -186,20 +201,17 @@ struct SelectiveScanBackward {
     using Vec = typename Team::Vec;
     const Rows u = team.rows(in.u);
     const Rows delta = team.rows(in.delta);
-    const Rows dy = team.rows(d_out);
+    const Rows dy = team.rows(d.out);
     const Rows h = in.scratch(team, states);
     const Rows dh = in.scratch(team, d_states);
     team.each(at.count, in.state, [&](int t, int n) {
       const int row = at.row(t);
-      Vec into = 0.0F;
-      Vec out_of = 0.0F;
+      SumOverFeatures<Vec> sum;
       team.across(in.width, [&](auto lanes) {
-        const Vec drive = lanes.load(delta[row]) * lanes.load(u[row]);
-        into = mul_add(lanes.load(dh[t] + n * in.width), drive, into);
-        out_of = mul_add(lanes.load(h[t] + n * in.width), lanes.load(dy[row]), out_of);
+        sum.add(lanes.load(dh[t] + n * in.width), lanes.load(delta[row]) * lanes.load(u[row]),
+                lanes.load(h[t] + n * in.width), lanes.load(dy[row]));
       });
-      team.store_once(team.rows(d_b)[row] + n, team.sum_lanes(into));
-      team.store_once(team.rows(d_c)[row] + n, team.sum_lanes(out_of));
+      d.store(team, row, n, sum);
     });
   }
 };

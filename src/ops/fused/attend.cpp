@@ -4,6 +4,27 @@
 #include "ops/reference/operators.h"
 
 namespace lockstep {
+namespace {
+
+/// Short lines stay in their layer's launch, where its kernel takes such heads. Several teams
+/// share each long one.
+kernels::Placement place_attention(const FusedPass& pass, Value query, int heads) {
+  kernels::Placement placement{.space = FusedPass::space(query), .granule = query.length};
+  const bool is_long = query.length > 4 * kernels::kLanes;
+  const int head_width = query.width / heads;
+  const bool is_narrow = !pass.wide() && head_width == kernels::kNarrowHead;
+  if (is_long || !(is_narrow || pass.tiling().whole_chunks)) {
+    const bool is_usual = head_width == 8 || head_width == 16 || head_width == 32;
+    placement.kernel = is_usual ? kernels::Kernel::kAttention : kernels::Kernel::kAnyAttention;
+  }
+  if (is_long) {
+    const int items = heads * kernels::ceil_div(query.length, 32);
+    placement.parts = kernels::ceil_div(items, kernels::kAttentionWarps);
+  }
+  return placement;
+}
+
+}  // namespace
 
 Value attend(Value query, Value key, Value value, int heads) {
   require(same_shape(query, key) && same_shape(query, value), "attend: the shapes differ");
@@ -13,33 +34,30 @@ Value attend(Value query, Value key, Value value, int heads) {
   if (pass == nullptr) return reference::attend(query, key, value, heads);
 
   const int head_width = query.width / heads;
-  if (head_width > kernels::AttentionInputs::kWidestHead) {
-    throw NoFusedKernel("fused attention takes heads of at most 32 features");
+  if (head_width > kernels::kWidestHead) {
+    throw NoFusedKernel("fused attention takes heads of at most 128 features");
   }
-  // Short lines stay within a tile. Long ones are shared out, at the cost of a launch.
-  const bool shared = query.length > 4 * kernels::kLanes;
-  const auto emit = [=](const auto& stage) {
-    pass->emit(query, shared ? kernels::kLanes : query.length, shared, stage);
-  };
-  const auto read = [=](const auto& x) { return shared ? pass->use_whole(x) : pass->use(x); };
-  const Buffer softmax = pass->allocate(query, 2 * heads);
+  const kernels::Placement placement = place_attention(*pass, query, heads);
+  const Buffer notes = pass->allocate(query, heads * kernels::Passing::kNotes);
   const auto inputs = [=] {
-    return kernels::AttentionInputs{
-        read(query), read(key),  read(value),  read(softmax),
-        heads,       head_width, query.length, static_cast<float>(1 / std::sqrt(head_width))};
+    return kernels::AttentionInputs{.query = pass->use(query),
+                                    .key = pass->use(key),
+                                    .value = pass->use(value),
+                                    .notes = pass->use(notes),
+                                    .heads = heads,
+                                    .head_width = head_width,
+                                    .length = query.length,
+                                    .scale = static_cast<float>(1 / std::sqrt(head_width))};
   };
   const Value y = pass->create(query, query.width);
-  emit(kernels::Attend{inputs(), pass->use(y)});
+  pass->emit(placement, kernels::Attend{inputs(), pass->use(y)});
   pass->on_backward([=] {
     const Buffer dy = pass->gradient(y);
-    const Buffer baseline = pass->allocate(query, heads);
-    pass->emit(
-        query, shared ? kernels::kLanes : query.length, false,
-        kernels::AttendQueryBackward{inputs(), pass->use(y), pass->use(dy),
-                                     pass->use(pass->new_gradient(query)), pass->use(baseline)});
-    emit(kernels::AttendKeyBackward{inputs(), read(dy), read(baseline),
-                                    pass->use(pass->new_gradient(key)),
-                                    pass->use(pass->new_gradient(value))});
+    const auto into = [=](Value x) { return pass->use(pass->new_gradient(x)); };
+    pass->emit(placement,
+               kernels::AttendQueryBackward{inputs(), pass->use(y), pass->use(dy), into(query)});
+    pass->emit(placement,
+               kernels::AttendKeyBackward{inputs(), pass->use(dy), into(key), into(value)});
   });
   return y;
 }

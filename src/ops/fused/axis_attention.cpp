@@ -59,7 +59,7 @@ Value attend_along_axis(Value x, Value query, Value key, const Param& bias, Axis
   const float* mask = pass->recorder().table(pass->grid().lattice.mask());
   const auto scale = static_cast<float>(1 / std::sqrt(x.width));
   const Value kernel = pass->create(query, length);
-  const Buffer gain = pass->allocate(x, 1);
+  const Buffer gain = pass->allocate(x, 4);  // one, in a whole quad
   const Value y = pass->create(x, x.width);
   pass->per_line(query, kernels::AxisKernel{pass->use(query), pass->use(key), pass->use(kernel),
                                             pass->weight(bias), shape, scale});
@@ -73,11 +73,14 @@ Value attend_along_axis(Value x, Value query, Value key, const Param& bias, Axis
     pass->emit(x, 1, true,
                kernels::AxisMixBackward{pass->use_whole(kernel), pass->use_whole(gain),
                                         pass->use_whole(dy), into(x), mask, shape});
-    pass->emit(query, length, true,
-               kernels::AxisKernelBackward{
-                   pass->use_whole(x), pass->use_whole(y), pass->use_whole(gain),
-                   pass->use_whole(dy), pass->use(query), pass->use(key), pass->use(kernel),
-                   into(query), into(key), pass->use(d_scores), mask, shape, scale});
+    // Wide scores are long sums, so they are shared out by the row, at the cost of a launch.
+    pass->emit(query, pass->wide() ? 1 : length, true,
+               kernels::AxisScoreBackward{pass->use_whole(x), pass->use_whole(y),
+                                          pass->use_whole(gain), pass->use_whole(dy),
+                                          pass->use(kernel), pass->use(d_scores), mask, shape});
+    pass->emit(query, length, pass->wide(),
+               kernels::AxisKernelBackward{pass->use(query), pass->use(key), pass->use(d_scores),
+                                           into(query), into(key), shape, scale});
     pass->sum_columns(query, d_scores, length * length, length, pass->gradient(bias));
   });
   return y;

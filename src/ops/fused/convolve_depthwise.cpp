@@ -11,13 +11,20 @@ Value Filter::forward(FusedPass& pass, Value x) const {
 }
 
 void Filter::backward(FusedPass& pass, Value x, Value y, float* d_kernel,
-                      const int* destination) const {
+                      kernels::Order order) const {
   const Buffer dy = pass.gradient(y);
   pass.per_line(x, kernels::CausalFilter{pass.use(dy), pass.use(pass.new_gradient(x)), kernel,
                                          nullptr, taps, x.width, x.length, true});
-  pass.sum_rows(x, taps * x.width, d_kernel, destination, [&](auto partial) {
-    return kernels::FilterKernelSum{pass.use(x), pass.use(dy), partial, taps, x.width, x.length};
-  });
+  // Each tap reads the chunk again, so a wide team takes few enough features to stay in cache.
+  const kernels::RowSpace rows = FusedPass::space(x);
+  const int part_columns = pass.wide() ? 64 : x.width;
+  pass.sum_rows({.space = rows,
+                 .granule = rows.chunk_rows(),
+                 .parts = kernels::ceil_div(x.width, part_columns)},
+                rows.chunks(), taps * x.width, d_kernel, order, [&](kernels::Matrix partial) {
+                  return kernels::FilterKernelSum{pass.use(x), pass.use(dy), partial,     taps,
+                                                  x.width,     x.length,     part_columns};
+                });
   if (bias) pass.sum_into(*bias, x, dy);
 }
 
@@ -34,8 +41,7 @@ Value convolve_depthwise(Value x, const Affine& filter) {
   const Filter fused{pass->reordered(filter.weight, taps, x.width, by_lag), taps, filter.bias};
   const Value y = fused.forward(*pass, x);
   pass->on_backward([=] {
-    fused.backward(*pass, x, y, pass->gradient(filter.weight),
-                   pass->destinations(taps, x.width, by_lag));
+    fused.backward(*pass, x, y, pass->gradient(filter.weight), pass->order(taps, x.width, by_lag));
   });
   return y;
 }

@@ -12,7 +12,7 @@ struct Filter {
 
   Value forward(FusedPass& pass, Value x) const;
   /// Sums the kernel's gradient into `d_kernel`, as `FusedPass::sum_rows` does.
-  void backward(FusedPass& pass, Value x, Value y, float* d_kernel, const int* destination) const;
+  void backward(FusedPass& pass, Value x, Value y, float* d_kernel, kernels::Order order) const;
 };
 
 }  // namespace lockstep

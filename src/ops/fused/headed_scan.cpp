@@ -23,7 +23,7 @@ Value record(FusedPass& pass, const HeadedScan& in, const Param& skip) {
   const Buffer match = pass.allocate(rows, heads);
 
   const auto use = [&pass](const Heads& x) {
-    return kernels::HeadMatrix{pass.use(x.buffer), x.head_stride};
+    return kernels::HeadMatrix{pass.use(x.buffer.columns(0, x.width)), x.head_stride};
   };
   const auto decayed_sum = [=, &pass](Heads query, Heads key, Heads value, bool reversed) {
     const bool short_lines = rows.length <= kernels::DecayedSum::kShortLine;
@@ -37,7 +37,7 @@ Value record(FusedPass& pass, const HeadedScan& in, const Param& skip) {
   };
   const auto own_inputs = [=, &pass] {
     return kernels::OwnTermInputs{
-        use(q), use(k),   pass.use(in.value), pass.use(in.now), pass.weight(skip),
+        use(q), use(k),   use(v).matrix, pass.use(in.now), pass.weight(skip),
         heads,  in.state, head_width};
   };
 

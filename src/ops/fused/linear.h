@@ -22,6 +22,10 @@ struct WeightView {
   void sum_gradient(FusedPass& pass, Value rows, const Buffer& d_out, const Buffer& in) const;
 };
 
+/// Emits out = bias + in·weight, over the rows of a space. The weight is from `WeightView`.
+void multiply(FusedPass& pass, kernels::RowSpace rows, const Buffer& in, kernels::Rows weight,
+              const float* bias, const Buffer& out);
+
 Value fused_linear(FusedPass& pass, Value x, const WeightView& weight,
                    const std::optional<Param>& bias);
 

@@ -10,7 +10,7 @@ Value normalize(Value x, const Affine& norm) {
   if (pass == nullptr) return reference::normalize(x, norm);
 
   const Value y = pass->create(x, x.width);
-  const Buffer moments = pass->allocate(x, 2);
+  const Buffer moments = pass->allocate(x, 4);  // two, in a whole quad
   pass->per_row(x, kernels::Normalize{pass->use(x), pass->use(y), pass->use(moments),
                                       pass->weight(norm.weight), pass->weight(norm.bias), x.width});
   pass->on_backward([=] {

@@ -6,13 +6,14 @@
 
 namespace lockstep {
 
-FusedPass::FusedPass(Grid grid, kernels::Recorder& recorder,
+FusedPass::FusedPass(Grid grid, int width, kernels::Recorder& recorder,
                      std::vector<ParameterAddress> parameters, bool observing)
     : Pass(std::move(grid)),
       recorder_(recorder),
       parameters_(std::move(parameters)),
       gradient_taken_(parameters_.size()),
-      observing_(observing) {}
+      observing_(observing),
+      wide_(width >= recorder.tiling().wide_from) {}
 
 void FusedPass::observe(const std::string& name, Value x) {
   if (observing_) observations_.push_back({layer(), name, x, recorder_.keep(buffer(x))});
@@ -42,55 +43,51 @@ float* FusedPass::gradient(const Param& param) {
   return parameters_[param.index].gradient;
 }
 
+kernels::Order FusedPass::order(int rows, int columns, const IndexMap& source) {
+  std::vector<int> offsets;
+  for (int i = 0; i < rows; ++i) offsets.push_back(source(i, 0) - source(0, 0));
+  for (int j = 0; j < columns; ++j) offsets.push_back(source(0, j));
+  const int* table = recorder_.table(offsets);
+  return {table, table == nullptr ? nullptr : table + rows, columns};
+}
+
 kernels::Rows FusedPass::reordered(const Param& param, int rows, int columns,
                                    const IndexMap& source) {
-  const Buffer copy = recorder_.allocate(rows, columns);
-  std::vector<int> sources(static_cast<size_t>(rows) * copy.stride);
-  for (int i = 0; i < rows; ++i) {
-    for (int j = 0; j < columns; ++j) sources[i * copy.stride + j] = source(i, j);
-  }
-  const kernels::Rows view = recorder_.keep(copy);
-  recorder_.emit_flat(kernels::Section::kPrepare, std::ssize(sources), flat_tile(),
-                      kernels::Reorder{weight(param), view.data, recorder_.table(sources)});
-  return view;
+  const kernels::Rows copy = recorder_.keep(recorder_.allocate(rows, columns));
+  // A transposed weight is read down the rows, so a tile takes several, to use what it fetches.
+  const int tile = flat_tile(int64_t{rows} * columns);
+  const int part_columns = std::min(columns, tile / std::min(rows, 8));
+  recorder_.emit({.section = kernels::Section::kPrepare,
+                  .space = {rows, 1},
+                  .granule = tile / part_columns,
+                  .parts = kernels::ceil_div(columns, part_columns)},
+                 kernels::Reorder{weight(param), copy, order(rows, columns, source), part_columns});
+  return copy;
 }
 
 kernels::Rows FusedPass::packed(const Param& param, int depth, int columns,
                                 const IndexMap& source) {
-  if (!recorder_.tiling().weights_in_panels) return reordered(param, depth, columns, source);
-  return reordered(param, kernels::panel_count(columns), kernels::panel_floats(depth),
-                   [&](int panel, int i) {  // the padding repeats the last step and column
-                     const int column = panel * kernels::kPanelColumns + kernels::panel_column(i);
-                     return source(std::min(kernels::panel_step(i), depth - 1),
-                                   std::min(column, columns - 1));
-                   });
-}
-
-const int* FusedPass::destinations(int rows, int columns, const IndexMap& source) {
-  std::vector<int> places;
-  for (int i = 0; i < rows; ++i) {
-    for (int j = 0; j < columns; ++j) places.push_back(source(i, j));
-  }
-  return recorder_.table(places);
-}
-
-kernels::Placement FusedPass::sum_placement(kernels::RowSpace rows, int size,
-                                            kernels::Sharing sharing) const {
-  kernels::Placement placement{kernels::Section::kRowSums, rows, rows.chunk_rows(), false};
-  if (recorder_.tiling().whole_chunks) return placement;
-  // A GPU's team holds 256 column sums, or 4096 sums of products.
-  if (sharing == kernels::Sharing::kChunksShareATeam)
-    placement.granule *= std::max(256 / std::max(size, kernels::kLanes), 1);
-  if (sharing == kernels::Sharing::kTeamsShareAChunk)
-    placement.parts = kernels::ceil_div(size, 4096);
-  return placement;
+  if (!weights_in_panels()) return reordered(param, depth, columns, source);
+  // All panels as one row. The padding repeats the last step and column.
+  const int floats = kernels::panel_floats(depth);
+  const auto in_panels = [&](int /*row*/, int i) {
+    const int column = i / floats * kernels::kPanelColumns + kernels::panel_column(i % floats);
+    return source(std::min(kernels::panel_step(i % floats), depth - 1),
+                  std::min(column, columns - 1));
+  };
+  return {reordered(param, 1, kernels::panel_count(columns) * floats, in_panels).data, floats};
 }
 
 void FusedPass::sum_columns(Value rows, const Buffer& terms, int size, int period, float* out,
-                            const int* destination) {
-  sum_rows(rows, size, out, destination, [&](kernels::Matrix partial) {
-    return kernels::ColumnSum{use(terms), partial, size, period, space(rows).chunk_rows()};
-  });
+                            kernels::Order order) {
+  const kernels::RowSpace all = space(rows);
+  // A GPU's team holds 256 sums, so it takes several chunks of narrower rows.
+  const int together =
+      tiling().whole_chunks ? 1 : std::max(256 / std::max(size, kernels::kLanes), 1);
+  sum_rows({.space = all, .granule = together * all.chunk_rows()}, all.chunks(), size, out, order,
+           [&](kernels::Matrix partial) {
+             return kernels::ColumnSum{use(terms), partial, size, period, all.chunk_rows()};
+           });
 }
 
 void FusedPass::sum_into(const Param& param, Value rows, const Buffer& terms) {

@@ -3,6 +3,7 @@
 // The fused path's pass. Operators emit their forward stages and leave a function that emits the
 // backward ones; `record_backward` calls those in reverse. Nothing is computed here.
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <string>
@@ -21,7 +22,8 @@ struct ParameterAddress {
   float* gradient = nullptr;
 };
 
-/// The position in a parameter of row i, column j of some view of it.
+/// The position in a parameter of row i, column j of some view of it. It must be the sum of a
+/// term in i and a term in j.
 using IndexMap = std::function<int(int i, int j)>;
 
 class FusedPass final : public Pass {
@@ -33,13 +35,16 @@ class FusedPass final : public Pass {
     kernels::Rows rows;
   };
 
-  FusedPass(Grid grid, kernels::Recorder& recorder, std::vector<ParameterAddress> parameters,
-            bool observing);
+  /// `width` is the model's, and chooses between the narrow plan and the wide one.
+  FusedPass(Grid grid, int width, kernels::Recorder& recorder,
+            std::vector<ParameterAddress> parameters, bool observing);
 
   FusedPass* fused() override { return this; }
   void observe(const std::string& name, Value x) override;
   const std::vector<Observation>& observations() const { return observations_; }
   kernels::Recorder& recorder() { return recorder_; }
+  const kernels::Tiling& tiling() const { return recorder_.tiling(); }
+  bool wide() const { return wide_; }
   /// On the device, for each pair of axes that `regroup` has met.
   std::map<std::pair<Axis, Axis>, const int*>& gather_tables() { return gather_tables_; }
 
@@ -69,8 +74,16 @@ class FusedPass final : public Pass {
   /// See `kernels::Placement`.
   template <class Stage>
   void emit(Value rows, int granule, bool barrier, const Stage& stage) {
+    emit({.space = space(rows),
+          .granule = granule,
+          .barrier = barrier,
+          .kernel = wide_ ? kernels::kWideKernel<Stage> : kernels::Kernel::kNarrow},
+         stage);
+  }
+  template <class Stage>
+  void emit(const kernels::Placement& placement, const Stage& stage) {
     if (!backward_) recorder_.set_label(kernels::Part::kForward, layer());
-    recorder_.emit({kernels::Section::kLayers, space(rows), granule, barrier}, stage);
+    recorder_.emit(placement, stage);
   }
 
   // Parameters.
@@ -84,23 +97,26 @@ class FusedPass final : public Pass {
   kernels::Rows reordered(const Param& param, int rows, int columns, const IndexMap& source);
   /// The same, laid out as the device's products read their weights.
   kernels::Rows packed(const Param& param, int depth, int columns, const IndexMap& source);
-  /// The `destination` of `sum_rows` for the gradient of such a view.
-  const int* destinations(int rows, int columns, const IndexMap& source);
+  bool weights_in_panels() const { return tiling().weights_in_panels && !wide_; }
+  /// Such a view, for `sum_rows` to put its gradient in place.
+  kernels::Order order(int rows, int columns, const IndexMap& source);
 
-  /// Sums `size` numbers over the rows of a value, into `out`. `make_stage(partial)` gives the
-  /// stage for the chunks; see kernels/stages/reduce.h.
+  /// Sums `size` numbers over rows, into `out`. `make_stage(partial)` gives the stage that sums
+  /// each of the `chunks` pieces; see kernels/stages/reduce.h.
   template <class MakeStage>
-  void sum_rows(Value rows, int size, float* out, const int* destination, MakeStage make_stage) {
-    const kernels::RowSpace all = space(rows);
-    const Buffer partial = recorder_.allocate(all.chunks(), size);
-    const auto stage = make_stage(use_whole(partial));
-    recorder_.emit(sum_placement(all, size, stage.kSharing), stage);
-    recorder_.emit_flat(kernels::Section::kChunkSums, size, flat_tile(),
-                        kernels::SumChunks{use_whole(partial), out, destination, all.chunks()});
+  void sum_rows(kernels::Placement pieces, int chunks, int size, float* out, kernels::Order order,
+                MakeStage make_stage) {
+    const Buffer partial = recorder_.allocate(chunks, size);
+    pieces.section = kernels::Section::kRowSums;
+    recorder_.emit(pieces, make_stage(use_whole(partial)));
+    const int unit = std::max(order.columns, 1);
+    recorder_.emit_flat(kernels::Section::kChunkSums, size,
+                        std::max(flat_tile(size) / unit, 1) * unit,
+                        kernels::SumChunks{use_whole(partial), out, order, chunks});
   }
   /// `sum_rows` of the first `size` numbers from every `period`-th row of `terms`.
   void sum_columns(Value rows, const Buffer& terms, int size, int period, float* out,
-                   const int* destination = nullptr);
+                   kernels::Order order = {});
   /// The gradient of `param` is the sum of the rows of `terms`.
   void sum_into(const Param& param, Value rows, const Buffer& terms);
 
@@ -131,14 +147,16 @@ class FusedPass final : public Pass {
     std::function<void()> record;
   };
 
-  kernels::Placement sum_placement(kernels::RowSpace rows, int size,
-                                   kernels::Sharing sharing) const;
-  int flat_tile() const { return recorder_.tiling().whole_chunks ? 2048 : 256; }
+  /// How many of `size` elements a team copies or adds up.
+  int flat_tile(int64_t size) const {
+    return tiling().whole_chunks || size > (1 << 17) ? 2048 : 256;
+  }
 
   kernels::Recorder& recorder_;
   std::vector<ParameterAddress> parameters_;
   std::vector<bool> gradient_taken_;
   bool observing_;
+  bool wide_;
   bool backward_ = false;
   std::vector<Node> nodes_;
   std::vector<TapeEntry> tape_;

@@ -23,19 +23,56 @@ Value recur(Value x, const Affine& input, const Affine& hidden,
   const Value y = pass->create(x, width);
   const Buffer previous = pass->allocate(x, width);
   const Buffer saved = pass->allocate(x, Cell::kSaved * width);
-  pass->per_line(
-      x, kernels::Recurrence<Cell>{pass->use(from_input), pass->use(pass->allocate(x, gates)),
-                                   pass->use(y), pass->use(previous), pass->use(saved), transposed,
-                                   pass->weight(hidden.bias), width, x.length});
+  const Buffer from_hidden = pass->allocate(x, gates);
+  const float* bias = pass->weight(hidden.bias);
+  const auto forward = [&] {
+    return kernels::Recurrence<Cell>{.from_input = pass->use(from_input),
+                                     .from_hidden = pass->use(from_hidden),
+                                     .out = pass->use(y),
+                                     .previous = pass->use(previous),
+                                     .saved = pass->use(saved),
+                                     .weight = transposed,
+                                     .bias = bias,
+                                     .width = width,
+                                     .length = x.length};
+  };
+  // A wide sweep takes one product over all lines for each position, so that each weight is read
+  // for many rows.
+  const kernels::RowSpace lines{x.lines, 1};
+  if (!pass->wide()) pass->per_line(x, forward());
+  for (int t = 0; pass->wide() && t < x.length; ++t) {
+    if (t > 0) {
+      multiply(*pass, lines, pass->buffer(y).every(x.length, t - 1), transposed, bias,
+               from_hidden.every(x.length));
+    }
+    pass->per_line(x, kernels::CellsAt<decltype(forward())>{forward(), t});
+  }
+
   pass->on_backward([=] {
     const Buffer dy = pass->gradient(y);
     const Buffer d_input = pass->new_gradient(from_input);
     const kernels::Rows plain = weight.plain(*pass);
     const Buffer d_hidden = Cell::kOneGradient ? d_input : pass->allocate(x, gates);
-    pass->per_line(x, kernels::RecurrenceBackward<Cell>{
-                          pass->use(dy), pass->use(previous), pass->use(saved), pass->use(d_input),
-                          pass->use(d_hidden), pass->use(pass->allocate(x, 2 * width)), plain,
-                          width, x.length});
+    const Buffer flow = pass->allocate(x, 2 * width);
+    const auto backward = [&] {
+      return kernels::RecurrenceBackward<Cell>{.d_out = pass->use(dy),
+                                               .previous = pass->use(previous),
+                                               .saved = pass->use(saved),
+                                               .d_from_input = pass->use(d_input),
+                                               .d_from_hidden = pass->use(d_hidden),
+                                               .flow = pass->use(flow),
+                                               .weight = plain,
+                                               .width = width,
+                                               .length = x.length};
+    };
+    if (!pass->wide()) pass->per_line(x, backward());
+    for (int t = x.length - 1; pass->wide() && t >= 0; --t) {
+      pass->per_line(x, kernels::CellsAt<decltype(backward())>{backward(), t});
+      if (t > 0) {
+        multiply(*pass, lines, d_hidden.every(x.length, t), plain, nullptr,
+                 flow.columns(0, width).every(x.length));
+      }
+    }
     weight.sum_gradient(*pass, x, d_hidden, previous);
     pass->sum_into(*hidden.bias, x, d_hidden);
   });

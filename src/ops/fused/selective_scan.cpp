@@ -35,19 +35,33 @@ Value selective_scan(Value u, Value delta, Value b, Value c, const Param& log_ra
   };
   const auto states = [=] { return scratch(std::min(kSegment, u.length)); };
   const Value y = pass->create(u, width);
-  pass->per_line(u, kernels::SelectiveScan{inputs(), states(), pass->use(y)});
+  if (pass->wide()) {
+    pass->per_line(u, kernels::WideScan{inputs(), pass->use(y)});
+  } else {
+    pass->per_line(u, kernels::SelectiveScan{inputs(), states(), pass->use(y)});
+  }
   pass->on_backward([=] {
     const Buffer dy = pass->gradient(y);
     const Buffer rate_terms =
         pass->buffer(pass->create(u, kernels::ceil_div(state * width, u.length)));
     const Buffer skip_terms = pass->allocate(u, width);
     const auto into = [=](Value x) { return pass->use(pass->new_gradient(x)); };
-    pass->per_line(
-        u, kernels::SelectiveScanBackward{inputs(), states(), states(), states(), scratch(1),
-                                          pass->use(dy), into(u), into(delta), into(b), into(c),
-                                          pass->use(rate_terms), pass->use(skip_terms)});
+    const kernels::ScanGradients d{.out = pass->use(dy),
+                                   .u = into(u),
+                                   .delta = into(delta),
+                                   .b = into(b),
+                                   .c = into(c),
+                                   .rate_terms = pass->use(rate_terms),
+                                   .skip_terms = pass->use(skip_terms)};
+    if (pass->wide()) {
+      pass->per_line(
+          u, kernels::WideScanBackward{inputs(), d, pass->use(pass->allocate(u, between.width))});
+    } else {
+      pass->per_line(
+          u, kernels::SelectiveScanBackward{inputs(), d, states(), states(), states(), scratch(1)});
+    }
     pass->sum_columns(u, rate_terms, state * width, u.length, pass->gradient(log_rate),
-                      pass->destinations(state, width, by_state));
+                      pass->order(state, width, by_state));
     pass->sum_into(skip, u, skip_terms);
   });
   return y;

@@ -52,7 +52,7 @@ Value record(FusedPass& pass, Value x, const StateSpace& system, int modes) {
 
   pass.on_backward([=, &pass] {
     const kernels::Rows d_kernel = kept(x.length);
-    filter.backward(pass, x, y, d_kernel.data, nullptr);
+    filter.backward(pass, x, y, d_kernel.data, {});
     const auto gradients =
         addresses(system, [&](const Param& param) { return pass.gradient(param); });
     if (system.p) {

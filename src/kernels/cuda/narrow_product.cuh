@@ -1,18 +1,14 @@
 #pragma once
 
-// At the zoo's sizes a product's time goes into instructions other than its multiply-adds. So both
+// A narrow product's time goes into instructions other than its multiply-adds. So both
 // products load four floats at once, and the weights come in panels that need no address sums.
 
+#include "kernels/cuda/quad.cuh"
 #include "kernels/panels.h"
-#include "kernels/tile.h"
 
 namespace lockstep::kernels::cuda {
 
-inline constexpr int kBlockThreads = 256;
-
-LOCKSTEP_INLINE bool in_quads(Rows rows) {
-  return ((reinterpret_cast<uintptr_t>(rows.data) / sizeof(float) | rows.stride) & 3) == 0;
-}
+inline constexpr int kNarrowThreads = 256;
 
 /// One column of kRows rows. `weights` is that column in its panel.
 template <int kRows>
@@ -70,7 +66,7 @@ LOCKSTEP_INLINE void multiply_panels(const Product& p, int split) {
   const int lane = static_cast<int>(threadIdx.x % kPanelColumns);
   LOCKSTEP_NO_UNROLL
   for (int panel = warp >> split; panel * kPanelColumns < p.columns;
-       panel += kBlockThreads / kPanelColumns >> split) {
+       panel += kNarrowThreads / kPanelColumns >> split) {
     LOCKSTEP_NO_UNROLL
     for (int row = (warp & ((1 << split) - 1)) * kRows; row < p.rows; row += kRows << split) {
       multiply_column<kRows>(p, row, panel * kPanelColumns + lane, p.right[panel] + 4 * lane);
@@ -90,13 +86,13 @@ __device__ __noinline__ inline void multiply(const Product p) {
 
 /// Each thread holds kSide × kSide outputs, and loads eight steps before it uses any.
 template <int kSide>
-LOCKSTEP_INLINE void multiply_squares(const Product& p, const Tile& tile) {
+LOCKSTEP_INLINE void multiply_squares(const Product& p) {
   struct alignas(kSide * sizeof(float)) Side {
     float at[kSide];
   };
   const int across = ceil_div(p.columns, kSide);
-  for (int item = tile.part * kBlockThreads + static_cast<int>(threadIdx.x);
-       item < ceil_div(p.rows, kSide) * across; item += tile.parts * kBlockThreads) {
+  for (int item = static_cast<int>(threadIdx.x); item < ceil_div(p.rows, kSide) * across;
+       item += kNarrowThreads) {
     const int row = item / across * kSide;
     const int column = item % across * kSide;
     const Rows left = p.left.from_column(row);
@@ -139,12 +135,13 @@ LOCKSTEP_INLINE void multiply_squares(const Product& p, const Tile& tile) {
   }
 }
 
-/// A quad that begins inside an aligned row ends inside its stride; the excess is not stored.
-LOCKSTEP_INLINE void multiply_transposed(const Product& p, const Tile& tile) {
+/// Of one chunk. A quad that begins inside an aligned row ends inside its stride; the excess is not
+/// stored.
+LOCKSTEP_INLINE void multiply_transposed(const Product& p) {
   if (in_quads(p.left) && in_quads(p.right) && p.left.stride > 0 && p.right.stride > 0) {
-    multiply_squares<4>(p, tile);
+    multiply_squares<4>(p);
   } else {
-    multiply_squares<1>(p, tile);
+    multiply_squares<1>(p);
   }
 }
 

@@ -1,0 +1,53 @@
+#pragma once
+
+// The kernels that a GPU's launch can take, and the shapes of their tiles. A CPU runs the tiles of
+// any of them. None of this can change a result.
+
+namespace lockstep::kernels {
+
+enum class Kernel {
+  kNarrow,        // whole layers of a narrow model, and whatever has no kernel of its own
+  kStreaming,     // stages that are bound by memory and need few registers
+  kRows,          // the light stages of a wide model
+  kLines,         // its stages that need more registers
+  kScan,          // its Mamba scan
+  kAttention,     // with heads of 8, 16 or 32
+  kAnyAttention,  // with others, whose features do not stay in registers
+  kLargeProduct,
+  kMediumProduct,
+  kSmallProduct,
+  kOuterSum,  // its weights' gradients
+};
+
+/// How a team of a wide product cuts its work.
+struct ProductShape {
+  int rows, columns;          // of the output, for the team
+  int own_rows, own_columns;  // of those, for one thread
+  int steps;                  // of k, in shared memory at once
+
+  constexpr int threads() const { return rows / own_rows * (columns / own_columns); }
+};
+
+constexpr ProductShape product_shape(Kernel kernel) {
+  if (kernel == Kernel::kSmallProduct) return {32, 32, 2, 4, 64};
+  if (kernel == Kernel::kMediumProduct) return {32, 64, 4, 4, 32};
+  return {64, 128, 8, 8, 16};
+}
+
+/// Each warp of attention takes 32 positions of one head at a time.
+inline constexpr int kAttentionWarps = 4;
+
+/// Whether consecutive stages may share a launch of this kernel, and keep buffers in it.
+constexpr bool chains_stages(Kernel kernel) {
+  return kernel <= Kernel::kLines;
+}
+
+/// Whether each thread takes four floats at once, so that rows must be whole, aligned quads.
+constexpr bool works_in_quads(Kernel kernel) {
+  return kernel == Kernel::kRows || kernel == Kernel::kLines;
+}
+
+/// The most floats that a team of such a kernel has to itself, so that four teams fit.
+inline constexpr int kWideLocalFloats = 8192;
+
+}  // namespace lockstep::kernels

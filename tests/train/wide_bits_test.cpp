@@ -1,0 +1,122 @@
+// Wide models have the bits of `kNumericsVersion` 1 under every plan. The fingerprints are those of
+// release 1.0.0, which had the narrow plan alone.
+
+#include <gtest/gtest.h>
+
+#include <array>
+
+#include "kernels/cpu/runner.h"
+#include "support/gpu_plans.h"
+#include "train/fingerprint.h"
+
+namespace lockstep {
+namespace {
+
+static_assert(kNumericsVersion == 1, "pin this version's fingerprints");
+
+struct Pinned {
+  ModelDefinition row;
+  TrainingSettings settings;
+  const char* fingerprint;
+};
+
+constexpr std::array kMediumZoo{
+    "4c47e36b8914dbbc",  // lstm_2d_sparse
+    "2a0392122e46ed10",  // gru_2d_sparse
+    "02c09a1dcae0dd66",  // s4d_portable_2d
+    "465e12b08144ec4b",  // s4d_upstream_2d
+    "52a111a46b28e6a2",  // s4_upstream_2d
+    "6afe5396ae031ea8",  // mamba_portable_2d
+    "a2ea0f82dccf6711",  // mamba_upstream_2d
+    "92978c5bc2b1135c",  // mamba2_2d
+    "cf4c19c0c36d91de",  // mamba3_2d
+    "571c002593b98b20",  // transformer_scan_2d
+    "664e8cce82d638e6",  // transformer_cafa_2d
+    "39ac5d3527e743ac",  // transformer_flatten_2d
+    "b58789e870d50820",  // cnn_2d_sparse
+    "e33a5f53f84e0760",  // tcn_2d_sparse
+    "3f2444687d72a0bb",  // mamba_upstream_3d
+    "0f18ead89e3fd2e0",  // lstm_3d
+};
+
+std::vector<Pinned> pinned_runs() {
+  std::vector<Pinned> all;
+  for (const ModelDefinition& row : preset_zoo("medium")) {
+    all.push_back({row, short_run(2, Kernels::kFused, 1), kMediumZoo.at(all.size())});
+  }
+  const auto ragged = [&](const char* fingerprint, int t_len, ModelDefinition row) {
+    row.name = row.mixer + "_" + std::to_string(row.width);
+    row.depth = 2;
+    all.push_back({row, short_run(2, Kernels::kFused, 2, t_len), fingerprint});
+  };
+  ragged("7226e5d5faf910ec", 9,
+         {.name = "", .mixer = "lstm", .width = 200, .lattice = Lattice({5, 7})});
+  ragged("6764be09009029cc", 5,
+         {.name = "", .mixer = "gru", .width = 515, .lattice = Lattice({3})});
+  ragged("f3da11969aa6a1e4", 40,
+         {.name = "", .mixer = "s4", .width = 200, .lattice = Lattice({3})});
+  ragged("895c0bd299cad042", 7,
+         {.name = "", .mixer = "s4d_lin", .width = 515, .lattice = Lattice({5})});
+  ragged("54d99a35994e9d5a", 19,
+         {.name = "", .mixer = "mamba", .width = 200, .lattice = Lattice({9}), .state = 5});
+  ragged("bc065e3636ae27a4", 33,
+         {.name = "", .mixer = "mamba_upstream", .width = 515, .lattice = Lattice({3})});
+  ragged("4a41d95179d7a7db", 35,
+         {.name = "",
+          .mixer = "mamba2",
+          .width = 200,
+          .lattice = Lattice({7}),
+          .state = 24,
+          .head_width = 40});
+  ragged("722cc16c43b3c049", 18,
+         {.name = "",
+          .mixer = "mamba3",
+          .width = 192,
+          .lattice = Lattice({5}),
+          .state = 20,
+          .head_width = 24});
+  ragged("6a7498a71307d6a0", 70,
+         {.name = "", .mixer = "attention", .width = 192, .lattice = Lattice({5}), .heads = 8});
+  ragged("86755b193070207e", 3,
+         {.name = "",
+          .mixer = "attention",
+          .width = 256,
+          .lattice = Lattice({9, 11}),
+          .composition = Composition::kFlatten,
+          .heads = 8});
+  ragged("7598210e654beecc", 11,
+         {.name = "", .mixer = "attention", .width = 515, .lattice = Lattice({6}), .heads = 103});
+  ragged("66c3ed75e412300d", 2,
+         {.name = "",
+          .mixer = "attention",
+          .width = 200,
+          .lattice = Lattice({6, 17}),
+          .composition = Composition::kCafa,
+          .heads = 10});
+  ragged("0c9e4e210977f2bb", 9,
+         {.name = "", .mixer = "cnn", .width = 515, .lattice = Lattice({13})});
+  ragged("95e98a7cef872519", 300,
+         {.name = "", .mixer = "tcn", .width = 200, .lattice = Lattice({2})});
+  return all;
+}
+
+class WideBits : public ::testing::TestWithParam<size_t> {};
+
+TEST_P(WideBits, UnderEveryPlan) {
+  const auto device = cases::open_test_device();
+  if (device->runner() == nullptr) GTEST_SKIP() << device->no_runner_reason();
+  const Pinned pinned = pinned_runs().at(GetParam());
+  EXPECT_EQ(fingerprint(pinned.row, pinned.settings, *device), pinned.fingerprint);
+  for (const auto& plan : cases::gpu_plans({device, device->runner()})) {
+    plan->rotate_tiles(static_cast<int>(GetParam()));
+    DeviceWith replanned(plan);
+    EXPECT_EQ(fingerprint(pinned.row, pinned.settings, replanned), pinned.fingerprint)
+        << plan->name();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Pinned, WideBits, ::testing::Range<size_t>(0, pinned_runs().size()),
+                         [](const auto& run) { return pinned_runs()[run.param].row.name; });
+
+}  // namespace
+}  // namespace lockstep
