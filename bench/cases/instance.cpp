@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "cases/operands.h"
+#include "kernels/cpu/runner.h"
+#include "verify/conditioning.h"
 
 namespace lockstep::cases {
 
@@ -35,10 +37,19 @@ verify::PassResult float64_pass(const Instance& instance) {
 
 PathCheck judge(const Instance& instance, const verify::PassResult& got,
                 const verify::PassResult& want, const verify::Budget& budget) {
-  verify::Findings findings;
-  verify::compare_passes(instance.model, got, want, budget, findings);
+  std::vector<LayerError> errors = verify::pass_errors(instance.model, got, want, budget);
+  if (!verify::all_within_budget(errors)) {
+    const auto runner = kernels::cpu::make_runner(1);
+    const auto fused = engine::make_fused_engine(instance.model, instance.settings, *runner);
+    const verify::PassAt pass_at = [&](const Values& values) {
+      fused->restart(values);
+      return verify::run_pass(*fused);
+    };
+    errors = verify::allow_for_conditioning(errors, instance.model, instance.model.values,
+                                            pass_at(instance.model.values), pass_at, want, budget);
+  }
   PathCheck check;
-  findings.conclude(check);
+  verify::conclude(errors, check);
   return check;
 }
 

@@ -29,7 +29,7 @@ void count_work(const Model& model, const verify::PassResult& pass, double forwa
 void measure_row(const cases::Instance& instance, const verify::PassResult& want,
                  const TimingOptions& options, Device& device, Row& row) {
   const Grid& grid = instance.settings.grid;
-  const verify::Budget budget = verify::widened(verify::kFp32Budget, grid.rows(), grid.t_len);
+  const verify::Budget budget = verify::budget_for("fp32", grid.rows());
   const auto measure = [&](Side& side, engine::Engine& engine) {
     const auto accept = [&](const verify::PassResult& got) {
       const PathCheck check = cases::judge(instance, got, want, budget);

@@ -27,7 +27,6 @@ enum class Role {
 enum class Gradient {
   kOrdinary,
   kCancelling,  // a sum that can cancel to next to nothing, as for a `StateSpace`'s modes
-  kNearPoles,   // the same, of a function close to its poles: S4's step
 };
 
 /// Adds parameters to a model under a common prefix. Random draws happen in the order of the calls.

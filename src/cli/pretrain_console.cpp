@@ -63,9 +63,8 @@ void Console::print_last(const std::string& line) const {
 
 void Console::on_start(const RunRecord& run) {
   if (progress_ != nullptr) progress_->start();
-  requested_ = run.requested;
-  steps_ = run.steps;
-  for (const std::string& name : requested_) name_width_ = std::max(name_width_, name.size());
+  run_ = run;
+  for (const std::string& name : run_.requested) name_width_ = std::max(name_width_, name.size());
   print(opening_line(run));
   if (!run.models.empty()) note("resuming: kept " + count_of(run.models.size(), "finished model"));
   for (const ModelRecord& kept : run.models) on_model(kept);
@@ -84,7 +83,7 @@ bool Console::on_progress(const std::string& model, int64_t pass, int steps_done
 }
 
 void Console::on_model(const ModelRecord& model) {
-  print(model_line(model, name_width_));
+  print(model_line(run_, model, name_width_));
   if (!model.path_reason.empty() && reasons_given_.insert(model.path_reason).second) {
     note("taking the reference path: " + model.path_reason);
   }
@@ -98,12 +97,13 @@ void Console::on_burn_in(const BurnInRecord& so_far) {
 }
 
 void Console::draw_bar(const std::string& model, int64_t pass, int steps_done) {
-  const auto number = std::find(requested_.begin(), requested_.end(), model) - requested_.begin();
-  const int64_t filled = std::clamp<int64_t>(kBarCells * steps_done / steps_, 0, kBarCells);
+  const auto number =
+      std::find(run_.requested.begin(), run_.requested.end(), model) - run_.requested.begin();
+  const int64_t filled = std::clamp<int64_t>(kBarCells * steps_done / run_.steps, 0, kBarCells);
   const std::string line =
       fmt::format("{}{}/{} [{:<{}}] {}/{} {}", pass > 1 ? fmt::format("pass {}, ", pass) : "",
-                  number + 1, requested_.size(), std::string(filled, '#'), kBarCells, steps_done,
-                  steps_, report::printable(model));
+                  number + 1, run_.requested.size(), std::string(filled, '#'), kBarCells,
+                  steps_done, run_.steps, report::printable(model));
   write_now(stdout, kEraseLine + cut_to_terminal(line));
   bar_is_shown_ = true;
 }

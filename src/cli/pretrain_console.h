@@ -39,8 +39,7 @@ class Console : public RunObserver {
   bool wants_bar_;
   bool bar_is_shown_ = false;
   std::chrono::steady_clock::time_point bar_drawn_;
-  std::vector<std::string> requested_;
-  int64_t steps_ = 1;
+  RunRecord run_;  // as it started
   size_t name_width_ = 0;
   std::set<std::string> reasons_given_;
 };

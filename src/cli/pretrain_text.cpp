@@ -8,6 +8,7 @@
 #include <map>
 
 #include "core/text.h"
+#include "results/evidence.h"
 
 namespace lockstep::cli {
 namespace {
@@ -24,22 +25,6 @@ std::string speed_text(const ModelRecord& model) {
   return fmt::format("{:>5} steps/s ({}-{})", rate_text(1 / model.speed->median),
                      rate_text(1 / model.speed->median_high),
                      rate_text(1 / model.speed->median_low));
-}
-
-/// The largest share that was used of each kind of budget.
-std::string check_text(const ModelRecord& model) {
-  if (!model.verification) return "not checked";
-  std::map<std::string, double> worst;
-  for (const PathCheck& check : model.verification->checks) {
-    double& share = worst[check.budget == "tf32" ? "TF32" : check.budget];
-    if (!std::isnan(share) && !(check.worst_error_over_budget <= share)) {
-      share = check.worst_error_over_budget;
-    }
-  }
-  std::vector<std::string> parts;
-  for (const auto& [budget, share] : worst)
-    parts.push_back(fmt::format("{:.2f} of {}", share, budget));
-  return fmt::format("{}, {} budget", model.verification->passed ? "ok" : "FAILED", join(parts));
 }
 
 std::string lattice_text(const Lattice& lattice) {
@@ -95,12 +80,13 @@ std::string opening_line(const RunRecord& run) {
                      run.torch);
 }
 
-std::string model_line(const ModelRecord& model, size_t name_width) {
+std::string model_line(const RunRecord& run, const ModelRecord& model, size_t name_width) {
   if (!model.error.empty() || model.losses.empty()) {
     return fmt::format("{:<{}}  FAILED: {}", model.name, name_width, model.error);
   }
   return fmt::format("{:<{}}  loss {:.4f} {:<27}  {}  {}", model.name, name_width,
-                     model.losses.back(), speed_text(model), model.path, check_text(model));
+                     model.losses.back(), speed_text(model), model.path,
+                     results::evidence_text(run, model));
 }
 
 std::string burn_in_line(const BurnInRecord& burn_in) {

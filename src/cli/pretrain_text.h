@@ -13,7 +13,7 @@ namespace lockstep::cli {
 std::vector<std::string> zoo_lines(const std::vector<ModelDefinition>& zoo);
 
 std::string opening_line(const RunRecord& run);
-std::string model_line(const ModelRecord& model, size_t name_width);
+std::string model_line(const RunRecord& run, const ModelRecord& model, size_t name_width);
 std::string burn_in_line(const BurnInRecord& burn_in);
 std::string verdict_line(const RunOutcome& outcome);
 

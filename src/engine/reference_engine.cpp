@@ -1,5 +1,3 @@
-#include "engine/reference_engine.h"
-
 #include <ATen/ops/_foreach_mul.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/tensor.h>
@@ -11,6 +9,7 @@
 
 #include "device/device.h"
 #include "device/precision.h"
+#include "engine/engine.h"
 #include "engine/loss_scale.h"
 #include "engine/reference_optimizer.h"
 #include "ops/reference/pass.h"
@@ -104,12 +103,6 @@ class ReferenceEngine final : public Engine {
       all.push_back({layer, name, to_host<double>(tensor)});
     }
     return all;
-  }
-
-  int longest_line() const {
-    int64_t longest = 0;
-    for (const auto& seen : observations_) longest = std::max(longest, seen.tensor.size(1));
-    return static_cast<int>(longest);
   }
 
  private:
@@ -224,10 +217,6 @@ class ReferenceEngine final : public Engine {
 };
 
 }  // namespace
-
-int longest_line(const Engine& engine) {
-  return dynamic_cast<const ReferenceEngine&>(engine).longest_line();
-}
 
 std::unique_ptr<Engine> make_reference_engine(const Model& model, const EngineSettings& settings,
                                               const Device& device, Precision precision) {

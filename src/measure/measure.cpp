@@ -80,7 +80,6 @@ Speed measure_speed(engine::Stepper& stepper, const Values& weights, const Grid&
   speed.tokens_per_second = grid.rows() / step.median;
   speed.flops_per_step = 3 * stepper.engine().forward_flops();  // backward counts twice
   speed.flops_per_second = speed.flops_per_step / step.median;
-  speed.share_of_peak = speed.flops_per_second / stepper.device().peak_flops();
   if (stepper.engine().fused()) speed.launches_per_step = std::ssize(stepper.engine().segments());
   return speed;
 }

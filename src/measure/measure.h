@@ -10,6 +10,7 @@
 namespace lockstep::measure {
 
 /// `samples` are the training loop's, in seconds a step. More are taken if they are too few.
+/// The figures that concern the peak are left to `relate_to_peak`.
 Speed measure_speed(engine::Stepper& stepper, const Values& weights, const Grid& grid,
                     std::vector<double> samples);
 

@@ -75,8 +75,7 @@ Mixer make_legs(const ParameterScope& scope, const ModelDefinition& sizes, bool 
   StateSpace system;
   system.frequency_sign = -1;
   system.skip = scope.add("block.layer.D", {1, width}, fill_skip);
-  system.log_step = (low_rank ? kernel.with(Gradient::kNearPoles) : kernel)
-                        .add("inv_dt", {width, 1}, each_element(draw_log_step), Role::kDynamics);
+  system.log_step = kernel.add("inv_dt", {width, 1}, each_element(draw_log_step), Role::kDynamics);
   system.c = kernel.add("C", complex, fill_conjugate_output);
   system.b = dynamics("B", complex, [&](int i) {
     return i % 2 == 0 ? b_at(i).real() : std::clamp(b_at(i).imag(), -2.0, 2.0);

@@ -8,12 +8,15 @@
 
 #include "core/stopwatch.h"
 #include "device/operator_log.h"
+#include "device/product_precision.h"
 #include "engine/path_choice.h"
 #include "engine/recipe.h"
 #include "host/memory.h"
 #include "measure/measure.h"
+#include "measure/peak.h"
 #include "models/mixers.h"
 #include "results/known_answers.h"
+#include "verify/second_processor.h"
 #include "verify/verify.h"
 
 namespace lockstep {
@@ -94,6 +97,7 @@ class Training {
   }
 
   void train() {
+    const int64_t host_bytes_before = host::peak_host_bytes();
     const Stopwatch setup;
     const engine::ChosenPath path = engine::choose_path(model_, settings_, device_);
     record_.path = path.engine->fused() ? "fused" : "reference";
@@ -103,18 +107,36 @@ class Training {
     record_.setup_seconds = setup.seconds();
 
     std::vector<double> samples = loop(stepper);
-    if (!record_.error.empty()) return;
     const int64_t host_bytes = host::peak_host_bytes();
     const std::optional<int64_t> device_bytes = device_.peak_device_bytes();
-    keep_weights(*path.engine);
-
-    if (settings_.measure) {
-      record_.speed = measure::measure_speed(stepper, starting_, grid_, std::move(samples));
-      record_.speed->peak_host_bytes = host_bytes;
-      record_.speed->peak_device_bytes = device_bytes;
+    if (record_.error.empty()) {
+      keep_weights(*path.engine);
+      if (settings_.measure) {
+        record_.speed = measure::measure_speed(stepper, starting_, grid_, std::move(samples));
+        record_.speed->peak_host_bytes = host_bytes;
+        record_.speed->peak_device_bytes = device_bytes;
+      }
+      if (settings_.profile) {
+        result_.trace = measure::trace_steps(stepper, starting_, definition_.name);
+      }
     }
-    if (settings_.profile)
-      result_.trace = measure::trace_steps(stepper, starting_, definition_.name);
+    if (settings_.verify && path.engine->fused() &&
+        !results::has_known_answer(request(), record_)) {
+      call_witness(stepper, device_bytes.value_or(host_bytes - host_bytes_before));
+    }
+  }
+
+  void call_witness(engine::Stepper& stepper, int64_t bytes) {
+    report(static_cast<int>(record_.losses.size()));
+    const results::AnswerCheck check = verify::hold_to_second_processor(
+        {model_, starting_, settings_, record_.losses, stepper, bytes});
+    const bool saw_it_all = check.record.steps == std::ssize(record_.losses) &&
+                            check.record.batch == grid_.batch && check.record.t_len == grid_.t_len;
+    if (!record_.error.empty() && check.record.passed && saw_it_all) {
+      record_.error +=
+          ", as it is on a second processor: the model diverges, and a lower lr may help";
+    }
+    testify(check);
   }
 
   /// Returns the seconds a step of each whole block.
@@ -174,7 +196,11 @@ class Training {
             : engine::make_reference_engine(model_, one, device_, settings_.precision);
     engine->restart(model_.values);
     engine->feed(0, engine::repeated_batch(one.grid, settings_.seed + 2, 1));
-    engine->run(engine::Part::kForward);
+    const auto forward = [&] { engine->run(engine::Part::kForward); };
+    if (engine->fused()) forward();
+    const std::string precision =
+        engine->fused() ? "fp32" : product_precision(device_, settings_.precision, forward);
+    if (record_.speed) measure::relate_to_peak(*record_.speed, device_, precision);
     const std::vector<double> prediction = engine->observations().back().values;
     record_.probe_sum = 0;
     record_.probe_absmax = 0;

@@ -13,6 +13,9 @@
 
 namespace lockstep::verify {
 
+/// The least size that a tensor counts as. Float32 cannot hold much smaller ones to all digits.
+inline constexpr double kUnderflow = 1e-30;
+
 /// What one forward and backward pass gave.
 struct PassResult {
   std::vector<engine::Observed> forward;
@@ -26,20 +29,17 @@ PassResult run_pass(engine::Engine& engine);
 /// Elements of `want` count as being at least `floor` in size. NaN if `got` holds one.
 double relative_error(std::span<const double> got, std::span<const double> want, double floor = 0);
 
-/// Collects tensors' errors, in the order of computation, as the worst of each layer and phase.
-class Findings {
- public:
-  void add(const LayerError& error);
-  /// Fills in the layers, the worst error, the first failure and whether the check passed.
-  void conclude(PathCheck& check) const;
+/// Of every output and gradient, in the order of computation.
+std::vector<LayerError> pass_errors(const Model& model, const PassResult& got,
+                                    const PassResult& want, const Budget& budget);
 
- private:
-  std::vector<LayerError> layers_;
-  std::optional<LayerError> first_failure_;
-};
+bool all_within_budget(const std::vector<LayerError>& errors);
 
-void compare_passes(const Model& model, const PassResult& got, const PassResult& want,
-                    const Budget& budget, Findings& findings);
+/// Fills in the worst error of each layer and phase, the first failure and whether the check
+/// passed.
+void conclude(const std::vector<LayerError>& errors, PathCheck& check);
+
+bool same_bits(const std::vector<double>& a, const std::vector<double>& b);
 
 /// The first tensor whose bits differ, as an error of the phase "repeat".
 std::optional<LayerError> first_difference(const Model& model, const PassResult& a,

@@ -1,10 +1,10 @@
 #pragma once
 
-// The relative errors that are allowed. They follow from constants and shapes, so no device has a
-// say in them. docs/verification.md has the measurements behind each.
+// The relative errors that are always allowed. They follow from constants and shapes, so no device
+// has a say in them. docs/verification.md has the measurements behind each.
 
 #include <algorithm>
-#include <cmath>
+#include <string_view>
 
 namespace lockstep::verify {
 
@@ -13,26 +13,25 @@ struct Budget {
   double tolerance;  // of outputs
   double gradient_tolerance;
   double cancelling_tolerance;  // of gradients whose sums nearly cancel
-  double s4_step_tolerance;     // of S4's step, the least exact of those
-  double faint_floor;  // the least size of one that can vanish, as a share of its layer's largest
+  double faint_floor;           // the least size of one of those, as a share of its layer's largest
+  double nudge;                 // a relative change that is sure to alter how a weight rounds
 };
 
-inline constexpr Budget kFp32Budget{"fp32", 2e-5, 2e-5, 4e-4, 4e-3, 1e-4};
-inline constexpr Budget kTf32Budget{"tf32", 2e-2, 6e-2, 6e-2, 6e-2, 1e-2};
-inline constexpr Budget kFp16Budget{"fp16", 2e-2, 8e-2, 8e-2, 8e-2, 1e-2};
-inline constexpr Budget kBf16Budget{"bf16", 1e-1, 3e-1, 3e-1, 3e-1, 1e-2};
+inline constexpr Budget kFp32Budget{"fp32", 2e-5, 2e-5, 4e-4, 1e-4, 0x1p-22};
+inline constexpr Budget kTf32Budget{"tf32", 2e-2, 6e-2, 6e-2, 1e-2, 0x1p-10};
+inline constexpr Budget kFp16Budget{"fp16", 2e-2, 8e-2, 8e-2, 1e-2, 0x1p-10};
+inline constexpr Budget kBf16Budget{"bf16", 1e-1, 3e-1, 3e-1, 1e-2, 0x1p-7};
 
-/// Leaves room for the float32 errors that grow with size: of sums over all positions, which
-/// LibTorch may take one after another, and of S4's phases along a line.
-inline Budget widened(Budget budget, int positions, int longest_line) {
+/// LibTorch may add a gradient's terms one position after another. The error of so long a sum grows
+/// with it, and no nudge shows that.
+inline Budget budget_for(std::string_view precision, int positions) {
   constexpr double kPositionsCovered = 1 << 14;
-  constexpr double kLengthCovered = 8;
-  const double of_sums = kFp32Budget.gradient_tolerance * positions / kPositionsCovered;
-  const double of_phases =
-      kFp32Budget.cancelling_tolerance * std::sqrt(longest_line / kLengthCovered);
-  budget.gradient_tolerance = std::max(budget.gradient_tolerance, of_sums);
-  budget.cancelling_tolerance = std::max({budget.cancelling_tolerance, of_sums, of_phases});
-  budget.s4_step_tolerance = std::max(budget.s4_step_tolerance, budget.cancelling_tolerance);
+  Budget budget = kFp32Budget;
+  for (const Budget& narrow : {kTf32Budget, kFp16Budget, kBf16Budget}) {
+    if (narrow.name == precision) budget = narrow;
+  }
+  budget.gradient_tolerance = std::max(
+      budget.gradient_tolerance, kFp32Budget.gradient_tolerance * positions / kPositionsCovered);
   return budget;
 }
 

@@ -22,9 +22,9 @@ std::vector<ExactAdamW> expected_state(const Model& model, const Values& weights
 
 }  // namespace
 
-void check_updates(engine::Engine& engine, const Model& model, const Values& weights,
-                   const engine::Reals& gradients, Findings& findings) {
-  constexpr double kUnderflow = 1e-30;  // float32 cannot hold a moment much smaller
+std::vector<LayerError> update_errors(engine::Engine& engine, const Model& model,
+                                      const Values& weights, const engine::Reals& gradients) {
+  std::vector<LayerError> errors;
   const std::vector<ExactAdamW> want = expected_state(model, weights, gradients);
   const std::vector<std::string> methods = engine.update_methods();
   for (size_t method = 0; method < methods.size(); ++method) {
@@ -37,8 +37,8 @@ void check_updates(engine::Engine& engine, const Model& model, const Values& wei
     for (size_t i = 0; i < weights.size(); ++i) {
       const ParameterInfo& info = model.parameters[i];
       const auto add = [&](const char* part, double error_over_budget) {
-        findings.add({"update", info.layer, info.name + part + " (" + methods[method] + ")",
-                      error_over_budget});
+        errors.push_back({"update", info.layer, info.name + part + " (" + methods[method] + ")",
+                          error_over_budget});
       };
       const double tolerance = kFp32Budget.tolerance;
       add(", first moment",
@@ -48,6 +48,7 @@ void check_updates(engine::Engine& engine, const Model& model, const Values& wei
       add("", want[i].weight_error_over_budget(std::span(updated[i])));
     }
   }
+  return errors;
 }
 
 }  // namespace lockstep::verify

@@ -10,7 +10,7 @@ inline constexpr int kCheckedUpdates = 2;
 /// Runs each of the engine's update methods from `weights`, on the gradients that it holds, and
 /// compares weights and moments with AdamW in double. The engine must have been fed
 /// `kCheckedUpdates` slots at the full rate.
-void check_updates(engine::Engine& engine, const Model& model, const Values& weights,
-                   const engine::Reals& gradients, Findings& findings);
+std::vector<LayerError> update_errors(engine::Engine& engine, const Model& model,
+                                      const Values& weights, const engine::Reals& gradients);
 
 }  // namespace lockstep::verify

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
-#include "device/device.h"
-#include "device/operator_log.h"
-#include "device/precision.h"
+#include "device/product_precision.h"
 #include "engine/batches.h"
-#include "engine/reference_engine.h"
+#include "verify/conditioning.h"
+#include "verify/second_processor.h"
 #include "verify/update_check.h"
 
 namespace lockstep::verify {
@@ -18,70 +18,101 @@ namespace {
 constexpr int64_t kMostCheckedValues = int64_t{1} << 23;
 constexpr int64_t kMostCheckedPositions = 1 << 16;
 
-/// cuDNN's TF32 loosens the budget only of a model that really calls cuDNN.
-const Budget& reference_budget(const TrainingSettings& settings, const Device& device,
-                               const std::vector<OperatorLog::Call>& calls) {
-  if (settings.precision == Precision::kBf16) return kBf16Budget;
-  if (settings.precision == Precision::kFp16) return kFp16Budget;
-  if (device.settings().tf32 == Tf32::kOff) return kFp32Budget;  // whatever LibTorch then reports
-  const PrecisionRecord flags = precision_in_force(device.id(), device.settings());
-  const bool cudnn = std::any_of(calls.begin(), calls.end(), [](const OperatorLog::Call& call) {
-    return call.name == "aten::_cudnn_rnn" || call.name.starts_with("aten::cudnn_conv");
-  });
-  const bool allowed = flags.matmul_tf32 == true || (flags.cudnn_tf32 == true && cudnn);
-  return allowed && device.has_tf32() ? kTf32Budget : kFp32Budget;
+void append(std::vector<LayerError>& errors, const std::vector<LayerError>& more) {
+  errors.insert(errors.end(), more.begin(), more.end());
+}
+
+/// The loss is held to the pass's own output, which is held to float64.
+LayerError loss_error(double loss, const PassResult& pass, const Budget& budget) {
+  const std::vector<double>& output =
+      std::ranges::find(pass.forward, "model output", &engine::Observed::name)->values;
+  const double want = std::inner_product(output.begin(), output.end(), output.begin(), 0.0) /
+                      static_cast<double>(output.size());
+  return {"forward", kHeadLayer, "loss", relative_error({&loss, 1}, {&want, 1}) / budget.tolerance};
 }
 
 class Checker {
  public:
-  Checker(const Model& model, const Values& weights, const Grid& grid, uint32_t seed)
+  Checker(const Model& model, const Values& weights, const Grid& grid, uint32_t seed,
+          const Device& device)
       : model_(model),
         weights_(weights),
+        device_(device),
         settings_{grid, engine::Objective::kCheck, kCheckedUpdates},
         slots_(engine::repeated_batch(grid, seed + 1, kCheckedUpdates)) {}
 
   const engine::EngineSettings& settings() const { return settings_; }
 
-  PassResult first_pass(engine::Engine& engine) const {
-    engine.restart(weights_);
-    engine.feed(0, slots_);
-    return run_pass(engine);
-  }
-
-  PathCheck finish(engine::Engine& engine, const PassResult& first, const Budget& budget) {
+  PathCheck check(engine::Engine& engine, Precision precision) {
     PathCheck check;
     check.path = engine.fused() ? "fused" : "reference";
-    check.budget = budget.name;
-    Findings findings;
-    compare(first, budget, findings);
-
+    check.budget = "fp32";
+    PassResult first;
+    const auto first_pass = [&] { first = pass_at(engine, weights_); };
+    if (engine.fused()) {
+      first_pass();
+    } else {
+      check.budget = product_precision(device_, precision, first_pass);
+    }
+    const Budget budget = budget_for(check.budget, settings_.grid.rows());
     const PassResult second = run_pass(engine);
+    const std::vector<LayerError> of_update =
+        update_errors(engine, model_, weights_, second.gradients);
+    const LayerError of_loss = loss_error(engine.losses(1)[0], second, budget);
+
+    std::vector<LayerError> errors = judge(engine, first, budget, check);
     const std::optional<LayerError> difference = first_difference(model_, first, second);
     check.repeatable = !difference;
-    if (difference && engine.fused()) findings.add(*difference);
-    if (difference) compare(second, budget, findings);
-
-    check_updates(engine, model_, weights_, second.gradients, findings);
-    const double loss = engine.losses(1)[0];
-    findings.add({"forward", kHeadLayer, "loss",
-                  relative_error({&loss, 1}, {&true_loss_, 1}) / budget.tolerance});
-    findings.conclude(check);
+    if (difference && engine.fused()) errors.push_back(*difference);
+    if (difference) append(errors, judge(engine, second, budget, check));
+    append(errors, of_update);
+    errors.push_back(of_loss);
+    conclude(errors, check);
     return check;
   }
 
  private:
-  /// One float64 pass serves all, unless ReLUs near zero took other sides than in the last.
-  void compare(const PassResult& got, const Budget& budget, Findings& findings) {
+  PassResult pass_at(engine::Engine& engine, const Values& weights) const {
+    engine.restart(weights);
+    engine.feed(0, slots_);
+    return run_pass(engine);
+  }
+
+  std::vector<LayerError> judge(engine::Engine& engine, const PassResult& got, const Budget& budget,
+                                PathCheck& check) {
+    // One float64 pass serves all, unless ReLUs near zero took other sides than in the last.
     if (truth_.forward.empty() || !same_gates(truth_, got)) {
-      const auto engine =
-          engine::make_float64_engine(model_, settings_, got.forward, budget.tolerance);
-      truth_ = first_pass(*engine);
-      engine->run(engine::Part::kUpdate);
-      true_loss_ = engine->losses(1)[0];
-      longest_line_ = engine::longest_line(*engine);
+      truth_ = pass_at(
+          *engine::make_float64_engine(model_, settings_, got.forward, budget.tolerance), weights_);
     }
-    compare_passes(model_, got, truth_, widened(budget, settings_.grid.rows(), longest_line_),
-                   findings);
+    std::vector<LayerError> fixed = pass_errors(model_, got, truth_, budget);
+    if (all_within_budget(fixed)) return fixed;
+
+    std::vector<LayerError> errors = explain(fixed, engine, got, budget);
+    for (size_t i = 0; i < errors.size(); ++i) {
+      const double worst = check.conditioning ? check.conditioning->error_over_budget : 1;
+      if (errors[i].error_over_budget <= 1 && fixed[i].error_over_budget > worst) {
+        check.conditioning = fixed[i];
+      }
+    }
+    return errors;
+  }
+
+  /// Allows for the model's conditioning, but only if stronger evidence clears the device: a second
+  /// processor's bits on the fused path, and a repeated pass on the reference path.
+  std::vector<LayerError> explain(const std::vector<LayerError>& fixed, engine::Engine& engine,
+                                  const PassResult& got, const Budget& budget) const {
+    const auto allow = [&](const PassResult& base) {
+      const PassAt pass = [&](const Values& weights) { return pass_at(engine, weights); };
+      return allow_for_conditioning(fixed, model_, weights_, base, pass, truth_, budget);
+    };
+    if (engine.fused()) {
+      const SecondProcessor second = second_processor(device_);
+      const PassResult theirs =
+          pass_at(*engine::make_fused_engine(model_, settings_, *second.runner), weights_);
+      return first_difference(model_, got, theirs) ? fixed : allow(got);
+    }
+    return first_difference(model_, got, pass_at(engine, weights_)) ? fixed : allow(got);
   }
 
   static bool same_gates(const PassResult& a, const PassResult& b) {
@@ -94,11 +125,10 @@ class Checker {
 
   const Model& model_;
   const Values& weights_;
+  const Device& device_;
   engine::EngineSettings settings_;
   std::vector<float> slots_;
   PassResult truth_;
-  int longest_line_ = 0;
-  double true_loss_ = kNotMeasured;
 };
 
 std::unique_ptr<engine::Engine> fused_engine_if_any(const Model& model,
@@ -115,33 +145,29 @@ std::unique_ptr<engine::Engine> fused_engine_if_any(const Model& model,
 
 }  // namespace
 
+Grid shrunk(const Grid& grid, int64_t positions) {
+  const int slabs = std::max(static_cast<int>(positions) / grid.lattice.cells(), 1);
+  const int t_len = std::min(grid.t_len, slabs);
+  return {std::min(grid.batch, slabs / t_len), t_len, grid.lattice};
+}
+
 Grid checked_grid(const ModelDefinition& definition, const TrainingSettings& settings) {
-  const int64_t positions =
-      std::min(kMostCheckedPositions, kMostCheckedValues / definition.width / definition.depth);
-  const int slabs = std::max(static_cast<int>(positions) / definition.lattice.cells(), 1);
-  const int t_len = std::min(settings.t_len, slabs);
-  return {std::min(settings.batch, slabs / t_len), t_len, definition.lattice};
+  return shrunk(
+      {settings.batch, settings.t_len, definition.lattice},
+      std::min(kMostCheckedPositions, kMostCheckedValues / definition.width / definition.depth));
 }
 
 std::vector<PathCheck> check_paths(const Model& model, const Values& weights,
                                    const std::string& weights_name, const Grid& grid,
                                    const TrainingSettings& settings, const Device& device) {
-  Checker checker(model, weights, grid, settings.seed);
+  Checker checker(model, weights, grid, settings.seed, device);
   std::vector<PathCheck> checks;
   if (const auto fused = fused_engine_if_any(model, checker.settings(), device)) {
-    checks.push_back(checker.finish(*fused, checker.first_pass(*fused), kFp32Budget));
+    checks.push_back(checker.check(*fused, Precision::kFp32));
   }
-
   const auto reference =
       engine::make_reference_engine(model, checker.settings(), device, settings.precision);
-  std::optional<OperatorLog> log;
-  if (device.has_tf32()) log.emplace();
-  const PassResult first = checker.first_pass(*reference);
-  const Budget& budget =
-      reference_budget(settings, device, log ? log->calls() : std::vector<OperatorLog::Call>{});
-  log.reset();
-  checks.push_back(checker.finish(*reference, first, budget));
-
+  checks.push_back(checker.check(*reference, settings.precision));
   for (PathCheck& check : checks) check.weights = weights_name;
   return checks;
 }
@@ -150,9 +176,10 @@ std::string failure_message(const std::vector<PathCheck>& checks) {
   for (const PathCheck& check : checks) {
     if (check.passed) continue;
     const LayerError failure = check.first_failure.value_or(LayerError{});
-    std::string finding =
-        fmt::format("is off by {:.3g} times the {} budget", failure.error_over_budget,
-                    failure.phase == "update" ? kFp32Budget.name : check.budget);
+    // Rounded up, so that a failure never reads as exactly the budget.
+    std::string finding = fmt::format("is off by {:.3g} times the {} budget",
+                                      std::ceil(100 * failure.error_over_budget) / 100,
+                                      failure.phase == "update" ? kFp32Budget.name : check.budget);
     if (std::isnan(failure.error_over_budget)) finding = "is not finite";
     if (failure.phase == "repeat") finding = "changed between two passes over the same input";
     return fmt::format("the {} path failed its check on the {} weights: {} phase, {}, {} {}",

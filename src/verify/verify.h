@@ -6,8 +6,10 @@
 
 namespace lockstep::verify {
 
-/// The run's own sizes, unless positions, or positions × width × depth, are past a limit. Then the
-/// batch shrinks, and after it t_len.
+/// Down to this many positions: the batch first, and then t_len, to one time step of one sample.
+Grid shrunk(const Grid& grid, int64_t positions);
+
+/// The run's own sizes, shrunk if positions, or positions × width × depth, are past a limit.
 Grid checked_grid(const ModelDefinition& definition, const TrainingSettings& settings);
 
 /// Checks both paths on one set of weights, called "starting" or "trained". The fused path is left

@@ -13,12 +13,10 @@ namespace {
 double error_over_budget(const std::string& name, Gradient gradient) {
   Model model;
   ParameterScope(model, nullptr).with(gradient).constant(name, {2, 4}, 1);
-  verify::Findings findings;
-  verify::compare_passes(model, {{}, {std::vector(8, 1.0001)}}, {{}, {std::vector(8, 1.0)}},
-                         verify::kFp32Budget, findings);
-  PathCheck check;
-  findings.conclude(check);
-  return check.worst_error_over_budget;
+  return verify::pass_errors(model, {{}, {std::vector(8, 1.0001)}}, {{}, {std::vector(8, 1.0)}},
+                             verify::kFp32Budget)
+      .at(0)
+      .error_over_budget;
 }
 
 TEST(Traits, AParametersNameDoesNotWidenItsBudget) {

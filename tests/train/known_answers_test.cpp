@@ -38,6 +38,7 @@ class KnownAnswers : public ::testing::Test {
 };
 
 TEST_F(KnownAnswers, TheSmallZooGivesThem) {
+  device_ = open_device({device_->id().str()});  // with every core
   for (const ModelDefinition& row : preset_zoo("small")) {
     const ModelRecord record = trained(row, *device_);
     const WitnessRecord witness = record.witness.value_or(WitnessRecord{});

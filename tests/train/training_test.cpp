@@ -83,6 +83,25 @@ TEST_F(Training, TheSpeedRecordIsConsistent) {
   EXPECT_DOUBLE_EQ(speed.flops_per_step, 3 * 2 * kPositions * (8 + 2 * 2 * 24 * 8 + 8));
 }
 
+TEST_F(Training, TheShareOfPeakIsOfThePrecisionInForce) {
+  for (const auto& [kernels, precision, name] :
+       {std::tuple(Kernels::kAuto, Precision::kFp32, "fp32"),
+        std::tuple(Kernels::kReference, Precision::kFp32, "tf32"),
+        std::tuple(Kernels::kAuto, Precision::kBf16, "bf16"),
+        std::tuple(Kernels::kAuto, Precision::kFp16, "fp16")}) {
+    const auto device =
+        cases::open_test_device(kernels == Kernels::kReference ? Tf32::kOn : Tf32::kOff);
+    TrainingSettings settings = short_run(1, kernels);
+    settings.precision = precision;
+    settings.measure = true;
+    const Speed speed = train(gru_, settings, *device).record.speed.value_or(Speed{});
+    EXPECT_EQ(speed.peak_precision,
+              precision == Precision::kFp32 && !device->has_tf32() ? "fp32" : name);
+    EXPECT_GE(speed.peak_flops, device->peak_flops());
+    EXPECT_DOUBLE_EQ(speed.share_of_peak * speed.peak_flops, speed.flops_per_second);
+  }
+}
+
 TEST_F(Training, LatticesOfAnyRankTrainAndPassTheirCheck) {
   for (const Shape& shape : {Shape{}, Shape{7}, Shape{2, 1, 3, 2}}) {
     for (const char* mixer : {"lstm", "s4", "mamba3", "attention", "tcn"}) {

@@ -15,11 +15,10 @@ namespace {
 constexpr double kEndless = std::numeric_limits<double>::infinity();
 
 bool passes(const std::vector<double>& got, const std::vector<double>& want) {
-  Findings findings;
-  findings.add({"forward", "layer 0", "output", relative_error(got, want) / kFp32Budget.tolerance});
-  findings.add({"forward", "layer 0", "a later, healthy tensor", 0});
   PathCheck check;
-  findings.conclude(check);
+  conclude({{"forward", "layer 0", "output", relative_error(got, want) / kFp32Budget.tolerance},
+            {"forward", "layer 0", "a later, healthy tensor", 0}},
+           check);
   EXPECT_EQ(check.passed, check.worst_error_over_budget <= 1);
   return check.passed;
 }
@@ -38,7 +37,7 @@ TEST(Agreement, NothingThatIsNotANumberPasses) {
 TEST(Agreement, NoEvidenceIsNoPass) {
   PathCheck check;
   check.passed = true;
-  Findings().conclude(check);
+  conclude({}, check);
   EXPECT_FALSE(check.passed);
   EXPECT_NE(failure_message({check}), "");
 }
@@ -70,7 +69,7 @@ TEST(Agreement, SizesAreTheRunsOwnUpToTheLimits) {
 }
 
 TEST(Agreement, TheBudgetIsNotWidenedAtTheDefaultSizes) {
-  const Budget budget = widened(kFp32Budget, 4 * 6 * 120, 8);
+  const Budget budget = budget_for("fp32", 4 * 6 * 120);
   EXPECT_EQ(budget.gradient_tolerance, 2e-5);
   EXPECT_EQ(budget.cancelling_tolerance, 4e-4);
 }
@@ -84,10 +83,8 @@ class ZooPass : public ::testing::TestWithParam<size_t> {
   }
 
   PathCheck judged(const PassResult& got, const PassResult& want, const Budget& budget) const {
-    Findings findings;
-    compare_passes(model_, got, want, budget, findings);
     PathCheck check;
-    findings.conclude(check);
+    conclude(pass_errors(model_, got, want, budget), check);
     return check;
   }
 
@@ -101,8 +98,7 @@ TEST_P(ZooPass, AnyGradientThatIsOffByAThousandthIsNamed) {
   want.forward.clear();
   PassResult got = want;
   for (size_t i = 0; i < want.gradients.size(); ++i) {
-    const bool s4_step = row_.mixer == "s4" && model_.parameters[i].name.ends_with("inv_dt");
-    for (double& gradient : got.gradients[i]) gradient *= s4_step ? 1.01 : 1.001;
+    for (double& gradient : got.gradients[i]) gradient *= 1.001;
     const PathCheck check = judged(got, want, kFp32Budget);
     EXPECT_EQ(check.first_failure.value_or(LayerError{}).tensor, model_.parameters[i].name);
     got.gradients[i] = want.gradients[i];

@@ -13,8 +13,8 @@
 namespace lockstep::verify {
 namespace {
 
-std::pair<int, int> seeds_to_try() {
-  std::pair range{1, 1};
+std::pair<int, int> seeds_to_try(int usual_count = 1) {
+  std::pair range{1, usual_count};
   const char* text = std::getenv("LOCKSTEP_TEST_SEEDS");
   if (text != nullptr && (std::sscanf(text, "%d-%d", &range.first, &range.second) != 2 ||
                           range.first > range.second)) {
@@ -33,11 +33,46 @@ struct Trial {
   }
 };
 
+template <class T>
+T pick(RandomStream& random, std::initializer_list<T> choices) {
+  return choices.begin()[static_cast<size_t>(random.uniform() * choices.size())];
+}
+
+/// Anything that a zoo file may say, with the narrowest widths the most often.
+Trial draw_zoo_row(uint32_t seed, RandomStream& random) {
+  const auto any = [&](std::initializer_list<int> choices) { return pick(random, choices); };
+  Trial trial;
+  trial.settings = {.steps = any({1, 1, 2, 5, 30}),
+                    .batch = any({1, 2, 4}),
+                    .t_len = any({1, 2, 6, 6, 9}),
+                    .seed = seed,
+                    .kernels = any({0, 0, 0, 1}) == 1 ? Kernels::kReference : Kernels::kAuto,
+                    .measure = false};
+  ModelDefinition& row = trial.definition;
+  row.name = "random";
+  row.mixer = pick(random, {"lstm", "gru", "s4d_lin", "s4d_legs", "s4", "mamba", "mamba_upstream",
+                            "mamba2", "mamba3", "attention", "cnn", "tcn"});
+  row.width = any({1, 2, 2, 3, 3, 4, 4, 5, 6, 8, 17, 32});
+  row.depth = any({1, 2, 3, 4, 6, 8});
+  while (true) {
+    row.state = any({1, 2, 4, 8, 16});
+    row.heads = any({1, 2, 3, 4});
+    row.head_width = any({1, 2, 3, 4, 8});
+    row.composition = static_cast<Composition>(any({0, 0, 1, 2}));
+    Shape shape(any({0, 1, 2, 2, 3}));
+    for (int64_t& length : shape) length = any({1, 2, 3, 4, 5});
+    row.lattice = Lattice::random(shape, pick(random, {0.0, 0.4}), seed);
+    try {
+      parameter_count(row);
+      return trial;
+    } catch (const Error&) {  // these sizes do not suit the mixer
+    }
+  }
+}
+
 /// One trial in three changes the row's own sizes, as a `--zoo` file may.
 Trial draw_trial(ModelDefinition row, uint32_t seed, RandomStream& random) {
-  const auto any = [&]<class T>(std::initializer_list<T> choices) {
-    return choices.begin()[static_cast<size_t>(random.uniform() * choices.size())];
-  };
+  const auto any = [&]<class T>(std::initializer_list<T> choices) { return pick(random, choices); };
   TrainingSettings settings;
   settings.seed = seed;
   settings.verify = settings.measure = false;
@@ -60,6 +95,7 @@ class Shares {
  public:
   void add(const PathCheck& check, const std::string& model) {
     ++checks_;
+    conditioned_ += check.conditioning ? 1 : 0;
     for (const LayerError& layer : check.layers) {
       auto& [share, where] = worst_[check.path + " " + check.budget + " " + layer.phase];
       if (layer.error_over_budget <= share) continue;
@@ -68,7 +104,8 @@ class Shares {
     }
   }
   void print() const {
-    fmt::print("{} checks used at most:\n", checks_);
+    fmt::print("{} checks, {} with an allowance for conditioning, used at most:\n", checks_,
+               conditioned_);
     for (const auto& [kind, worst] : worst_) {
       fmt::print("  {:<24} {:.3f}  {}\n", kind, worst.first, worst.second);
     }
@@ -76,6 +113,7 @@ class Shares {
 
  private:
   int checks_ = 0;
+  int conditioned_ = 0;
   std::map<std::string, std::pair<double, std::string>> worst_;
 };
 
@@ -116,6 +154,44 @@ TEST(NoFalseAlarm, InBf16) {
 
 TEST(NoFalseAlarm, InFp16) {
   expect_no_false_alarm(*cases::open_test_device(), Precision::kFp16, "fp16");
+}
+
+TEST(NoFalseAlarm, InRandomZooFiles) {
+  const auto device = cases::open_test_device();
+  Shares shares;
+  const auto [first, last] = seeds_to_try(20);
+  for (int seed = first; seed <= last; ++seed) {
+    RandomStream random(seed);
+    for (int row = 0; row < 2; ++row) {
+      const Trial trial = draw_zoo_row(seed, random);
+      const ModelRecord record = train(trial.definition, trial.settings, *device).record;
+      EXPECT_EQ(record.error, "") << trial.label();
+      EXPECT_EQ(record.witness.has_value(), record.path == "fused") << trial.label();
+      for (const PathCheck& check : record.verification.value_or(Verification{}).checks) {
+        shares.add(check, trial.definition.mixer);
+      }
+    }
+  }
+  shares.print();
+}
+
+TEST(NoFalseAlarm, WhereANarrowModelMagnifiesRounding) {
+  const auto device = cases::open_test_device();
+  const ModelDefinition cnn{"cnn_3", "cnn", 3, 6, Lattice({4, 4})};
+  ModelDefinition mamba{"mamba3_4", "mamba3", 4, 8, Lattice({4, 4})};
+  mamba.head_width = 4;
+  for (const ModelDefinition& row : {cnn, mamba}) {
+    const ModelRecord record = train(row, {.steps = 1, .measure = false}, *device).record;
+    EXPECT_EQ(record.error, "") << row.name;
+    const auto checks = record.verification.value_or(Verification{}).checks;
+    EXPECT_TRUE(device->runner() == nullptr ||
+                std::ranges::any_of(
+                    checks,
+                    [](const auto& check) {
+                      return check.conditioning.value_or(LayerError{}).error_over_budget > 1;
+                    }))
+        << row.name;
+  }
 }
 
 TEST(NoFalseAlarm, OnLongLines) {

@@ -174,6 +174,30 @@ TEST(Faults, OneThatSpoilsFloat64TooIsCaughtByTheFusedPath) {
               HasSubstr("backward phase, layer 3"));
 }
 
+/// Three features a position: healthy passes are ten times past the fixed budget.
+std::string failure_of_narrow_model(const Device& device) {
+  const ModelDefinition row{"narrow", "cnn", 3, 6, Lattice({4, 4})};
+  const TrainingSettings settings;
+  const Model model = model_from(row, starting_weights(row, settings.seed), settings.t_len);
+  return failure_message(
+      check_paths(model, model.values, "starting", checked_grid(row, settings), settings, device));
+}
+
+TEST(Faults, ConditioningExcusesNone) {
+  const auto device = cases::open_test_device();
+  ASSERT_EQ(failure_of_narrow_model(*device), "");
+  const auto in_first_call = spoil_result(0, [](const at::Tensor& dx, int call) {
+    if (call == 0) dx.mul_(1.01);
+  });
+  for (const Fault& fault : {factor_missing(), in_first_call}) {
+    const auto injected = inject("gelu_backward", fault);
+    EXPECT_THAT(failure_of_narrow_model(*device), HasSubstr("the reference path failed"));
+  }
+  if (device->runner() == nullptr) return;
+  const auto in_float64_too = inject("gelu_backward", factor_missing(), Reach::kEveryType);
+  EXPECT_THAT(failure_of_narrow_model(*device), HasSubstr("the fused path failed"));
+}
+
 TEST(Faults, AMissingFactorShowsEvenInNarrowPrecision) {
   const auto device = cases::open_test_device();
   const auto fault = inject("gelu_backward", factor_missing());

@@ -63,14 +63,12 @@ class PublishedPass : public ::testing::TestWithParam<size_t> {
 
   void expect_agreement(const char* what, const PassResult& got, const PassResult& want,
                         const Budget& budget) const {
-    Findings findings;
-    compare_passes(model_, got, want, budget, findings);
     PathCheck check{.path = what,
                     .weights = "published",
                     .budget = budget.name,
                     .layers = {},
                     .first_failure = {}};
-    findings.conclude(check);
+    conclude(pass_errors(model_, got, want, budget), check);
     EXPECT_EQ(failure_message({check}), "");
     EXPECT_GT(check.worst_error_over_budget, 0) << "a pass was compared with itself";
     RecordProperty(what, fmt::format("{:.3g}", check.worst_error_over_budget));

@@ -1,0 +1,154 @@
+#include "verify/second_processor.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/stopwatch.h"
+#include "core/text.h"
+#include "host/limits.h"
+#include "kernels/cpu/runner.h"
+#include "verify/verify.h"
+
+namespace lockstep::verify {
+namespace {
+
+using engine::Quantity;
+using engine::Reals;
+
+/// What some steps from the starting weights gave.
+struct Steps {
+  std::vector<double> losses;
+  Reals weights;
+};
+
+Steps read_steps(engine::Engine& engine, int count) {
+  const std::vector<float> losses = engine.losses(count);
+  return {{losses.begin(), losses.end()}, engine.read(Quantity::kWeights)};
+}
+
+Grid affordable_grid(const FusedTraining& training, kernels::Runner& host,
+                     const WitnessLimits& limits) {
+  constexpr double kUsualShareOfPeak = 0.3;
+  const Grid own{training.settings.batch, training.settings.t_len, training.model.lattice};
+  double rate = 0;
+  for (int round = 0; round < 2; ++round) {  // the first also wakes the threads
+    const Stopwatch clock;
+    const double flops = host.spin_multiply_adds();
+    rate = std::max(rate, kUsualShareOfPeak * flops / clock.seconds());
+  }
+  const double seconds = 3 * training.stepper.engine().forward_flops() / rate;
+  double bytes = limits.bytes_per_thread * host.tiling().teams;
+  if (const auto free = host::available_bytes()) bytes = std::min(bytes, 0.5 * *free);
+  double share = std::min(1.0, bytes / static_cast<double>(training.bytes + 1));
+  if (seconds > limits.step_seconds) share = std::min(share, limits.seconds / seconds);
+  return shrunk(own, static_cast<int64_t>(share * own.rows()));
+}
+
+Steps step_on_host(const FusedTraining& training, const engine::EngineSettings& settings,
+                   kernels::Runner& host, double seconds) {
+  constexpr int kFewestSteps = 2;  // so that one meets moments that are not zero
+  const auto engine = engine::make_fused_engine(training.model, settings, host);
+  engine->restart(training.starting);
+  engine::Batches batches(settings.grid, training.settings.seed, training.settings.steps);
+  const Stopwatch clock;
+  int done = 0;
+  for (; done < std::ssize(training.losses) && (done < kFewestSteps || clock.seconds() < seconds);
+       ++done) {
+    engine->feed(done, batches.draw(1));
+    engine->step();
+  }
+  return read_steps(*engine, done);
+}
+
+Steps replay(engine::Stepper& stepper, const Values& starting, int count) {
+  stepper.restart(starting);
+  while (stepper.steps_done() < count) {
+    stepper.advance(std::min(stepper.block_steps(), count - stepper.steps_done()));
+  }
+  return read_steps(stepper.engine(), count);
+}
+
+/// The training's own numbers where it has them, and otherwise those of its step replayed.
+Steps steps_on_device(const FusedTraining& training, const engine::EngineSettings& settings,
+                      int count) {
+  if (settings.grid.batch != training.settings.batch ||
+      settings.grid.t_len != training.settings.t_len) {
+    Device& device = training.stepper.device();
+    const auto engine = engine::make_fused_engine(training.model, settings, *device.runner());
+    engine::Stepper stepper(*engine, device, training.starting, settings.grid, training.settings);
+    return replay(stepper, training.starting, count);
+  }
+  Steps steps{{training.losses.begin(), training.losses.begin() + count}, {}};
+  if (count < training.settings.steps) {
+    steps.weights = replay(training.stepper, training.starting, count).weights;
+  } else {
+    for (const auto& tensor : training.model.values) {
+      steps.weights.emplace_back(tensor.begin(), tensor.end());
+    }
+  }
+  return steps;
+}
+
+std::optional<results::BitDifference> difference_of(const Model& model, const Steps& got,
+                                                    const Steps& want) {
+  const auto is_finite = [](double loss) { return std::isfinite(loss); };
+  const auto finite = std::ranges::find_if_not(want.losses, is_finite) - want.losses.begin();
+  const auto difference = results::first_loss_difference(got.losses, want.losses);
+  if (difference && (difference->step < finite || is_finite(got.losses[difference->step]))) {
+    return difference;
+  }
+  if (finite < std::ssize(want.losses)) return std::nullopt;
+  for (size_t i = 0; i < want.weights.size(); ++i) {
+    if (same_bits(got.weights[i], want.weights[i])) continue;
+    return results::BitDifference{
+        finite - 1, fmt::format("after step {}: the losses are equal but {} is not", finite - 1,
+                                model.parameters[i].name)};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+SecondProcessor second_processor(const Device& device) {
+  const kernels::cpu::InstructionSet* set = &kernels::cpu::chosen_instruction_set();
+  int threads = std::max(1, device.settings().threads);
+  if (device.id().is_cpu()) {
+    const auto usable = kernels::cpu::usable_instruction_sets();
+    const auto own = std::ranges::find(usable, set);
+    set = own != usable.begin() ? own[-1] : usable.back();
+    threads = threads == 1 ? 2 : threads - 1;
+  }
+  return {kernels::cpu::make_runner(threads, *set),
+          fmt::format("the CPU with {} and {}", set->name, count_of(threads, "thread"))};
+}
+
+results::AnswerCheck hold_to_second_processor(const FusedTraining& training,
+                                              const WitnessLimits& limits) {
+  const Stopwatch clock;
+  const SecondProcessor second = second_processor(training.stepper.device());
+  const engine::EngineSettings settings{affordable_grid(training, *second.runner, limits),
+                                        engine::Objective::kTask, training.settings.steps};
+  const Steps want = step_on_host(training, settings, *second.runner, limits.seconds);
+  const int count = static_cast<int>(want.losses.size());
+  const auto difference =
+      difference_of(training.model, steps_on_device(training, settings, count), want);
+
+  results::AnswerCheck check;
+  check.record.kind = results::kSecondProcessor;
+  check.record.processor = second.name;
+  check.record.passed = !difference;
+  check.record.steps = count;
+  check.record.batch = settings.grid.batch;
+  check.record.t_len = settings.grid.t_len;
+  check.record.seconds = clock.seconds();
+  if (difference) {
+    check.record.first_differing_step = difference->step;
+    check.difference =
+        fmt::format("differs from a second processor ({}) {}", second.name, difference->text);
+  }
+  return check;
+}
+
+}  // namespace lockstep::verify
