@@ -70,7 +70,7 @@ results::AnswerCheck witnessed(Device& device, int steps, const WitnessLimits& l
   const TrainingSettings settings{.steps = steps, .kernels = Kernels::kFused};
   Model model = build_model(tiny_row(), settings.seed);
   const Values starting = model.values;
-  const auto path = engine::choose_path(tiny_row(), model, settings, device);
+  const auto path = engine::choose_path(model, settings, device);
   engine::Stepper stepper(*path.engine, device, starting,
                           {settings.batch, settings.t_len, model.lattice}, settings);
   while (stepper.steps_done() < steps) stepper.advance(1);
