@@ -15,6 +15,13 @@ endif()
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(OpenSSL 1.1 REQUIRED COMPONENTS Crypto)
 find_package(ZLIB 1.2.9 REQUIRED)
+# A conda environment may hold GNU's iconv.h, which hides the C library's and needs its own library.
+find_path(iconv_prefix include/iconv.h NO_CACHE NO_DEFAULT_PATH
+  PATHS ${LibTorch_PREFIX} ${OPENSSL_INCLUDE_DIR}/.. ${nlohmann_json_DIR}/../../..)
+if(EXISTS ${iconv_prefix}/conda-meta)
+  set(Iconv_IS_BUILT_IN OFF)
+  list(PREPEND CMAKE_PREFIX_PATH ${iconv_prefix})
+endif()
 find_package(Iconv REQUIRED)
 set(LOCKSTEP_IO_LIBRARIES OpenSSL::Crypto ZLIB::ZLIB Iconv::Iconv)
 if(LOCKSTEP_BUILD_TOOLS)

@@ -4,6 +4,7 @@
 conda_torch_cpu='libtorch=2.14.*=cpu*'
 # conda-forge has few CUDA builds of each version, so its solver picks one for the driver.
 conda_torch_cuda='libtorch[version=">=2.10,<2.15",build="cuda*"]'
+conda_small=(cli11 nlohmann_json fmt openssl zlib gtest gmock)
 pypi_torch=torch==2.11.0        # built for CUDA 13
 pypi_torch_cuda12=torch==2.10.0 # the last on PyPI for CUDA 12
 pypi_pythons=(3.14 3.13 3.12 3.11 3.10) # that both have wheels for
@@ -42,15 +43,14 @@ found_supported_torch() { [[ $(found version) == 2.1[0-4].* ]]; }
 
 torch_from_conda() {
   have_conda || { say "none of micromamba, mamba and conda is on PATH" && return 1; }
-  local small=(cli11 nlohmann_json fmt gtest gmock)
   if gpu_can_be_served; then
     libtorch=$deps/conda-cuda$gpu_cuda
     from_conda "$libtorch" "LibTorch for CUDA and the small libraries (3 GB)" \
-      "$conda_torch_cuda" "cuda-version=$gpu_cuda" "${small[@]}"
+      "$conda_torch_cuda" "cuda-version=$gpu_cuda" "${conda_small[@]}"
   else
     libtorch=$deps/conda
     from_conda "$libtorch" "LibTorch 2.14 and the small libraries (300 MB)" \
-      "$conda_torch_cpu" "${small[@]}"
+      "$conda_torch_cpu" "${conda_small[@]}"
   fi
 }
 
@@ -128,20 +128,20 @@ missing_libraries() {
 }
 
 find_small_libraries() {
-  local description="CLI11, nlohmann_json, fmt and GoogleTest (10 MB)"
+  local description="CLI11, nlohmann_json, fmt, OpenSSL, zlib and GoogleTest (20 MB)"
   if [[ -n $(missing_libraries) ]] && have apt-get && from_apt "$deps/apt" "$description" \
-    libcli11-dev nlohmann-json3-dev libfmt-dev libgtest-dev libgmock-dev; then
+    libcli11-dev nlohmann-json3-dev libfmt-dev libssl-dev zlib1g-dev libgtest-dev libgmock-dev; then
     prefixes=${named_prefixes:+$named_prefixes;}$deps/apt/usr
     probe
   fi
   if [[ -n $(missing_libraries) ]] && have_conda && from_conda "$deps/conda-libraries" \
-    "$description" cli11 nlohmann_json fmt gtest gmock; then
+    "$description" "${conda_small[@]}"; then
     prefixes=${named_prefixes:+$named_prefixes;}$deps/conda-libraries
     probe
   fi
   [[ -z $(missing_libraries) ]] || fail "missing: $(missing_libraries). Install them" \
-    "(Fedora: dnf install cli11-devel json-devel fmt-devel gmock-devel;" \
-    "macOS: brew install cli11 nlohmann-json fmt googletest), or put micromamba on PATH."
+    "(Fedora: dnf install cli11-devel json-devel fmt-devel openssl-devel zlib-devel gmock-devel;" \
+    "macOS: brew install cli11 nlohmann-json fmt openssl@3 googletest), or put micromamba on PATH."
 }
 
 find_dependencies() {

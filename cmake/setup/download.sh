@@ -34,7 +34,7 @@ from_pypi() {
 
 # from_apt FOLDER DESCRIPTION PACKAGE...: unpacks Debian or Ubuntu packages, without root.
 from_apt() {
-  local folder=$1 description=$2 archive runtime
+  local folder=$1 description=$2 archive runtimes
   shift 2
   if holds "$folder" "$@"; then return; fi
   say "downloading $description with apt-get into $folder"
@@ -42,10 +42,13 @@ from_apt() {
   local private=(-qq -o "Dir::State::Lists=$folder/lists" -o "Dir::Cache=$folder/lists"
     -o "APT::Sandbox::User=$(id -un)")
   apt-get "${private[@]}" update || return
-  # Of these packages only fmt has a shared library, and its name carries a version.
-  runtime=$(apt-cache "${private[@]}" depends "$@" | sed -n 's/^ *Depends: \(libfmt[0-9]*\)$/\1/p')
-  (cd "$folder/lists" && apt-get "${private[@]}" download "$@" ${runtime:+"$runtime"}) || return
+  # The shared libraries are in other packages, whose names carry a version.
+  read -ra runtimes <<<"$(apt-cache "${private[@]}" depends "$@" |
+    sed -nE 's/^ *Depends: ((libfmt|libssl|zlib)[0-9][^ ]*)$/\1/p' | tr '\n' ' ')"
+  (cd "$folder/lists" && apt-get "${private[@]}" download "$@" "${runtimes[@]}") || return
   for archive in "$folder"/lists/*.deb; do dpkg -x "$archive" "$folder" || return; done
+  # The compiler looks for a processor's own headers, such as OpenSSL's, only under /usr.
+  cp -r "$folder"/usr/include/*-linux-*/. "$folder/usr/include" || return
   rm -rf "$folder/lists" && mark "$folder" "$@"
 }
 
