@@ -6,6 +6,7 @@ import json
 import os
 import resource
 import subprocess
+import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -117,6 +118,7 @@ class Usage(unittest.TestCase):
         self.assertEqual((row["size"], row["mode"]), ("240x3x32", "fwd_bwd"))
         self.assertEqual((row["status"], row["fused_graph"]), ("ok", False))
 
+    @unittest.skipUnless(sys.platform == "linux", "only Linux holds mmap to RLIMIT_DATA")
     def test_a_case_that_fails_is_a_row_and_the_sweep_goes_on(self):
         def limit_memory():  # the large case needs 2.7 GB
             resource.setrlimit(resource.RLIMIT_DATA, (1800 << 20, 1800 << 20))
