@@ -27,6 +27,8 @@ struct KnownAnswer {
 };
 
 constexpr auto kAnswers = std::to_array<KnownAnswer>({
+#include "results/known_answers/large.inc"
+#include "results/known_answers/medium.inc"
 #include "results/known_answers/small.inc"
 });
 

@@ -48,6 +48,20 @@ TEST_F(KnownAnswers, TheSmallZooGivesThem) {
   }
 }
 
+TEST(KnownAnswersExist, ForEveryRowOfEveryPreset) {
+  for (const auto& [size, steps] :
+       {std::pair("small", 300), std::pair("medium", 300), std::pair("large", 2)}) {
+    for (const ModelDefinition& row : preset_zoo(size)) {
+      ModelRecord model;
+      model.name = row.name;
+      model.definition = definition_json(row);
+      model.path = "fused";
+      model.weights_from = "seed";
+      EXPECT_TRUE(has_known_answer(default_run(steps), model)) << size << ' ' << row.name;
+    }
+  }
+}
+
 TEST_F(KnownAnswers, AnyWrongPartOfARecordIsNamed) {
   const ModelRecord healthy = trained(quickest_, *device_);
   const auto expect = [&](int64_t step, const char* words, void (*spoil)(ModelRecord&)) {
