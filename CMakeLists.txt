@@ -40,6 +40,8 @@ if(LOCKSTEP_WITH_TORCH)
   lockstep_glob(sources src/*/*.cpp src/device/${device_backend}/*.cpp src/ops/*/*.cpp)
   list(FILTER sources EXCLUDE REGEX "${plain_layers}|/(cli|kernels)/[^/]*$")
   lockstep_add_library(lockstep ${sources})
+  # Like the kernels, it visits every element, so a debug build would be too slow.
+  set_source_files_properties(src/audit/measure.cpp PROPERTIES COMPILE_OPTIONS -O2)
   add_library(lockstep::lockstep ALIAS lockstep)
   target_link_libraries(lockstep
     PUBLIC lockstep_results lockstep::torch

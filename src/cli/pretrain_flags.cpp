@@ -103,8 +103,9 @@ class Flags {
     })->transform(one_of(flag, {"on", "off"}));
   }
 
-  void set(const std::string& flag, const char* help, bool& target, bool to = true) {
-    app_.add_flag_callback(
+  CLI::Option* set(const std::string& flag, const char* help, bool& target, bool to = true) {
+    return app_
+        .add_flag_callback(
             flag, [&target, to] { target = to; }, help)
         ->group(group_)
         ->disable_flag_override();
@@ -178,7 +179,12 @@ void declare_flags(Flags flags, PretrainRequest& request, ZooChoice& zoo) {
   flags.on_or_off("--cudnn", "cuDNN in LibTorch. Default: on", run.device.cudnn);
 
   flags.start_group("Checks");
-  flags.set("--no-verify", "Skip the checks of the results", training.verify, false);
+  CLI::Option* no_verify =
+      flags.set("--no-verify", "Skip the checks of the results", training.verify, false);
+  flags
+      .integer("--audit-steps", "Audit LibTorch's operators in the first N steps. Default: 1",
+               training.audit_steps, 1, engine::kMostSteps)
+      ->excludes(no_verify);
   CLI::Option* repeat = flags.integer(
       "--repeat", "Burn-in: train N times, and fail if a bit differs", run.repeat, 1, kMostPasses);
   flags.time("--duration", "Burn-in for this long, in place of --repeat", run.duration_seconds)

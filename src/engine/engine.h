@@ -44,6 +44,13 @@ struct EngineSettings {
   Grid grid;
   Objective objective = Objective::kTask;
   int loss_capacity = 1;  // later losses overwrite the first
+  /// On the reference path, hears of each layer as it begins, and of the "update".
+  std::function<void(const std::string&)> on_layer = {};
+};
+
+struct OptimizerState {
+  Reals first_moments, second_moments;
+  int steps = 0;
 };
 
 /// A step's input: a normal for each position, then its `kernels::StepScalars`.
@@ -71,6 +78,8 @@ class Engine {
   virtual bool fused() const = 0;
   /// Sets the weights, and returns the optimizer and the count of steps to zero.
   virtual void restart(const Values& weights) = 0;
+  /// After a restart on the reference path: the optimizer goes on from this state.
+  virtual void resume(const OptimizerState& /*state*/) { throw Error("this path cannot resume"); }
   /// Queues the inputs of the steps from `first_step` on. They must not wrap around the slots.
   virtual void feed(int first_step, std::span<const float> slots) = 0;
 

@@ -75,6 +75,8 @@ class ReferenceEngine final : public Engine {
     if (loss_scale_) loss_scale_->restart();
   }
 
+  void resume(const OptimizerState& state) override { optimizer_->resume(state); }
+
   void feed(int first_step, std::span<const float> slots) override {
     const at::Tensor to =
         ring_.flatten().narrow(0, first_step % kFeedSlots * ring_.size(1), std::ssize(slots));
@@ -118,6 +120,7 @@ class ReferenceEngine final : public Engine {
                                                                          : losses_.scalar_type();
     ReferencePass pass(settings_.grid, weights_, constants_, product_type,
                        settings_.objective != Objective::kTask, replay_ ? &*replay_ : nullptr);
+    pass.on_layer = settings_.on_layer;
     if (settings_.objective == Objective::kOperator) {
       const Value output = model_.body(Value{&pass});
       pass.observe("output", output);
@@ -188,6 +191,7 @@ class ReferenceEngine final : public Engine {
   }
 
   void update() {
+    if (settings_.on_layer) settings_.on_layer("update");
     if (optimizer_) {
       const at::Tensor rate_factor = current_slot()[settings_.grid.rows()];
       const at::Tensor skipped =

@@ -12,6 +12,7 @@
 #include <ATen/ops/_foreach_zero.h>
 #include <ATen/ops/_fused_adamw.h>
 #include <ATen/ops/stack.h>
+#include <ATen/ops/tensor.h>
 
 #include <utility>
 
@@ -95,6 +96,18 @@ void ReferenceOptimizer::restart() {
   at::_foreach_zero_(first_moments_);
   at::_foreach_zero_(second_moments_);
   steps_.zero_();
+}
+
+void ReferenceOptimizer::resume(const OptimizerState& state) {
+  const auto load = [](const Tensors& moments, const Reals& values) {
+    for (size_t i = 0; i < moments.size(); ++i) {
+      const std::vector<float> narrow(values.at(i).begin(), values.at(i).end());
+      moments[i].copy_(at::tensor(narrow).view_as(moments[i]));
+    }
+  };
+  load(first_moments_, state.first_moments);
+  load(second_moments_, state.second_moments);
+  steps_.fill_(state.steps);
 }
 
 at::Tensor ReferenceOptimizer::update(const Tensors& gradients, const at::Tensor& rate_factor,

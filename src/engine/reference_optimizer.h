@@ -21,6 +21,7 @@ class ReferenceOptimizer {
                      double lr);
 
   void restart();
+  void resume(const OptimizerState& state);
   /// `rate_factor` is a float32 scalar on the device. With `skip_overflow`, gradients that are not
   /// finite leave everything as it was; the result is then 1, and otherwise 0.
   at::Tensor update(const std::vector<at::Tensor>& gradients, const at::Tensor& rate_factor,

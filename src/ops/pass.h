@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <utility>
 
@@ -28,7 +29,11 @@ class Pass {
   /// Shows a value to the float64 check. Costs nothing in training.
   virtual void observe(const std::string& name, Value x) = 0;
   /// Names what follows, in profiles and checks.
-  void enter_layer(std::string name) { layer_ = std::move(name); }
+  void enter_layer(std::string name) {
+    layer_ = std::move(name);
+    if (on_layer) on_layer(layer_);
+  }
+  std::function<void(const std::string&)> on_layer;
   const std::string& layer() const { return layer_; }
   /// The name under which the next ReLU's output is observed.
   std::string next_gate_name() { return kGatesPrefix + std::to_string(gates_++); }

@@ -16,6 +16,7 @@
 #include "measure/peak.h"
 #include "models/mixers.h"
 #include "results/known_answers.h"
+#include "verify/audited_steps.h"
 #include "verify/second_processor.h"
 #include "verify/verify.h"
 
@@ -182,6 +183,10 @@ class Training {
       std::transform(trained[i].begin(), trained[i].end(), model_.values[i].begin(),
                      [](double weight) { return static_cast<float>(weight); });
     }
+    if (settings_.verify) {
+      optimizer_ = {engine.read(engine::Quantity::kFirstMoments),
+                    engine.read(engine::Quantity::kSecondMoments), settings_.steps};
+    }
     result_.weights = weights_of(model_);
     record_.weights_sha256 = weights_sha256(*result_.weights);
     record_.final_weight_norm = weight_norm(model_);
@@ -215,6 +220,15 @@ class Training {
     }
   }
 
+  void audit() {
+    verify::AuditedSteps audited =
+        verify::audit_steps(model_, starting_, optimizer_, settings_, device_,
+                            [&] { report(static_cast<int>(record_.losses.size())); });
+    if (!audited.record.passed) fail(audited.record.findings.at(0));
+    record_.audit = std::move(audited.record);
+    result_.audit_files = std::move(audited.reproducers);
+  }
+
   void verify() {
     const Stopwatch clock;
     const Grid grid = verify::checked_grid(definition_, settings_);
@@ -226,11 +240,12 @@ class Training {
       }
     };
     const bool trained = record_.error.empty();
+    audit();
     check(starting_, "starting");
     if (trained) check(model_.values, "trained");
     const std::string failure = verify::failure_message(verification.checks);
     if (!failure.empty()) fail(failure);
-    verification.passed = trained && failure.empty();
+    verification.passed = record_.error.empty();
     verification.seconds = clock.seconds();
     record_.verification = std::move(verification);
   }
@@ -243,7 +258,8 @@ class Training {
   ModelRecord& record_;
   Grid grid_;
   Model model_;
-  Values starting_;  // after any conversion
+  std::optional<engine::OptimizerState> optimizer_;  // after the last step, for the audit
+  Values starting_;                                  // after any conversion
 };
 
 /// Without the stack trace that LibTorch appends.

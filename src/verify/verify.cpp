@@ -8,6 +8,7 @@
 
 #include "device/product_precision.h"
 #include "engine/batches.h"
+#include "lockstep/audit.h"
 #include "verify/conditioning.h"
 #include "verify/second_processor.h"
 #include "verify/update_check.h"
@@ -99,7 +100,7 @@ class Checker {
   }
 
   /// Allows for the model's conditioning, but only if stronger evidence clears the device: a second
-  /// processor's bits on the fused path, and a repeated pass on the reference path.
+  /// processor's bits on the fused path, and the audit of every operator on the reference path.
   std::vector<LayerError> explain(const std::vector<LayerError>& fixed, engine::Engine& engine,
                                   const PassResult& got, const Budget& budget) const {
     const auto allow = [&](const PassResult& base) {
@@ -112,7 +113,10 @@ class Checker {
           pass_at(*engine::make_fused_engine(model_, settings_, *second.runner), weights_);
       return first_difference(model_, got, theirs) ? fixed : allow(got);
     }
-    return first_difference(model_, got, pass_at(engine, weights_)) ? fixed : allow(got);
+    // From a new pass: a fault that struck `got` alone would otherwise count as movement.
+    const Audit audit;
+    const std::vector<LayerError> errors = allow(pass_at(engine, weights_));
+    return audit.record().passed ? errors : fixed;
   }
 
   static bool same_gates(const PassResult& a, const PassResult& b) {

@@ -217,7 +217,8 @@ TEST(Faults, AWrongNormShowsInTheUpdate) {
 TEST(Faults, OneOnTheTrainedWeightsFailsTheModel) {
   const auto device = cases::open_test_device();
   if (device->runner() == nullptr) GTEST_SKIP() << device->no_runner_reason();
-  const auto fault = inject("convolution", one_nan(2 * 4 + 3));
+  // The audit's two steps come first, and then two passes on the starting weights.
+  const auto fault = inject("convolution", one_nan(4 * 4 + 3));
   const ModelRecord record =
       train(small_zoo_row("cnn_2d_sparse"), {.steps = 2, .measure = false}, *device).record;
   EXPECT_EQ(record.path, "fused");

@@ -1,0 +1,213 @@
+#include "lockstep/audit.h"
+
+#include <ATen/SequenceNumber.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <torch/csrc/autograd/function.h>
+#include <torch/library.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <mutex>
+#include <set>
+
+#include "audit/finding.h"
+#include "audit/twin.h"
+#include "lockstep/error.h"
+
+namespace lockstep {
+namespace {
+
+using audit::Call;
+using audit::Stack;
+using c10::DispatchKey;
+using c10::DispatchKeySet;
+
+/// A key that LibTorch leaves to others, below autograd and autocast and above every backend.
+/// Autograd carries a thread's keys to its workers.
+constexpr DispatchKey kKey = DispatchKey::Fake;
+
+/// Views, allocations and questions about a tensor have no values of their own to judge.
+bool computes(const Call& call) {
+  if (call.op.hasTag(at::Tag::inplace_view) ||
+      call.name_has({"empty", "::_unsafe_view", "::resize_", "::set_", "::record_stream", "::is_",
+                     "flatten_weight"})) {
+    return false;
+  }
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    if (call.writes(i)) return true;
+  }
+  return call.name_has({"_local_scalar"}) ||
+         std::ranges::any_of(call.op.schema().returns(), [](const c10::Argument& result) {
+           return result.alias_info() == nullptr && result.type()->str().starts_with("Tensor");
+         });
+}
+
+bool is_plain(const at::Tensor& x) {
+  return x.layout() == at::kStrided && !x.is_nested() && !x.is_quantized() && !x.is_meta() &&
+         !x._is_zerotensor() && !x.key_set().has(DispatchKey::Python);
+}
+
+/// The call with copies of whatever it is about to overwrite.
+Call preserved(const Call& call) {
+  audit::Tensors written;
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    if (!call.writes(i)) continue;
+    for (at::Tensor& x : audit::tensors_in(call.arguments[i])) written.push_back(std::move(x));
+  }
+  return audit::map_tensors(call, [&](const at::Tensor& x) {
+    const bool changes =
+        std::ranges::any_of(written, [&](const auto& w) { return w.is_alias_of(x); });
+    return changes ? audit::copy_as_laid_out(x, x.device()) : x;
+  });
+}
+
+}  // namespace
+
+class Audit::State {
+ public:
+  State() {
+    [[maybe_unused]] static const torch::Library* const registered = [] {
+      auto* library = new torch::Library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
+      library->fallback(torch::CppFunction::makeFromBoxedFunction<&intercept>());
+      return library;  // for good: the dispatcher may not change while other threads use it
+    }();
+    State* none = nullptr;
+    if (!running_.compare_exchange_strong(none, this)) throw Error("another audit is running");
+  }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() { running_ = nullptr; }
+
+  mutable std::mutex mutex;  // autograd has a thread for each device
+  std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
+  std::vector<int64_t> steps;
+  std::map<uint64_t, std::string> layers;  // by the number of their first autograd node
+  std::map<std::string, OperatorRecord> operators;
+  std::vector<std::string> findings;
+  std::map<std::string, std::string> files;
+
+ private:
+  static void intercept(const c10::OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
+    keys = keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, kKey);
+    const DispatchKey backend =
+        (keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect))
+            .highestPriorityTypeId();
+    State* const state = running_;
+    // In inference mode autograd has not taken composite operators apart. Their parts come back.
+    if (state == nullptr || (op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
+                             !op.hasKernelForDispatchKey(backend))) {
+      return op.redispatchBoxed(keys, stack);
+    }
+    const c10::impl::ExcludeDispatchKeyGuard outermost_only(kKey);
+    state->run(op, keys, *stack);
+  }
+
+  void run(const c10::OperatorHandle& op, DispatchKeySet keys, Stack& stack) {
+    const Call call{op, {stack.end() - std::ssize(op.schema().arguments()), stack.end()}};
+    if (!computes(call)) return op.redispatchBoxed(keys, &stack);
+    const DispatchKeySet above = c10::autograd_dispatch_keyset_with_ADInplaceOrView |
+                                 c10::autocast_dispatch_keyset | c10::python_ks;
+    const char* const kNotPlain = "its tensors are not plain dense ones";
+    audit::Judgement judgement;
+    judgement.not_judged = std::ranges::all_of(audit::tensors_in(call.arguments), is_plain)
+                               ? audit::reason_to_pass_over(call)
+                               : kNotPlain;
+    Call before = call;
+    if (judgement.not_judged.empty()) {
+      const c10::impl::ExcludeDispatchKeyGuard unseen(above);
+      before = preserved(call);
+    }
+    op.redispatchBoxed(keys, &stack);
+
+    const c10::impl::ExcludeDispatchKeyGuard unseen(above);
+    const Stack results(stack.end() - std::ssize(op.schema().returns()), stack.end());
+    if (!std::ranges::all_of(audit::tensors_in(results), is_plain))
+      judgement.not_judged = kNotPlain;
+    if (judgement.not_judged.empty()) judgement = judge(before, audit::outputs_of(call, results));
+    note(before, judgement);
+  }
+
+  audit::Judgement judge(const Call& call, const std::vector<audit::Output>& outputs) {
+    constexpr int kMostNudges = 32;
+    std::unique_lock lock(mutex);
+    if (wrong_families_.contains(audit::stand_in_for(call)) && call.name_has({"backward"})) {
+      return {.not_judged = "it reads what a wrong call saved for it"};
+    }
+    const bool convicted = operators[call.name()].worst_share > 1;
+    lock.unlock();
+    return audit::judge(call, outputs, convicted ? 1 : kMostNudges);
+  }
+
+  void note(const Call& call, const audit::Judgement& judgement) {
+    constexpr size_t kMostReproducers = 8;  // each holds a call's tensors
+    const std::lock_guard lock(mutex);
+    OperatorRecord& record = operators[call.name()];
+    ++record.calls;
+    if (!judgement.not_judged.empty()) {
+      record.not_judged = judgement.not_judged;
+      return;
+    }
+    ++record.judged;
+    record.sampled += judgement.sampled;
+    const bool first_wrong = judgement.distance.share > 1 && !(record.worst_share > 1);
+    record.worst_share = std::fmax(record.worst_share, judgement.distance.share);
+    if (!first_wrong) return;
+    const audit::StandIn family = audit::stand_in_for(call);
+    if (family != nullptr && !call.name_has({"backward"})) wrong_families_.insert(family);
+    findings.push_back(audit::finding_message(call, judgement, place()));
+    if (findings.size() <= kMostReproducers) files.merge(audit::reproducer(call, judgement));
+  }
+
+  std::string place() const {
+    std::vector<std::string> parts;
+    if (!steps.empty()) parts.push_back(fmt::format("step {}", steps.back()));
+    const auto node = torch::autograd::get_current_node();
+    const auto after = node ? layers.upper_bound(node->sequence_nr()) : layers.end();
+    if (after != layers.begin()) parts.push_back(std::prev(after)->second);
+    if (node) parts.emplace_back("backward");
+    return fmt::format("{}", fmt::join(parts, ", "));
+  }
+
+  static inline std::atomic<State*> running_ = nullptr;
+  std::set<audit::StandIn> wrong_families_;  // of backends' operators that were wrong going forward
+  c10::impl::IncludeDispatchKeyGuard included_{kKey};
+};
+
+Audit::Audit() : state_(std::make_unique<State>()) {}
+
+Audit::~Audit() = default;
+
+void Audit::enter_step(int64_t step) {
+  const std::lock_guard lock(state_->mutex);
+  state_->steps.push_back(step);
+  state_->layers.clear();
+}
+
+void Audit::enter_layer(const std::string& name) {
+  const std::lock_guard lock(state_->mutex);
+  state_->layers[at::sequence_number::peek()] = name;
+}
+
+AuditRecord Audit::record() const {
+  const std::lock_guard lock(state_->mutex);
+  AuditRecord record;
+  record.steps = state_->steps;
+  record.seconds =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - state_->start).count();
+  record.findings = state_->findings;
+  for (const auto& [name, counts] : state_->operators) {
+    record.operators.push_back(counts);
+    record.operators.back().name = name;
+    record.passed |= counts.judged > 0 && record.findings.empty();
+  }
+  return record;
+}
+
+std::map<std::string, std::string> Audit::reproducers() const {
+  const std::lock_guard lock(state_->mutex);
+  return state_->files;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,118 @@
+#include "audit/budget.h"
+
+#include <ATen/Context.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "audit/twin.h"
+
+namespace lockstep::audit {
+namespace {
+
+/// An element may be off by this many units of roundoff. Healthy ones stay under half of it.
+constexpr double kUnits = 8;
+/// Truncation leans by 0.72 of a unit on average, and rounding by none.
+constexpr double kBiasUnits = 0.25;
+
+/// About how many terms make one element. For a product of (M, K) and (K, N), the root is K.
+double terms_in_each(const Call& call, const Tensors& inputs, const at::Tensor& output) {
+  if (call.op.hasTag(at::Tag::pointwise) || call.name_has({"_foreach_", "_fused_adam"})) {
+    if (!call.name_has({"norm"})) return 1;
+  }
+  double largest = 1;
+  double second = 1;
+  double longest = 1;
+  for (const at::Tensor& input : inputs) {
+    second = std::max(second, std::min<double>(largest, input.numel()));
+    largest = std::max<double>(largest, input.numel());
+    for (const int64_t size : input.sizes().slice(input.dim() > 1 ? 1 : 0)) {
+      longest = std::max<double>(longest, size);
+    }
+  }
+  const double count = std::max<double>(output.numel(), 1);
+  return std::max({largest / count, std::sqrt(largest * second / count), longest});
+}
+
+/// The roundoffs that a sum may gather: as the root of its length if they are random, and in
+/// proportion if its terms are alike. No kernel is excused more than 2¹⁶ of those in a row.
+double growth(double terms) {
+  return std::sqrt(terms) + std::min(terms, 0x1p16) / 32;
+}
+
+/// The roundoff to which the settings in force let this operator narrow float32 factors.
+double narrowing(const Call& call, c10::Device device) {
+  const bool recurrent = call.name_has({"_rnn"});
+  const bool convolves = call.name_has({"convolution"});
+  const bool multiplies = call.name_has({"::mm", "addmm", "bmm", "addmv", "::mv"});
+  if (!(recurrent || convolves || multiplies) || device.is_mps()) return 0;
+  const auto backend = device.is_cuda() ? at::Float32Backend::CUDA : at::Float32Backend::MKLDNN;
+  const auto allowed = [&](at::Float32Op kind) {
+    const at::Float32Precision precision = at::globalContext().float32Precision(backend, kind);
+    return precision == at::Float32Precision::BF16   ? roundoff(at::kBFloat16)
+           : precision == at::Float32Precision::TF32 ? roundoff(at::kHalf)
+                                                     : 0;
+  };
+  return std::max({allowed(at::Float32Op::MATMUL), recurrent ? allowed(at::Float32Op::RNN) : 0,
+                   convolves ? allowed(at::Float32Op::CONV) : 0});
+}
+
+}  // namespace
+
+double roundoff(at::ScalarType type) {
+  switch (c10::toRealValueType(type)) {
+    case at::kDouble:
+      return 0x1p-40;  // its twin is no better, so it gets room
+    case at::kFloat:
+      return 0x1p-24;
+    case at::kHalf:
+      return 0x1p-11;
+    case at::kBFloat16:
+      return 0x1p-8;
+    default:
+      return 0;
+  }
+}
+
+double coarsest_roundoff(const Tensors& tensors) {
+  double coarsest = 0;
+  for (const at::Tensor& x : tensors) coarsest = std::max(coarsest, roundoff(x.scalar_type()));
+  return coarsest;
+}
+
+bool accumulates_in_place(const Call& call) {
+  if (call.name_has({"index_add", "index_put", "::scatter", "cumsum", "col2im"})) return true;
+  if (!call.name_has({"backward"})) return false;
+  return call.name_has({"embedding", "pool", "upsample", "pad", "unfold"}) ||
+         (call.name_has({"convolution", "layer_norm", "group_norm"}) &&
+          tensors_in(call.arguments).at(0).is_cpu());
+}
+
+Budget budget_for(const Call& call, const at::Tensor& output, double accumulated) {
+  const double own = roundoff(output.scalar_type());
+  if (own == 0) return {};
+  // Below the root of float32's least number a square underflows. Some devices flush there, too.
+  constexpr double kUnderflow = 0x1p-63;
+  if (call.name_has({"::copy_", "::_to_copy", "::clone", "_local_scalar"})) return {0, kUnderflow};
+
+  const Tensors inputs = tensors_in(call.arguments);
+  const double terms = std::max(terms_in_each(call, inputs, output), accumulated);
+  const double coarsest = std::max(own, coarsest_roundoff(inputs));
+  // Narrow types are computed in float32, whose special functions may be off by a few roundoffs.
+  double inner = std::min(coarsest, roundoff(at::kFloat)) * (3 + growth(terms));
+  double least_steps = 1;  // of float16's subnormal numbers
+  if (coarsest == roundoff(at::kFloat)) inner += narrowing(call, output.device());
+  if (stand_in_for(call) != nullptr) {
+    // These keep their stages in the inputs' type, and vendors approximate their gates.
+    inner += std::max(coarsest, call.name_has({"_rnn", "lstm_mps"}) ? 0x1p-18 : 0);
+    least_steps += std::sqrt(terms);
+  }
+  inner += coarsest * std::sqrt(accumulated) / 4;
+
+  constexpr double kLeastHalf = 0x1p-24;
+  const bool half = output.scalar_type() == at::kHalf;
+  return {kUnits * (own + inner), half ? kUnits * kLeastHalf / 2 * least_steps : kUnderflow,
+          own > roundoff(at::kFloat) ? kBiasUnits * own + 2 * inner : 0};
+}
+
+}  // namespace lockstep::audit

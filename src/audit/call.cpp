@@ -1,0 +1,91 @@
+#include "audit/call.h"
+
+#include <ATen/ScalarOps.h>
+
+#include <algorithm>
+
+namespace lockstep::audit {
+namespace {
+
+void add_outputs(std::vector<Output>& outputs, const std::string& name, const c10::IValue& value) {
+  if (value.isTensor()) outputs.push_back({name, value.toTensor()});
+  if (value.isScalar()) outputs.push_back({name, c10::scalar_to_tensor(value.toScalar())});
+  if (!value.isTensorList()) return;
+  int index = 0;
+  for (const c10::IValue& item : value.toListRef()) {
+    add_outputs(outputs, name + "[" + std::to_string(index++) + "]", item);
+  }
+}
+
+}  // namespace
+
+bool Call::name_has(std::initializer_list<std::string_view> parts) const {
+  const std::string& name = op.operator_name().name;
+  return std::ranges::any_of(parts, [&](auto part) { return name.find(part) != name.npos; });
+}
+
+c10::IValue Call::argument(std::initializer_list<std::string_view> names) const {
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (std::ranges::find(names, op.schema().arguments()[i].name()) == names.end()) continue;
+    if (!arguments[i].isTensor() || arguments[i].toTensor().defined()) return arguments[i];
+  }
+  return {};
+}
+
+bool Call::writes(size_t argument) const {
+  const c10::Argument& declared = op.schema().arguments()[argument];
+  // Batch norms update their running statistics without declaring it.
+  return (declared.alias_info() != nullptr && declared.alias_info()->isWrite()) ||
+         declared.name().starts_with("running_");
+}
+
+std::vector<Output> outputs_of(const Call& call, const Stack& results) {
+  const c10::FunctionSchema& schema = call.op.schema();
+  std::vector<Output> outputs;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (schema.returns()[i].alias_info() != nullptr) continue;  // one of the arguments
+    const bool alone = schema.returns().size() == 1;
+    add_outputs(outputs, alone ? "result" : "result[" + std::to_string(i) + "]", results[i]);
+  }
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    if (call.writes(i)) add_outputs(outputs, schema.arguments()[i].name(), call.arguments[i]);
+  }
+  return outputs;
+}
+
+Tensors tensors_in(c10::ArrayRef<c10::IValue> values) {
+  Tensors tensors;
+  for (const c10::IValue& value : values) {
+    if (value.isTensor() && value.toTensor().defined()) tensors.push_back(value.toTensor());
+    if (!value.isList()) continue;
+    for (at::Tensor& item : tensors_in(value.toListRef())) tensors.push_back(std::move(item));
+  }
+  return tensors;
+}
+
+c10::IValue map_tensors(const c10::IValue& value, const TensorMap& map) {
+  if (value.isTensor() && value.toTensor().defined()) return map(value.toTensor());
+  if (!value.isTensorList() && !value.isOptionalTensorList()) return value;
+  c10::impl::GenericList list(value.toList().elementType());
+  for (const c10::IValue& item : value.toListRef()) list.push_back(map_tensors(item, map));
+  return list;
+}
+
+Call map_tensors(Call call, const TensorMap& map) {
+  for (c10::IValue& argument : call.arguments) argument = map_tensors(argument, map);
+  return call;
+}
+
+at::Tensor copy_as_laid_out(const at::Tensor& tensor, c10::Device to) {
+  constexpr int64_t kAlignment = 64;  // elements
+  if (tensor.numel() == 0) return tensor.to(to, tensor.scalar_type(), false, true);
+  const int64_t offset = tensor.storage_offset();
+  const int64_t lead = std::min(offset, kAlignment + offset % kAlignment);
+  int64_t span = lead + 1;
+  for (int64_t d = 0; d < tensor.dim(); ++d) span += (tensor.size(d) - 1) * tensor.stride(d);
+  return tensor.as_strided({span}, {1}, offset - lead)
+      .to(to, tensor.scalar_type(), false, true)
+      .as_strided(tensor.sizes(), tensor.strides(), lead);
+}
+
+}  // namespace lockstep::audit

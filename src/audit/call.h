@@ -1,0 +1,51 @@
+#pragma once
+
+// One call of an operator, as the dispatcher hands it over.
+
+#include <ATen/core/Tensor.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <functional>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep::audit {
+
+using Stack = std::vector<c10::IValue>;
+using Tensors = std::vector<at::Tensor>;
+using TensorMap = std::function<at::Tensor(const at::Tensor&)>;
+
+struct Call {
+  c10::OperatorHandle op;
+  Stack arguments;
+
+  /// "aten::add.Tensor"
+  std::string name() const { return c10::toString(op.operator_name()); }
+  /// Whether "aten::add", without the overload, holds any of these.
+  bool name_has(std::initializer_list<std::string_view> parts) const;
+  /// The first argument with one of these names, or None. Backends differ in what they call them.
+  c10::IValue argument(std::initializer_list<std::string_view> names) const;
+  bool writes(size_t argument) const;
+};
+
+/// A tensor that a call returned or wrote to.
+struct Output {
+  std::string name;  // as Python would reach it: "result[0]", "self", "exp_avgs[3]"
+  at::Tensor tensor;
+};
+
+/// `call` holds the arguments as the operator left them.
+std::vector<Output> outputs_of(const Call& call, const Stack& results);
+
+/// The defined tensors, those in lists included.
+Tensors tensors_in(c10::ArrayRef<c10::IValue> values);
+c10::IValue map_tensors(const c10::IValue& value, const TensorMap& map);
+Call map_tensors(Call call, const TensorMap& map);
+
+/// A copy with the same strides and alignment. It moves one flat run of memory, so that it does not
+/// rest on the device's handling of strides.
+at::Tensor copy_as_laid_out(const at::Tensor& tensor, c10::Device to);
+
+}  // namespace lockstep::audit

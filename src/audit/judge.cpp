@@ -1,0 +1,247 @@
+#include "audit/judge.h"
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/view_as_real.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "audit/twin.h"
+#include "lockstep/error.h"
+
+namespace lockstep::audit {
+namespace {
+
+constexpr int64_t kMostUnsampled = 1 << 17;  // elements of a call's largest tensor
+constexpr int64_t kSampleElements = 1 << 14;
+constexpr int64_t kMostWhole = 1 << 28;  // 2 GiB in float64
+
+at::Tensor on_host(const at::Tensor& tensor) {
+  return tensor.is_cpu() ? tensor : copy_as_laid_out(tensor, at::kCPU);
+}
+
+at::Tensor as_reals(const at::Tensor& tensor) {
+  const at::Tensor plain = tensor.resolve_conj().resolve_neg();
+  return (plain.is_complex() ? at::view_as_real(plain) : plain)
+      .to(at::kDouble, false, false, at::MemoryFormat::Contiguous)
+      .contiguous();
+}
+
+const Output* find(const std::vector<Output>& outputs, const std::string& name) {
+  const auto found = std::ranges::find(outputs, name, &Output::name);
+  return found == outputs.end() ? nullptr : &*found;
+}
+
+/// Holds outputs to the twin's. `whole` is the call as it was made; `pick` takes the part of each
+/// tensor that is judged.
+class Trial {
+ public:
+  Trial(const Call& whole, const std::vector<Output>& outputs, const Call& part,
+        const TensorMap& pick)
+      : whole_(whole), outputs_(outputs), host_(map_tensors(part, on_host)) {
+    // Reading the inputs has waited for the device, and so for a copy that does not block.
+    for (const Output& expected : run_twin(host_)) {
+      if (!expected.tensor.defined() || expected.tensor.numel() == 0) continue;
+      const Output* output = find(outputs, expected.name);
+      // A backend may leave out a gradient that is not wanted, or a buffer that it does not need.
+      if (output == nullptr ? stand_in_for(whole) != nullptr : !output->tensor.defined()) continue;
+      const at::Tensor actual = output == nullptr ? at::Tensor() : pick(output->tensor);
+      if (actual.defined() && actual.numel() == 0 && outputs.size() > 1) continue;
+      if (!actual.defined() || actual.numel() != expected.tensor.numel()) {
+        misshapen_ = expected.name;
+        return;
+      }
+      const at::Tensor reals = as_reals(on_host(actual));
+      comparisons_.push_back({expected.name,
+                              c10::toRealValueType(actual.scalar_type()),
+                              actual.is_complex(),
+                              reals,
+                              as_reals(expected.tensor).view_as(reals),
+                              {},
+                              budget_for(whole, output->tensor, 0)});
+    }
+  }
+
+  /// An output's own size is a first guess at that of its terms. Where the guess leaves little
+  /// room, nudges of the inputs measure them.
+  Judgement run(int most_nudges) {
+    constexpr double kAmple = 0.5;
+    constexpr int kEnoughToPass = 8;
+    // x·Φ(x) takes Φ as 1 + erf, so its terms are as large as x however small it is.
+    if (whole_.name_has({"::gelu"}) && !comparisons_.empty()) {
+      comparisons_[0].terms = as_reals(tensors_in(host_.arguments).at(0)).abs().nan_to_num(0, 0);
+      most_nudges = 0;
+    }
+    Judgement judgement = weigh();
+    if (judgement.distance.share <= kAmple || !misshapen_.empty()) return judgement;
+    if (accumulates_in_place(whole_)) {
+      count_accumulated_terms();
+      judgement = weigh();
+    }
+    while (nudges_ < most_nudges &&
+           judgement.distance.share > (nudges_ < kEnoughToPass ? kAmple : 1)) {
+      for (int more = std::max(nudges_, 1); more > 0; --more) nudge();
+      judgement = weigh();
+    }
+    if (judgement.distance.overflows && near_overflow(*judgement.worst)) {
+      judgement.not_judged = "its values overflow";
+    }
+    return judgement;
+  }
+
+ private:
+  Judgement weigh() const {
+    Judgement judgement;
+    judgement.misshapen = misshapen_;
+    if (!misshapen_.empty()) {
+      judgement.distance.share = std::numeric_limits<double>::infinity();
+      return judgement;
+    }
+    // An output that may only have overflowed must not hide one that is wrong.
+    const auto rank = [](const Distance& d) { return d.overflows ? 1 : d.share; };
+    for (const Comparison& comparison : comparisons_) {
+      const Distance distance = measure(comparison);
+      if (judgement.worst && rank(distance) <= rank(judgement.distance)) continue;
+      judgement.distance = distance;
+      judgement.worst = comparison;
+    }
+    return judgement;
+  }
+
+  /// On inputs of ones, a sum is the number of its terms.
+  void count_accumulated_terms() {
+    const std::vector<Output> counts = run_twin(map_tensors(host_, [](const at::Tensor& x) {
+      return x.is_floating_point() ? x.new_ones(x.sizes()) : x;
+    }));
+    for (Comparison& c : comparisons_) {
+      double most = as_reals(find(counts, c.name)->tensor).abs().max().item<double>();
+      // A norm's centred inputs are then zero. Its weights' gradients have a term for each row.
+      if (most == 0) most = 1.0 * tensors_in(host_.arguments).at(0).numel() / c.actual.numel();
+      c.budget = budget_for(whole_, find(outputs_, c.name)->tensor, most);
+    }
+  }
+
+  /// Keeps each element's terms at the root mean square of its moves so far.
+  void nudge() {
+    double size = coarsest_roundoff(tensors_in(host_.arguments));
+    for (const Comparison& c : comparisons_) size = std::max(size, roundoff(c.type));
+    ++nudges_;
+    if (size == 0) return;
+    const std::vector<Output> moved = run_twin(nudged(host_, size, nudges_));
+    for (Comparison& c : comparisons_) {
+      const at::Tensor there = as_reals(find(moved, c.name)->tensor);
+      if (there.numel() != c.expected.numel()) continue;
+      at::Tensor squares =
+          there.view_as(c.expected).sub(c.expected).div_(size).square_().nan_to_num_(0, 0);
+      if (c.terms.defined()) squares.add_(c.terms.square(), nudges_ - 1);
+      c.terms = squares.div_(nudges_).sqrt_();
+    }
+  }
+
+  /// Whether a healthy kernel's partial results may have left their type's range. Then it is open
+  /// which elements are infinite and which are NaN. Inputs far below zero are masks.
+  bool near_overflow(const Comparison& comparison) const {
+    const double edge = comparison.type == at::kHalf ? 0x1p12 : 0x1p60;
+    const auto past = [&](const at::Tensor& x) { return !(x.max().item<double>() < edge); };
+    return past(comparison.expected.abs()) ||
+           std::ranges::any_of(tensors_in(host_.arguments), [&](const at::Tensor& x) {
+             return x.is_floating_point() && x.numel() > 0 && past(x);
+           });
+  }
+
+  const Call& whole_;
+  const std::vector<Output>& outputs_;
+  Call host_;
+  std::vector<Comparison> comparisons_;
+  std::string misshapen_;
+  int nudges_ = 0;
+};
+
+/// About `count` rows, in runs that spread from the first row to the last.
+at::Tensor some_rows(const at::Tensor& tensor, int64_t count) {
+  const int64_t runs = std::clamp<int64_t>(count, 2, 8);
+  const int64_t length = std::max<int64_t>(count / runs, 1);
+  Tensors parts;
+  for (int64_t run = 0; run < runs; ++run) {
+    parts.push_back(tensor.narrow(0, (tensor.size(0) - length) * run / (runs - 1), length));
+  }
+  return at::cat(parts);
+}
+
+/// No table says which operators work row by row. If a sample of the inputs' rows gives the same
+/// rows of the outputs, this one does. If not, nothing follows, and the whole call must be judged.
+std::optional<Judgement> judge_sample(const Call& call, const std::vector<Output>& outputs,
+                                      int64_t largest) {
+  const at::Tensor& first = outputs.at(0).tensor;
+  const int64_t rows = first.defined() && first.dim() > 0 ? first.size(0) : 0;
+  if (rows <= 2) return std::nullopt;
+  const auto has_rows = [&](const at::Tensor& x) {
+    return x.dim() >= std::min<int64_t>(first.dim(), 2) && x.size(0) == rows;
+  };
+  const TensorMap pick = [&](const at::Tensor& x) {
+    return has_rows(x) ? some_rows(x, rows * kSampleElements / largest) : x;
+  };
+  // A product's second factor may have as many rows by chance.
+  const c10::IValue factor =
+      call.name_has({"::mm", "addmm"}) ? call.argument({"mat2"}) : c10::IValue();
+  const Call part = map_tensors(call, [&](const at::Tensor& x) {
+    return factor.isTensor() && x.is_same(factor.toTensor()) ? x : pick(x);
+  });
+  try {
+    Judgement judgement = Trial(call, outputs, part, pick).run(2);
+    judgement.sampled = true;
+    if (judgement.worst && judgement.distance.share <= 0.5) return judgement;
+  } catch (const std::exception&) {  // the sample's sizes do not fit each other
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string reason_to_pass_over(const Call& call) {
+  if (!call.op.operator_name().name.starts_with("aten::")) return "it is not LibTorch's own";
+  if (call.op.hasTag(at::Tag::nondeterministic_seeded) || stand_in_for(call) != nullptr) {
+    const c10::IValue dropout = call.argument({"dropout_p", "dropout"});
+    const bool random =
+        dropout.isDouble() ? dropout.toDouble() != 0 : stand_in_for(call) == nullptr;
+    if (random) return "it draws random numbers";
+  }
+  if (call.name_has(
+          {"_ctc_loss", "_embedding_bag", "linalg_eig", "_svd", "linalg_qr", "linalg_lu"})) {
+    return "its results differ between backends by design";
+  }
+  return {};
+}
+
+Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_nudges) {
+  try {
+    int64_t largest = 0;
+    for (const at::Tensor& input : tensors_in(call.arguments))
+      largest = std::max(largest, input.numel());
+    for (const auto& [name, tensor] : outputs) {
+      if (!tensor.defined()) continue;
+      largest = std::max(largest, tensor.numel());
+      if (tensor.is_floating_point() && roundoff(tensor.scalar_type()) == 0) {
+        throw Error("its output's type has no budget");
+      }
+    }
+    if (largest > kMostUnsampled) {
+      if (auto judgement = judge_sample(call, outputs, largest)) return *judgement;
+    }
+    if (largest > kMostWhole) throw Error("it is too large to repeat whole");
+    return Trial(call, outputs, call, std::identity()).run(most_nudges);
+  } catch (const std::exception& error) {
+    Judgement judgement;
+    const std::string why = error.what();
+    judgement.not_judged =
+        dynamic_cast<const Error*>(&error) != nullptr
+            ? why
+            : "the CPU could not repeat it in float64: " +
+                  why.substr(0, std::min(why.find_first_of("\n"), why.find(". ")));
+
+    return judgement;
+  }
+}
+
+}  // namespace lockstep::audit

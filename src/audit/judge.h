@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "audit/budget.h"
+
+namespace lockstep::audit {
+
+struct Judgement {
+  std::string not_judged;  // why; empty if it was
+  bool sampled = false;
+  Distance distance = {};                // of the worst output
+  std::optional<Comparison> worst = {};  // that output; absent if it is missing or of another size
+  std::string misshapen = {};            // then its name
+};
+
+/// Why no such call can be judged; empty if it may be.
+std::string reason_to_pass_over(const Call& call);
+
+/// `call` holds the arguments as they were before it. Each nudge repeats the twin.
+Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_nudges);
+
+}  // namespace lockstep::audit

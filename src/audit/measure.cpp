@@ -1,0 +1,194 @@
+#include <algorithm>
+#include <bit>
+#include <bitset>
+#include <cmath>
+#include <limits>
+#include <span>
+
+#include "audit/budget.h"
+
+namespace lockstep::audit {
+namespace {
+
+constexpr double kInfinite = std::numeric_limits<double>::infinity();
+
+std::span<double> values_of(const at::Tensor& tensor) {
+  if (!tensor.defined()) return {};
+  return {tensor.data_ptr<double>(), static_cast<size_t>(tensor.numel())};
+}
+
+/// Not by LibTorch's cast, which is on trial.
+double rounded(double value, at::ScalarType type) {
+  const auto single = static_cast<float>(value);
+  if (type == at::kBFloat16) return static_cast<float>(c10::BFloat16(single));
+  if (type == at::kHalf) return static_cast<float>(c10::Half(single));
+  return type == at::kFloat ? single : value;
+}
+
+/// Calls `visit` with up to `most` indices that cover all rows and columns.
+template <class Visit>
+void visit_scattered(size_t count, size_t most, const Visit& visit) {
+  const size_t stride = count <= most ? 1 : 2654435761U % count;  // from a prime, so none repeats
+  for (size_t n = 0, i = 0; n < std::min(count, most); ++n) {
+    visit(i);
+    i += stride;
+    if (i >= count) i -= count;
+  }
+}
+
+/// The root mean square, without the huge values that stand for −∞ in masks.
+double typical_size(std::span<const double> values) {
+  constexpr double kMask = 1e9;
+  constexpr size_t kMostVisited = 1 << 12;
+  double squares = 0;
+  visit_scattered(values.size(), kMostVisited, [&](size_t i) {
+    if (std::abs(values[i]) < kMask) squares += values[i] * values[i];
+  });
+  return std::sqrt(squares / std::clamp<double>(values.size(), 1, kMostVisited));
+}
+
+class Ruler {
+ public:
+  explicit Ruler(const Comparison& comparison)
+      : type_(comparison.type),
+        budget_(comparison.budget),
+        actual_(values_of(comparison.actual)),
+        expected_(values_of(comparison.expected)),
+        terms_(values_of(comparison.terms)),
+        typical_(typical_size(expected_)) {}
+
+  Distance worst_element() const {
+    Distance distance;
+    int64_t not_finite = 0;
+    for (size_t i = 0; i < expected_.size(); ++i) {
+      if (i % kBlock == 0 && block_is_within(i, std::min(distance.share, 1.0))) {
+        i += kBlock - 1;
+        continue;
+      }
+      const double error = std::abs(actual_[i] - expected(i));
+      const double limit = allowed(i);
+      if (error <= std::min(distance.share, 1.0) * limit && limit < kInfinite) continue;
+      double share = error / limit;
+      const double nearest = rounded(expected_[i], type_);
+      if (!std::isfinite(actual_[i]) || !std::isfinite(nearest)) {
+        if (actual_[i] == nearest || (std::isnan(actual_[i]) && std::isnan(nearest))) continue;
+        if (!(share <= 1)) share = kInfinite;
+        not_finite += share > 1;
+      }
+      distance.wrong += share > 1;
+      if (!(share > distance.share)) continue;
+      distance.share = share;
+      distance.worst = static_cast<int64_t>(i);
+      distance.allowed = limit;
+    }
+    distance.overflows = distance.wrong > 0 && distance.wrong == not_finite;
+    return distance;
+  }
+
+  void describe_elements(const Yardstick& yardstick) const {
+    const std::span<double> centres = values_of(yardstick.expected);
+    const std::span<double> weights = values_of(yardstick.weights);
+    for (size_t i = 0; i < expected_.size(); ++i) {
+      const double nearest = rounded(expected_[i], type_);
+      centres[i] = std::isfinite(nearest) ? expected(i) : nearest;
+      weights[i] = 1 / std::max(allowed(i), std::numeric_limits<double>::min());
+    }
+  }
+
+  /// Returns the mean relative error away from zero, and how much of it is allowed. It is taken
+  /// from the correctly rounded result, and each value counts once: equal values round alike.
+  std::pair<double, double> bias(const Yardstick* yardstick = nullptr) const {
+    constexpr size_t kMostVisited = 1 << 12;
+    constexpr double kDeviations = 4;
+    std::bitset<1 << 16> seen;
+    std::vector<std::pair<size_t, double>> counted;  // an element and its weight
+    double total = 0;
+    visit_scattered(expected_.size(), kMostVisited, [&](size_t i) {
+      const auto single = static_cast<float>(expected_[i]);
+      const uint16_t bits = type_ == at::kHalf ? c10::Half(single).x : c10::BFloat16(single).x;
+      if (seen[bits] || !std::isfinite(actual_[i] - rounded(expected_[i], type_))) return;
+      seen[bits] = true;
+      // Small elements of a sum carry the errors of its large terms, so they count for less.
+      const double size = allowed(i) / budget_.relative;
+      counted.emplace_back(i, expected_[i] / (size * size));
+      total += expected_[i] * counted.back().second;
+    });
+    if (!(total > 0)) return {0, 1};
+    double sum = 0;
+    double squares = 0;
+    for (const auto& [i, weight] : counted) {
+      const double error = (actual_[i] - rounded(expected_[i], type_)) * weight / total;
+      sum += error;
+      squares += error * error;
+    }
+    const double limit = budget_.bias + kDeviations * std::sqrt(squares);
+    if (yardstick != nullptr) {
+      for (const auto& [i, weight] : counted) {
+        values_of(yardstick->expected)[i] = rounded(expected_[i], type_);
+        values_of(yardstick->weights)[i] = weight / total / limit;
+      }
+    }
+    return {sum, limit};
+  }
+
+ private:
+  static constexpr size_t kBlock = 64;
+
+  /// A short cut that the compiler can vectorise. It may say no where the answer is yes.
+  bool block_is_within(size_t first, double share) const {
+    if (first + kBlock > expected_.size()) return false;
+    const double* actual = &actual_[first];
+    const double* expected = &expected_[first];
+    const double relative = share * budget_.relative;
+    const double least = relative * typical_ + std::numeric_limits<double>::min();
+    double outside[kBlock];
+    for (size_t i = 0; i < kBlock; ++i) {
+      const double own = relative * std::abs(expected[i]);
+      outside[i] = std::abs(actual[i] - expected[i]) < (own > least ? own : least) ? 0 : 1;
+    }
+    uint64_t any = 0;
+    for (const double flag : outside) any |= std::bit_cast<uint64_t>(flag);
+    return any == 0;
+  }
+
+  double expected(size_t i) const {
+    return budget_.relative == 0 ? rounded(expected_[i], type_) : expected_[i];
+  }
+
+  double allowed(size_t i) const {
+    const double terms = terms_.empty() ? 0 : terms_[i];
+    // An integer may differ only where a rounding of the inputs moves it, as at a tie.
+    if (budget_.absolute == 0) return terms > 0 ? std::numeric_limits<double>::max() : 0;
+    const double size = std::max(std::max(typical_, terms), std::abs(expected_[i]));
+    return budget_.relative * size + budget_.absolute;
+  }
+
+  at::ScalarType type_;
+  Budget budget_;
+  std::span<const double> actual_, expected_, terms_;
+  double typical_;
+};
+
+}  // namespace
+
+Distance measure(const Comparison& comparison, Yardstick* yardstick) {
+  const Ruler ruler(comparison);
+  Distance distance = ruler.worst_element();
+  if (comparison.budget.bias > 0 && distance.wrong == 0) {
+    const auto [bias, limit] = ruler.bias();
+    if (std::abs(bias) / limit > distance.share) {
+      distance.share = std::abs(bias) / limit;
+      distance.bias = bias;
+    }
+  }
+  if (yardstick == nullptr) return distance;
+  *yardstick = {comparison.expected.clone(), comparison.expected.clone().zero_()};
+  if (distance.bias != 0) {
+    ruler.bias(yardstick);
+  } else {
+    ruler.describe_elements(*yardstick);
+  }
+  return distance;
+}
+
+}  // namespace lockstep::audit

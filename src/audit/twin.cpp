@@ -1,0 +1,80 @@
+#include "audit/twin.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+#include <ATen/ops/empty.h>
+
+#include <cmath>
+#include <limits>
+
+namespace lockstep::audit {
+namespace {
+
+at::ScalarType widened(at::ScalarType type) {
+  if (c10::isComplexType(type)) return at::kComplexDouble;
+  return c10::isFloatingType(type) ? at::kDouble : type;
+}
+
+bool is_type_argument(const c10::Argument& declared) {
+  c10::TypePtr type = declared.real_type();
+  if (const auto optional = type->cast<c10::OptionalType>()) type = optional->getElementType();
+  return type->kind() == c10::TypeKind::ScalarTypeType;
+}
+
+std::vector<Output> run_widened(Call call, bool widen_lone_numbers) {
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    const c10::Argument& declared = call.op.schema().arguments()[i];
+    c10::IValue& value = call.arguments[i];
+    value = map_tensors(value, [&](const at::Tensor& tensor) {
+      const at::ScalarType type = tensor.scalar_type();
+      const bool widen = widen_lone_numbers || tensor.dim() > 0;
+      return tensor.to(widen ? widened(type) : type, false, call.writes(i));
+    });
+    if (value.isDevice()) value = c10::Device(at::kCPU);
+    if (value.isInt() && is_type_argument(declared)) value = widened(value.toScalarType());
+    if (declared.name() == "pin_memory" || declared.name() == "half_to_float") value = false;
+    // Left out, it would follow the type.
+    if (declared.name() == "eps" && value.isNone() && call.name_has({"rms_norm"})) {
+      value = double{std::numeric_limits<float>::epsilon()};
+    }
+  }
+  if (const StandIn stand_in = stand_in_for(call)) return outputs_of(call, stand_in(call));
+  Stack stack = call.arguments;
+  call.op.callBoxed(stack);
+  return outputs_of(call, stack);
+}
+
+}  // namespace
+
+std::vector<Output> run_twin(const Call& call) {
+  try {
+    return run_widened(call, true);
+  } catch (const c10::Error&) {
+    return run_widened(call, false);  // a loss scale and its overflow flag must stay float32
+  }
+}
+
+Call nudged(const Call& call, double roundoff, uint64_t seed) {
+  const at::Generator generator = at::detail::createCPUGenerator(seed);  // not the user's stream
+  const auto factors = [&](at::IntArrayRef sizes, double size) {
+    const double reach = std::sqrt(3.0) * size;  // of a uniform draw whose deviation is `size`
+    return at::empty(sizes, at::kDouble).uniform_(1 - reach, 1 + reach, generator);
+  };
+  // Ones and whole arguments are left alone: they are exact, and often flags or exponents.
+  Call moved = map_tensors(call, [&](const at::Tensor& tensor) {
+    if (!tensor.is_floating_point() && !tensor.is_complex()) return tensor;
+    const at::Tensor wide = tensor.to(widened(tensor.scalar_type()));
+    const at::Tensor result = wide.where(wide.eq(1), wide.mul(factors(wide.sizes(), roundoff)));
+    return tensor.dim() == 0 && result.equal(wide) ? tensor : result;
+  });
+  for (size_t i = 0; i < moved.arguments.size(); ++i) {
+    c10::IValue& value = moved.arguments[i];
+    if (!value.isDouble() || value.toDouble() == std::round(value.toDouble())) continue;
+    // A kernel may round a Scalar to its tensors' type, but a float to no less than float32.
+    const bool is_float = call.op.schema().arguments()[i].type()->str().starts_with("float");
+    const double size = is_float ? std::min(roundoff, 0x1p-24) : roundoff;
+    value = value.toDouble() * factors({}, size).item<double>();
+  }
+  return moved;
+}
+
+}  // namespace lockstep::audit

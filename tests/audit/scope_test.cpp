@@ -1,0 +1,238 @@
+// The audit as a user's own LibTorch code meets it, on operators that the zoo lacks.
+
+#include <ATen/ATen.h>
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "audit/faults.h"
+#include "lockstep/audit.h"
+#include "lockstep/error.h"
+#include "support/test_device.h"
+
+namespace lockstep::audit {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::StartsWith;
+using verify::Healthy;
+using verify::inject;
+using verify::Stack;
+
+constexpr std::array kTypes{at::kFloat, at::kBFloat16, at::kHalf};
+
+class AuditScope : public ::testing::Test {
+ protected:
+  AuditScope() { at::manual_seed(1); }
+
+  at::Tensor normal(at::IntArrayRef sizes) const {
+    return at::randn(sizes).to(device_->id(), type_).requires_grad_();
+  }
+  at::Tensor indices(int64_t bound, at::IntArrayRef sizes) const {
+    return at::randint(bound, sizes, at::kLong).to(device_->id());
+  }
+
+  void language_model() const {
+    const at::Tensor tokens = indices(20, {2, 24});
+    at::Tensor x = at::embedding(normal({20, 32}), tokens);
+    x = at::layer_norm(x, {32}, normal({32}), normal({32})).view({2, 24, 2, 16}).transpose(1, 2);
+    x = at::scaled_dot_product_attention(x / 2, x / 2, x, {}, 0, true);
+    x = at::scaled_dot_product_attention(x / 2, x / 2, x, indices(4, {2, 1, 24, 24}) > 0);
+    x = at::linear(x.transpose(1, 2).reshape({48, 32}), normal({20, 32}) / 8, normal({20}));
+    x = x.index_add(0, tokens.flatten(), x).scatter_add(1, indices(20, {48, 20}), x);
+    at::cross_entropy_loss(x, tokens.flatten()).backward();
+  }
+
+  void image_network() const {
+    const at::Tensor mean = normal({8}).detach();
+    at::Tensor x = at::conv2d(normal({4, 3, 16, 16}), normal({8, 3, 3, 3}), normal({8}), 2, 1);
+    x = at::batch_norm(x, normal({8}), normal({8}), mean, mean.abs(), true, 0.1, 1e-5, true);
+    x = at::avg_pool2d(at::max_pool2d(x.relu(), 3, 2, 1), 2);
+    x.square().mean().backward();
+  }
+
+  static AuditRecord audited(const std::function<void()>& work) {
+    const Audit audit;
+    work();
+    return audit.record();
+  }
+
+  static OperatorRecord record_of(const AuditRecord& record, const std::string& name) {
+    const auto& all = record.operators;
+    return all.at(std::ranges::find(all, name, &OperatorRecord::name) - all.begin());
+  }
+
+  std::shared_ptr<Device> device_ = cases::open_test_device();
+  at::ScalarType type_ = at::kFloat;
+};
+
+TEST_F(AuditScope, JudgesAllOfALanguageModelAndOfAnImageNetwork) {
+  for (const at::ScalarType type : kTypes) {
+    type_ = type;
+    const AuditRecord record = audited([&] {
+      language_model();
+      image_network();
+    });
+    EXPECT_TRUE(record.passed);
+    EXPECT_THAT(record.findings, IsEmpty());
+    for (const OperatorRecord& op : record.operators) {
+      const bool random = op.name.starts_with("aten::rand");
+      EXPECT_EQ(op.not_judged, random ? "it draws random numbers" : "") << op.name;
+      EXPECT_EQ(op.judged, random ? 0 : op.calls) << op.name;
+    }
+  }
+}
+
+TEST_F(AuditScope, NamesAWrongGradientOfEachKind) {
+  for (const std::string op :
+       {"embedding_dense_backward", "nll_loss_backward", "avg_pool2d_backward",
+        "max_pool2d_with_indices_backward", "convolution_backward"}) {
+    const auto fault = inject(op, spoil_result(0, [](const auto& dx, int) { dx.mul_(1.25); }));
+    for (const at::ScalarType type : kTypes) {
+      type_ = type;
+      const AuditRecord record = audited([&] {
+        language_model();
+        image_network();
+      });
+      EXPECT_THAT(record.findings, ElementsAre(StartsWith("aten::" + op + " is wrong"))) << type;
+    }
+  }
+}
+
+TEST_F(AuditScope, NamesAnAttentionThatIgnoresItsCausalFlag) {
+  std::vector<std::shared_ptr<void>> faults;
+  for (const auto& [kernel, flag] : {std::pair{"flash_attention_for_cpu", 4},
+                                     {"flash_attention", 4},
+                                     {"efficient_attention", 6},
+                                     {"cudnn_attention", 6}}) {
+    faults.push_back(inject(std::string("_scaled_dot_product_") + kernel,
+                            [flag = flag](Stack& stack, const Healthy& healthy, int) {
+                              stack[flag] = false;
+                              healthy(stack);
+                            }));
+  }
+  for (const at::ScalarType type : kTypes) {
+    type_ = type;
+    const at::Tensor x = normal({2, 2, 24, 16});
+    EXPECT_THAT(
+        audited([&] { at::scaled_dot_product_attention(x / 4, x, x, {}, 0, true); }).findings,
+        ElementsAre(StartsWith("aten::_scaled_dot_product_")));
+  }
+}
+
+TEST_F(AuditScope, TheMessageGivesTheCallAndItsWorstElement) {
+  const auto fault = inject("mm", spoil_result(0, [](const auto& y, int) { y[1][2].fill_(7); }));
+  const at::Tensor a = at::ones({3, 2}, device_->id());
+  Audit audit;
+  audit.enter_step(5);
+  audit.enter_layer("attention");
+  a.t().mm(at::ones({3, 4}, device_->id())).exp();
+  EXPECT_THAT(
+      audit.record().findings,
+      ElementsAre(ContainsRegex(
+          R"(^aten::mm is wrong on [^ ]+ \(step 5, attention\): 1 of the elements of result )"
+          R"(\(float32\[2, 4\]\) is off; at \[1, 2\] it is 7, and float64 gives 3, where rounding )"
+          R"(explains 1.3e-05. Its arguments: self=float32\[2, 3\] strides \(1, 2\), )"
+          R"(mat2=float32\[3, 4\] strides \(4, 1\)$)")));
+}
+
+TEST_F(AuditScope, ACopyMustKeepEveryBit) {
+  const at::Tensor from = at::randn({50, 20}).t();
+  const at::Tensor to = at::empty({20, 50}, device_->id());
+  const auto fault = inject("copy_", spoil_result(0, [](const auto& y, int) {
+                              if (y.dim() == 2) y[3][4].view(at::kInt).bitwise_xor_(1);
+                            }));
+  EXPECT_THAT(audited([&] { to.copy_(from); }).findings,
+              ElementsAre(ContainsRegex(R"(^aten::copy_ .* at \[3, 4\])")));
+}
+
+TEST_F(AuditScope, SamplesTheRowsOfAHugeCallWithItsEdges) {
+  const at::Tensor x = normal({40000, 32});
+  EXPECT_EQ(record_of(audited([&] { x.exp(); }), "aten::exp").sampled, 1);
+  // Its rows depend on each other.
+  const OperatorRecord whole = record_of(audited([&] { x.softmax(0); }), "aten::_softmax");
+  EXPECT_EQ(whole.sampled, 0);
+  EXPECT_LE(whole.worst_share, 1);
+  for (const int64_t row : {0, 39999}) {
+    const auto fault =
+        inject("exp", spoil_result(0, [=](const auto& y, int) { y[row][31].add_(1); }));
+    EXPECT_THAT(audited([&] { x.exp(); }).findings,
+                ElementsAre(HasSubstr("at [" + std::to_string(row) + ", 31]")));
+  }
+}
+
+// docs/audit.md states these.
+TEST_F(AuditScope, FindsTheSmallestFaultsThatItPromises) {
+  for (const auto& [type, of_one, of_all] : {std::tuple{at::kFloat, 1e-5, 1e-5},
+                                             {at::kBFloat16, 0.05, 0.002},
+                                             {at::kHalf, 0.007, 0.0003}}) {
+    type_ = type;
+    const at::Tensor a = normal({256, 32});
+    const at::Tensor b = normal({32, 32});
+    for (const bool all : {false, true}) {
+      const auto fault =
+          inject("mm", [&, one = of_one, each = of_all](Stack& stack, const Healthy& healthy, int) {
+            const at::ScalarType narrow = stack[0].toTensor().scalar_type();
+            for (c10::IValue& factor : stack) factor = factor.toTensor().to(at::kFloat);
+            healthy(stack);
+            const at::Tensor y = stack[0].toTensor();
+            all ? y.mul_(1 + each) : y[7][7].add_(y.std() * 2 * one);
+            stack[0] = y.to(narrow);
+          });
+      EXPECT_FALSE(audited([&] { a.mm(b); }).passed) << type << (all ? ", all" : ", one");
+    }
+  }
+}
+
+TEST_F(AuditScope, ResultsThatAreAllRoundingPass) {
+  for (const at::ScalarType type : kTypes) {
+    type_ = type;
+    const AuditRecord record = audited([&] {
+      const at::Tensor x = normal({64, 33});
+      at::layer_norm(x - x.mean(1, true), {33}).sum().backward();
+      at::layer_norm(normal({64, 1}).expand({64, 33}) * 3, {33}).sum().backward();
+      at::layer_norm(normal({64, 2}), {2}, normal({2})).square().sum().backward();
+      at::gelu(normal({9}) / 4 - 5).sum().backward();
+      at::cat({x, -x}, 1).mm(normal({33, 5}).repeat({2, 1}));
+    });
+    EXPECT_THAT(record.findings, IsEmpty());
+  }
+}
+
+TEST_F(AuditScope, LeavesResultsAndTheRandomStreamAsTheyWere) {
+  const auto work = [&] {
+    at::manual_seed(2);
+    const at::Tensor x = normal({64, 33});
+    at::dropout(at::layer_norm(x - x.mean(1, true), {33}), 0.5, true).square().sum().backward();
+    return x.grad().cpu() + at::rand({});
+  };
+  const at::Tensor plain = work();
+  const Audit audit;
+  EXPECT_TRUE(work().equal(plain));
+}
+
+TEST_F(AuditScope, SeesThePartsOfACompositeInInferenceMode) {
+  const c10::InferenceMode inference;
+  const at::Tensor x = at::randn({8, 8}, device_->id());
+  EXPECT_EQ(record_of(audited([&] { at::linear(x, x, x[0]); }), "aten::addmm").judged, 1);
+}
+
+TEST_F(AuditScope, DoesNotPassOnNothing) {
+  const auto elsewhere = [] { std::thread([] { at::ones({3}).exp(); }).join(); };
+  EXPECT_THAT(audited(elsewhere).operators, IsEmpty());
+  EXPECT_FALSE(audited([] { at::rand({3}); }).passed);
+}
+
+TEST_F(AuditScope, RefusesASecondAndKeepsTheFirst) {
+  const Audit first;
+  EXPECT_THROW(Audit(), Error);
+  at::ones({3});
+  EXPECT_TRUE(first.record().passed);
+}
+
+}  // namespace
+}  // namespace lockstep::audit
