@@ -8,6 +8,7 @@
 #include "compare/loss_curve.h"
 #include "compare/loss_evidence.h"
 #include "core/mixer_traits.h"
+#include "host/float_mode.h"
 
 namespace lockstep::compare {
 namespace {
@@ -22,6 +23,15 @@ bool both_recorded_and_unequal(const std::string& left, const std::string& right
 
 bool measurably_apart(double left, double right, double tolerance) {
   return relative_difference(left, right) > tolerance;  // false if either was not recorded
+}
+
+/// Starting weights and batches are computed too, so another rounding mode changes them.
+std::optional<std::string> different_rounding(const RunRecord& left, const RunRecord& right) {
+  if (left.machine.float_mode == right.machine.float_mode) return std::nullopt;
+  for (const std::string& mode : {left.machine.float_mode, right.machine.float_mode}) {
+    if (!mode.empty() && mode != host::kUsualFloatMode) return host::blame_float_mode(mode);
+  }
+  return std::nullopt;
 }
 
 std::optional<std::string> different_start(const Subject& left, const Subject& right) {
@@ -42,10 +52,13 @@ std::optional<std::string> different_start(const Subject& left, const Subject& r
   }
   if (both_recorded_and_unequal(a.init_sha256, b.init_sha256) ||
       measurably_apart(a.init_weight_norm, b.init_weight_norm, kSameNorm)) {
-    return "the starting weights are different; give both runs the same --init";
+    return different_rounding(left.run, right.run)
+        .value_or("the starting weights are different; give both runs the same --init");
   }
   if (both_recorded_and_unequal(a.data_sha256, b.data_sha256)) {
-    return "the batches are different (data_sha256), though the seed and sizes are the same";
+    return different_rounding(left.run, right.run)
+        .value_or(
+            "the batches are different (data_sha256), though the seed and sizes are the same");
   }
   return std::nullopt;
 }

@@ -52,6 +52,7 @@ class FloatMode(PretrainCase):
         verdict = finish([BIN / "compare", self.out, changed], expect=None)
         self.assertNotEqual(verdict.returncode, 0)
         self.assertRegex(verdict.stdout, cause)
+        self.assertNotIn("--init", verdict.stdout)
 
 
 @linux_only
