@@ -96,7 +96,7 @@ void check_steps(const Contender& contender, const std::vector<ParameterInfo>& p
   }
   for (size_t i = 0; i < parameters.size(); ++i) {
     const at::Tensor host = contender.weights[i].cpu();
-    const std::span got(host.data_ptr<float>(), host.numel());
+    const std::span<const float> got(host.data_ptr<float>(), host.numel());
     const verify::ExactAdamW& exact = want[static_cast<size_t>(parameters[i].group)];
     for (size_t first = 0; first < got.size(); first += kPeriod) {
       const auto period = got.subspan(first, std::min<size_t>(kPeriod, got.size() - first));
