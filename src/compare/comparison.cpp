@@ -12,11 +12,14 @@
 #include "compare/fleet.h"
 #include "compare/judge.h"
 #include "compare/loader.h"
+#include "compare/machine_checks.h"
+#include "compare/memory.h"
+#include "compare/overall.h"
 #include "compare/pair.h"
 #include "compare/places.h"
 #include "compare/ranks.h"
-#include "compare/run_checks.h"
 #include "compare/slow_runs.h"
+#include "compare/strict.h"
 #include "core/suggestion.h"
 #include "core/text.h"
 #include "lockstep/error.h"
@@ -62,46 +65,6 @@ void add_cautions(Comparison& comparison) {
   }
 }
 
-/// A finding under `--strict`, and otherwise a warning.
-void add_unexplained(Comparison& comparison, const std::string& text, bool strict) {
-  if (strict) {
-    comparison.findings.push_back({Verdict::kDiffer, "--strict: " + text, Cause::kMissing});
-  } else {
-    comparison.warnings.push_back(text);
-  }
-}
-
-/// A run that counted twice could make a majority, so a fleet keeps only the first. Returns whether
-/// the first run was found again.
-bool count_copies_once(Comparison& comparison, bool strict) {
-  std::vector<LoadedRun>& runs = comparison.runs;
-  std::vector<Group> copies =
-      group_by(all_indices(runs.size()), [&](size_t run) { return identity_of(runs[run]); });
-  std::ranges::sort(copies);
-  for (const Group& group : copies) {
-    // A baseline is often one of the runs that it is held against.
-    const bool expected =
-        comparison.has_baseline && group[0] == 0 && group.size() == 2 && copies.size() > 1;
-    if (group.size() > 1 && !expected) {
-      add_unexplained(
-          comparison,
-          fmt::format("{}: the same run as {}, or a copy of it. It counts once: comparing a run "
-                      "with itself proves nothing",
-                      places_of(runs, Group(group.begin() + 1, group.end())), runs[group[0]].path),
-          strict);
-    }
-  }
-  if (comparison.mode == Mode::kFleet) {
-    std::vector<LoadedRun> distinct;
-    distinct.reserve(copies.size());
-    for (const Group& group : copies) {
-      distinct.push_back(std::move(runs[group[0]]));
-    }
-    runs = std::move(distinct);
-  }
-  return copies.front().size() > 1;
-}
-
 /// `compare job/rank-*` names only the ranks that survived, and two of them make no fleet.
 void warn_of_unseen_ranks(Comparison& comparison) {
   for (const LoadedRun& run : comparison.runs) {
@@ -112,92 +75,6 @@ void warn_of_unseen_ranks(Comparison& comparison) {
           run.path, run.record.rank->world_size));
       return;
     }
-  }
-}
-
-void decide(Comparison& comparison) {
-  std::vector<Finding> findings;
-  for (const ModelOutcome& model : comparison.models) {
-    if (!model.judgement.left_out) {
-      findings.push_back(finding_of(model.judgement));
-    }
-  }
-  if (findings.empty()) {
-    findings.emplace_back();  // not comparable: nothing passes on no evidence
-  }
-  findings.insert(findings.end(), comparison.findings.begin(), comparison.findings.end());
-  for (size_t run = 0; comparison.mode == Mode::kFleet && run < comparison.runs.size(); ++run) {
-    findings.push_back(comparison.run_outcomes[run].finding);
-  }
-  const Finding gravest = std::ranges::max(findings, is_less_grave);
-  comparison.verdict = gravest.verdict;
-  comparison.cause = cause_of(gravest);
-}
-
-/// "16 models: 14 agree, 2 left out", or the same of a fleet's runs.
-std::string tally(const Comparison& comparison) {
-  std::map<Verdict, size_t> counts;
-  size_t left_out = comparison.not_shared.size();
-  const bool fleet = comparison.mode == Mode::kFleet;
-  if (fleet) {
-    for (const JudgedRun& run : comparison.run_outcomes) {
-      ++counts[run.finding.verdict];
-    }
-  } else {
-    for (const ModelOutcome& model : comparison.models) {
-      ++(model.judgement.left_out ? left_out : counts[model.judgement.verdict]);
-    }
-  }
-  std::vector<std::string> parts;
-  for (auto count = counts.rbegin(); count != counts.rend(); ++count) {
-    parts.push_back(fmt::format("{} {}", count->second, name_of(count->first)));
-  }
-  if (!fleet && left_out > 0) {
-    parts.push_back(fmt::format("{} left out", left_out));
-  }
-  const std::string whole =
-      fleet ? count_of(comparison.runs.size(), "run")
-            : count_of(comparison.models.size() + comparison.not_shared.size(), "model");
-  return parts.empty() ? "nothing was compared" : whole + ": " + join(parts);
-}
-
-/// Says so where the tally alone would not explain the verdict.
-std::string summarize(const Comparison& comparison) {
-  const bool has_own_cause =
-      std::any_of(comparison.findings.begin(), comparison.findings.end(),
-                  [&](const Finding& finding) { return finding.verdict == comparison.verdict; });
-  return tally(comparison) + (has_own_cause ? "; see the findings" : "");
-}
-
-/// Two runs cannot outvote each other, so a run is an outlier only if it failed by itself.
-void share_verdict_among_runs(Comparison& comparison) {
-  for (size_t index = 0; index < comparison.runs.size(); ++index) {
-    const LoadedRun& run = comparison.runs[index];
-    JudgedRun& outcome = comparison.run_outcomes[index];
-    outcome.finding =
-        run.fault.value_or(Finding{comparison.verdict, comparison.summary, comparison.cause});
-    outcome.outlier =
-        std::ranges::any_of(comparison.findings,
-                            [&](const Finding& finding) { return finding.run == index; }) ||
-        std::ranges::any_of(run.models,
-                            [](const LoadedModel& model) { return model.fault.has_value(); });
-  }
-}
-
-/// In a fleet, a run's verdict takes in the findings against it.
-void charge_runs(Comparison& comparison) {
-  for (const Finding& finding : comparison.findings) {
-    if (finding.run) {
-      JudgedRun& outcome = comparison.run_outcomes[*finding.run];
-      const bool had_failed = exit_code(outcome.finding.verdict) != 0;
-      std::string reason = (had_failed ? outcome.finding.reason + "; " : "") + finding.reason;
-      outcome.finding = std::max(outcome.finding, finding, is_less_grave);
-      outcome.finding.reason = std::move(reason);
-      outcome.outlier = true;
-    }
-  }
-  for (size_t run = comparison.runs.size() - 1; comparison.has_baseline && run > 0; --run) {
-    comparison.first_bad = comparison.run_outcomes[run].outlier ? run : comparison.first_bad;
   }
 }
 
@@ -261,16 +138,10 @@ Comparison compare_runs(Mode mode, std::vector<LoadedRun> runs, const CompareOpt
   if (mode == Mode::kPair || comparison.has_baseline) {
     compare_memory(comparison);
   }
-  if (mode == Mode::kFleet) {
-    charge_runs(comparison);
-  }
+
   comparison.settings = describe_setups(comparison.runs);
   add_cautions(comparison);
-  decide(comparison);
-  comparison.summary = summarize(comparison);
-  if (mode != Mode::kFleet) {
-    share_verdict_among_runs(comparison);
-  }
+  conclude(comparison);
   return comparison;
 }
 

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
-#include "compare/setup.h"
+#include <algorithm>
+
+#include "compare/places.h"
+#include "compare/strict.h"
 
 namespace lockstep::compare {
 namespace {
@@ -34,6 +37,35 @@ std::string identity_of(const LoadedRun& run) {
                             model.fault.has_value(), bits_of(model));
   }
   return identity;
+}
+
+bool count_copies_once(Comparison& comparison, bool strict) {
+  std::vector<LoadedRun>& runs = comparison.runs;
+  std::vector<Group> copies =
+      group_by(all_indices(runs.size()), [&](size_t run) { return identity_of(runs[run]); });
+  std::ranges::sort(copies);
+  for (const Group& group : copies) {
+    // A baseline is often one of the runs that it is held against.
+    const bool expected =
+        comparison.has_baseline && group[0] == 0 && group.size() == 2 && copies.size() > 1;
+    if (group.size() > 1 && !expected) {
+      add_unexplained(
+          comparison,
+          fmt::format("{}: the same run as {}, or a copy of it. It counts once: comparing a run "
+                      "with itself proves nothing",
+                      places_of(runs, Group(group.begin() + 1, group.end())), runs[group[0]].path),
+          strict);
+    }
+  }
+  if (comparison.mode == Mode::kFleet) {
+    std::vector<LoadedRun> distinct;
+    distinct.reserve(copies.size());
+    for (const Group& group : copies) {
+      distinct.push_back(std::move(runs[group[0]]));
+    }
+    runs = std::move(distinct);
+  }
+  return copies.front().size() > 1;
 }
 
 }  // namespace lockstep::compare

@@ -82,7 +82,9 @@ std::vector<std::string> early_notes(Losses left, Losses right, const Rounding& 
         drift, left.size())};
   }
   if (drift > kFloat32.tolerance && !rounding.cause.empty()) {
-    return {fmt::format("the losses part early, by no more than {} can explain", rounding.cause)};
+    return {
+        fmt::format("the losses part early, as they may with {}, so they cannot show a small fault",
+                    rounding.cause)};
   }
   return {};
 }

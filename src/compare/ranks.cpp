@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <set>
 
 #include "compare/grouping.h"
 #include "core/text.h"
@@ -115,10 +114,10 @@ class Layout {
   std::map<int64_t, std::string> hosts_;  // by block
 };
 
-/// One finding for each stretch of ranks on one host. `reported` are the names of folders that have
-/// a finding of their own.
+/// One finding for each stretch of ranks on one host. `reported` are runs that have a finding of
+/// their own, by the names of their folders.
 void find_missing_ranks(Comparison& comparison, const RunsByRank& launch,
-                        const std::set<std::string>& reported) {
+                        const std::map<std::string, size_t>& reported) {
   const LoadedRun& member = comparison.runs[launch.begin()->second];
   const int64_t size = rank_of(member).world_size;
   const Layout layout(comparison.runs, launch);
@@ -140,6 +139,12 @@ void find_missing_ranks(Comparison& comparison, const RunsByRank& launch,
                                  size, member.path),
            .cause = Cause::kMissing,
            .host = layout.host_of(rank)});
+    }
+    if (const auto found = reported.find(fmt::format("rank-{}", rank)); found != reported.end()) {
+      LoadedRun& run = comparison.runs[found->second];
+      if (!run.readable() && folder_of(run).parent_path() == folder_of(member).parent_path()) {
+        run.record.machine.host = layout.host_of(rank);  // it cannot say so itself
+      }
     }
     first = rank + 1;
   }
@@ -165,17 +170,16 @@ void check_launches(Comparison& comparison, size_t first_run) {
   const std::vector<LoadedRun>& runs = comparison.runs;
   Group ranks = indices_where(
       runs.size(), [&](size_t run) { return run >= first_run && runs[run].record.rank; });
-  std::set<std::string> reported;
+  std::map<std::string, size_t> reported;
   for (const size_t run : left_over_ranks(runs, ranks)) {
     comparison.findings.push_back(
         {.reason = "it is left over from an earlier launch than the ranks beside it", .run = run});
-    reported.insert(folder_of(runs[run]).filename().string());
+    reported.emplace(folder_of(runs[run]).filename(), run);
     std::erase(ranks, run);
   }
-  for (const LoadedRun& run : runs) {
-    if (!run.readable()) {
-      reported.insert(folder_of(run).filename().string());
-    }
+  for (const size_t run :
+       indices_where(runs.size(), [&](size_t i) { return !runs[i].readable(); })) {
+    reported.emplace(folder_of(runs[run]).filename(), run);
   }
   for (const RunsByRank& launch : sort_into_launches(runs, ranks)) {
     find_missing_ranks(comparison, launch, reported);

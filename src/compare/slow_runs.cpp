@@ -8,6 +8,7 @@
 
 #include "compare/grouping.h"
 #include "compare/judge.h"
+#include "compare/places.h"
 
 namespace lockstep::compare {
 namespace {
@@ -110,12 +111,14 @@ void apply_gate(Comparison& comparison, size_t run, const Standing& standing, do
 void find_slow_runs(Comparison& comparison, const CompareOptions& options) {
   const std::optional<double> max_slowdown = options.max_slowdown;
   const std::vector<Standing> standings = standings_of(comparison, options.noise);
-  size_t untimed = 0;
+  Group untimed;
   for (size_t run = 0; run < standings.size(); ++run) {
     const Standing& standing = standings[run];
     const std::vector<LoadedModel>& models = comparison.runs[run].models;
     const bool all_timed = std::all_of(models.begin(), models.end(), is_timed);
-    untimed += standing.ratios.empty() || !all_timed ? 1 : 0;
+    if (standing.ratios.empty() || !all_timed) {
+      untimed.push_back(run);
+    }
     if (standing.ratios.empty()) {
       continue;
     }
@@ -129,13 +132,14 @@ void find_slow_runs(Comparison& comparison, const CompareOptions& options) {
       apply_gate(comparison, run, standing, *max_slowdown);
     }
   }
-  if (max_slowdown && untimed > 0) {
+  if (max_slowdown && !untimed.empty()) {
     comparison.findings.push_back(
         {Verdict::kNotComparable,
-         fmt::format(
-             "--max-slowdown cannot judge {} of the runs: a timing is missing, or {}", untimed,
-             comparison.has_baseline ? "the baseline did other work"
-                                     : "no other run did the same work on the same device")});
+         fmt::format("--max-slowdown cannot judge {}: a timing is missing, or {}",
+                     places_of(comparison.runs, untimed),
+                     comparison.has_baseline
+                         ? "the baseline did other work"
+                         : "no other run did the same work on the same device")});
   }
 }
 

@@ -93,7 +93,13 @@ std::string extent(const Comparison& comparison) {
               });
   const std::string whole =
       fleet ? count_of(comparison.runs.size(), "run") : count_of(comparison.models.size(), "model");
-  return count == 0 ? "" : fmt::format(", in {} of {}", count, whole);
+  const auto others =
+      std::ranges::count(comparison.run_outcomes, true, &JudgedRun::outlier) - count;
+  return count == 0
+             ? ""
+             : fmt::format(
+                   ", in {} of {}{}", count, whole,
+                   fleet && others > 0 ? fmt::format("; {} more failed otherwise", others) : "");
 }
 
 }  // namespace

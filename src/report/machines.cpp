@@ -29,7 +29,18 @@ std::vector<Finding> findings_against_machines(const Comparison& comparison) {
   return findings;
 }
 
-/// Findings with one reason, told once.
+/// Equal for findings whose reasons differ at most in their run's own path, or in where it hung.
+std::string kind_of(const Comparison& comparison, const Finding& finding) {
+  if (finding.run && cause_of(finding) == Cause::kHung) {
+    return "hung";
+  }
+  std::string reason = finding.reason;
+  const std::string path = finding.run ? comparison.runs[*finding.run].path + '/' : "";
+  const size_t start = reason.find(path);
+  return start == std::string::npos ? reason : reason.erase(start, path.size());
+}
+
+/// Findings of one kind, told once.
 std::string sentence_of(const Comparison& comparison, const std::vector<Finding>& findings,
                         const Group& alike) {
   std::vector<std::string> subjects;
@@ -44,19 +55,21 @@ std::string sentence_of(const Comparison& comparison, const std::vector<Finding>
     subjects.push_back(subject);
   }
   const Finding& first = findings[alike[0]];
-  // Every card that computed wrongly is named. When a whole node stops, its cards matter less.
-  const std::string who =
-      join(subjects, "; ", cause_of(first) == Cause::kWrongResult ? subjects.size() : 2);
-  return fmt::format("{}{}({}): {}", who, who.empty() ? "" : " ", verdict_words(comparison, first),
-                     first.reason);
+  // When a whole node stops, its name says more than a list of its cards.
+  const bool name_all = cause_of(first) == Cause::kWrongResult || first.host.empty();
+  const std::string who = join(subjects, "; ", name_all ? subjects.size() : 2);
+  return who.empty()
+             ? first.reason
+             : fmt::format("{} ({}): {}", who, verdict_words(comparison, first), first.reason);
 }
 
 }  // namespace
 
 std::vector<BadMachine> bad_machines(const Comparison& comparison) {
   const std::vector<Finding> findings = findings_against_machines(comparison);
+  const auto kind = [&](size_t i) { return kind_of(comparison, findings[i]); };
   const auto machine_of = [&](size_t i) {
-    return findings[i].host.empty() ? fmt::format("/{}", i) : findings[i].host;
+    return findings[i].host.empty() ? '/' + kind(i) : findings[i].host;
   };
   std::vector<BadMachine> machines;
   for (const Group& group : compare::group_by(compare::all_indices(findings.size()), machine_of)) {
@@ -73,8 +86,7 @@ std::vector<BadMachine> bad_machines(const Comparison& comparison) {
       }
     }
     std::vector<std::string> sentences;
-    for (const Group& alike :
-         compare::group_by(group, [&](size_t i) { return findings[i].reason; })) {
+    for (const Group& alike : compare::group_by(group, kind)) {
       sentences.push_back(sentence_of(comparison, findings, alike));
     }
     machine.text = join(sentences, ". ");

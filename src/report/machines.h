@@ -18,7 +18,7 @@ struct BadMachine {
 };
 
 /// One entry for each host that has a failing run or a finding, the gravest first. Runs whose host
-/// is not known stand alone.
+/// is not known are grouped by their reason.
 std::vector<BadMachine> bad_machines(const Comparison& comparison);
 
 /// A finding's reason, after its run's path where it has one.

@@ -181,9 +181,8 @@ class LastLine(CompareTestCase):
         for line, manifests in {
             "correct (pass). 2 models passed a check against float64.": [manifest_of()],
             "correct (pass). 2 models matched float64 and a second processor.": [witnessed],
-            "unchecked (no conclusion). 1 of 2 models only trained, but nothing checked the results.": [
-                half_checked
-            ],
+            "unchecked (no conclusion). 1 of 2 models only trained, but nothing checked the "
+            "results.": [half_checked],
             "identical (pass). 2 models had equal bits in all 3 runs.": [manifest_of()] * 3,
             "identical (pass). 2 models had equal bits in both runs, unchecked.": [unchecked()] * 2,
             "identical (pass). 1 model had equal bits in both runs; 1 not compared.": [

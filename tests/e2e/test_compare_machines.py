@@ -85,6 +85,7 @@ class Launches(LaunchCase):
             paths = [self.put(rank_of(rank, device="cpu", device_name="CPU")) for rank in lost]
             report = self.report("job", code=1)
             self.assertEqual((report["cause"], report["outliers"]), ("wrong_device", paths))
+            self.assertEqual(report["warnings"], [])
 
     def test_outside_a_launch_the_cpu_fails_only_with_evidence_or_strictly(self):
         self.write_run("gpu", manifest_of(device="cuda"))
@@ -116,11 +117,25 @@ class Findings(LaunchCase):
         self.assert_says(shown, "rank 7 left no results")
         self.assert_says(shown, "uncorrected memory errors were counted on GPU-0006")
 
+    def test_a_rank_without_a_manifest_has_the_host_of_its_neighbours(self):
+        (self.root / "job/rank-7/manifest.json").unlink()
+        self.assertEqual(self.report("job", code=2)["runs"][7]["host"], "node1")
+
+    def test_the_last_line_counts_every_bad_run(self):
+        self.put_wrong(5)
+        self.put(rank_of(9, complete=False))
+        line = self.compare("job", code=1).stdout.splitlines()[-1]
+        self.assertIn("wrong result, in 1 of 12 runs; 1 more failed otherwise.", line)
+
     def test_a_dead_node_is_one_finding(self):
         for rank in range(4, 8):
             self.put(rank_of(rank, complete=False, names=["lstm"][: rank % 2], requested=["lstm"]))
         (machine,) = self.report("job", code=1)["bad_machines"]
         self.assertEqual((machine["host"], machine["reason"].count("is unfinished")), ("node1", 1))
+        for rank in range(4, 8):
+            (self.root / f"job/rank-{rank}/manifest.json").unlink()
+        (machine,) = self.report("job", code=2)["bad_machines"]
+        self.assertEqual((len(machine["runs"]), machine["reason"].count("cannot read")), (4, 1))
         self.remove(*range(4, 8))
         (finding,) = self.report("job", code=1)["findings"]
         self.assertIn("rank 4 to rank 7 left no results", finding["reason"])
