@@ -30,6 +30,8 @@ namespace {
 // A pass can take milliseconds, and a burn-in days.
 constexpr double kBurnInReportSeconds = 10;
 
+constexpr int kMostShifts = 1 << 20;  // far more than any device has multiprocessors
+
 // Of the host's free memory. The rest is for page tables, and for others' needs meanwhile.
 constexpr double kUsableShareOfMemory = 0.95;
 
@@ -184,6 +186,10 @@ class ZooRun {
     if (prepared_.init && !start) {
       throw Error(fmt::format("--init: the starting weights of {} have gone from {}", model.name,
                               settings_.init.string()));
+    }
+    // Or a unit that is always wrong in the same way would agree with itself.
+    if (kernels::Runner* runner = prepared_.device->runner()) {
+      runner->rotate_tiles(static_cast<int>((pass - 1) % kMostShifts));
     }
     TrainingResult result =
         train(model, training, *prepared_.device, start ? &*start : nullptr, on_progress);
