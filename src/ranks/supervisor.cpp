@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdlib>
@@ -43,6 +44,14 @@ constexpr bool kGpusSurviveFork = true;
 constexpr bool kGpusSurviveFork = false;  // Metal does not promise to
 #endif
 
+/// In memory that a worker shares with its parent. It lasts as long as the process.
+struct Shared {
+  Progress progress;
+  /// Set once the work has returned. Exiting can take seconds more on a GPU, or hang in its driver,
+  /// and a stop in that time must not undo the result.
+  std::atomic<int> exit_code = -1;
+};
+
 /// The signal that asks to stop, 0 if the time is up, and otherwise nothing.
 std::optional<int> reason_to_stop(std::optional<double> timeout_seconds, const Progress& progress) {
   if (host::stop_signal() != 0) return host::stop_signal();
@@ -70,29 +79,23 @@ std::optional<int> reason_to_stop(std::optional<double> timeout_seconds, const P
 }
 
 /// One process, which is what debuggers and profilers expect.
-int supervise_thread(const Supervision& supervision, Progress& progress,
+int supervise_thread(const Supervision& supervision, Shared& shared,
                      const std::function<int(Progress&)>& work) {
-  struct Ending {
-    std::mutex mutex;
-    std::optional<int> exit_code;
-  };
-  const auto ending = std::make_shared<Ending>();
+  const auto ending = std::make_shared<std::mutex>();
   host::catch_stop_signals();
-  // It outlives the work, since a GPU's driver can also hang while the process exits.
-  std::thread([&supervision, &progress, ending, timeout = supervision.timeout_seconds] {
+  std::thread([&supervision, &shared, ending, timeout = supervision.timeout_seconds] {
     std::optional<int> signal;
-    while (!(signal = reason_to_stop(timeout, progress))) std::this_thread::sleep_for(kTick);
-    const std::lock_guard lock(ending->mutex);
-    if (ending->exit_code) ::_exit(*ending->exit_code);
-    stop(supervision, progress, *signal);
+    while (!(signal = reason_to_stop(timeout, shared.progress))) std::this_thread::sleep_for(kTick);
+    const std::lock_guard lock(*ending);
+    if (shared.exit_code >= 0) ::_exit(shared.exit_code);
+    stop(supervision, shared.progress, *signal);
   }).detach();
-  const int exit_code = work(progress);
-  const std::lock_guard lock(ending->mutex);
-  ending->exit_code = exit_code;
-  return exit_code;
+  const int exit_code = work(shared.progress);
+  const std::lock_guard lock(*ending);
+  return shared.exit_code = exit_code;
 }
 
-pid_t start_worker(Progress& progress, const std::function<int(Progress&)>& work) {
+pid_t start_worker(Shared& shared, const std::function<int(Progress&)>& work) {
   const pid_t supervisor = ::getpid();
   std::signal(SIGCHLD, SIG_DFL);  // ignored, as a launcher may leave it, it would lose the status
   const pid_t worker = ::fork();
@@ -102,7 +105,7 @@ pid_t start_worker(Progress& progress, const std::function<int(Progress&)>& work
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
 #endif
   if (::getppid() != supervisor) host::die_of(SIGKILL);
-  std::exit(work(progress));
+  std::exit(shared.exit_code = work(shared.progress));
 }
 
 void kill_worker(pid_t worker) {
@@ -113,8 +116,9 @@ void kill_worker(pid_t worker) {
 }
 
 /// Returns the status from `waitpid`.
-int wait_for_worker(const Supervision& supervision, const Progress& progress, pid_t worker,
+int wait_for_worker(const Supervision& supervision, const Shared& shared, pid_t worker,
                     std::optional<RankBoard>& board) {
+  const Progress& progress = shared.progress;
   bool suspended = false;
   for (int64_t tick = 1;; ++tick) {
     std::this_thread::sleep_for(kTick);
@@ -130,6 +134,7 @@ int wait_for_worker(const Supervision& supervision, const Progress& progress, pi
     if (const auto signal = reason_to_stop(supervision.timeout_seconds, progress)) {
       kill_worker(worker);
       if (board) board->post(/*ended=*/true);
+      if (shared.exit_code >= 0) ::_exit(shared.exit_code);
       stop(supervision, progress, *signal);
     }
     if (board && tick % kTicksPerPost == 0) {
@@ -154,13 +159,14 @@ void wait_for_other_ranks(const Supervision& supervision, const Progress& progre
 }
 
 /// The work is in a child process, so that we outlive its crash and need not wait for its end.
-int supervise_process(const Supervision& supervision, Progress& progress, bool among_ranks,
+int supervise_process(const Supervision& supervision, Shared& shared, bool among_ranks,
                       const std::function<int(Progress&)>& work) {
+  const Progress& progress = shared.progress;
   std::optional<RankBoard> board;
   if (among_ranks) board.emplace(supervision.out, *supervision.rank, kPatience);
-  const pid_t worker = start_worker(progress, work);
+  const pid_t worker = start_worker(shared, work);
   host::catch_stop_signals();
-  const int status = wait_for_worker(supervision, progress, worker, board);
+  const int status = wait_for_worker(supervision, shared, worker, board);
   if (board) board->post(/*ended=*/true);
   if (WIFSIGNALED(status)) {
     std::this_thread::sleep_for(kTick);  // a signal to the whole job may reach the worker first
@@ -179,14 +185,14 @@ int supervise_process(const Supervision& supervision, Progress& progress, bool a
 
 int supervise(const Supervision& supervision, const std::function<int(Progress&)>& work) {
   host::ignore_write_signals();
-  void* shared =
-      ::mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
-  if (shared == MAP_FAILED) throw std::bad_alloc();  // NOLINT(performance-no-int-to-ptr)
-  Progress& progress = *new (shared) Progress;       // it lasts as long as the process
+  void* memory =
+      ::mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANON, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();  // NOLINT(performance-no-int-to-ptr)
+  Shared& shared = *new (memory) Shared;
   const bool among_ranks = supervision.rank && supervision.rank->world_size > 1;
   return among_ranks || (supervision.timeout_seconds && kGpusSurviveFork)
-             ? supervise_process(supervision, progress, among_ranks, work)
-             : supervise_thread(supervision, progress, work);
+             ? supervise_process(supervision, shared, among_ranks, work)
+             : supervise_thread(supervision, shared, work);
 }
 
 }  // namespace lockstep::ranks
