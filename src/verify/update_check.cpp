@@ -26,27 +26,23 @@ std::vector<LayerError> update_errors(engine::Engine& engine, const Model& model
                                       const Values& weights, const engine::Reals& gradients) {
   std::vector<LayerError> errors;
   const std::vector<ExactAdamW> want = expected_state(model, weights, gradients);
-  const std::vector<std::string> methods = engine.update_methods();
-  for (size_t method = 0; method < methods.size(); ++method) {
-    engine.restart(weights);
-    engine.choose_update_method(method);
-    for (int step = 0; step < kCheckedUpdates; ++step) engine.run(engine::Part::kUpdate);
-    const engine::Reals updated = engine.read(engine::Quantity::kWeights);
-    const engine::Reals first = engine.read(engine::Quantity::kFirstMoments);
-    const engine::Reals second = engine.read(engine::Quantity::kSecondMoments);
-    for (size_t i = 0; i < weights.size(); ++i) {
-      const ParameterInfo& info = model.parameters[i];
-      const auto add = [&](const char* part, double error_over_budget) {
-        errors.push_back({"update", info.layer, info.name + part + " (" + methods[method] + ")",
-                          error_over_budget});
-      };
-      const double tolerance = kFp32Budget.tolerance;
-      add(", first moment",
-          relative_error(first[i], want[i].first_moments(), kUnderflow) / tolerance);
-      add(", second moment",  // a square doubles the relative error
-          relative_error(second[i], want[i].second_moments(), kUnderflow) / (2 * tolerance));
-      add("", want[i].weight_error_over_budget(std::span(updated[i])));
-    }
+  engine.restart(weights);
+  for (int step = 0; step < kCheckedUpdates; ++step) engine.run(engine::Part::kUpdate);
+  const engine::Reals updated = engine.read(engine::Quantity::kWeights);
+  const engine::Reals first = engine.read(engine::Quantity::kFirstMoments);
+  const engine::Reals second = engine.read(engine::Quantity::kSecondMoments);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    const ParameterInfo& info = model.parameters[i];
+    const auto add = [&](const char* part, double error_over_budget) {
+      errors.push_back(
+          {"update", info.layer, info.name + part + " (our AdamW)", error_over_budget});
+    };
+    const double tolerance = kFp32Budget.tolerance;
+    add(", first moment",
+        relative_error(first[i], want[i].first_moments(), kUnderflow) / tolerance);
+    add(", second moment",  // a square doubles the relative error
+        relative_error(second[i], want[i].second_moments(), kUnderflow) / (2 * tolerance));
+    add("", want[i].weight_error_over_budget(std::span(updated[i])));
   }
   return errors;
 }

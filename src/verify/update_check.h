@@ -7,9 +7,9 @@ namespace lockstep::verify {
 /// Two, so that the second meets moments that are not zero.
 inline constexpr int kCheckedUpdates = 2;
 
-/// Runs each of the engine's update methods from `weights`, on the gradients that it holds, and
-/// compares weights and moments with AdamW in double. The engine must have been fed
-/// `kCheckedUpdates` slots at the full rate.
+/// Updates a fused engine from `weights`, on the gradients that it holds, and compares weights and
+/// moments with AdamW in double. The engine must have been fed `kCheckedUpdates` slots at the full
+/// rate. LibTorch's updates are left to the audit.
 std::vector<LayerError> update_errors(engine::Engine& engine, const Model& model,
                                       const Values& weights, const engine::Reals& gradients);
 

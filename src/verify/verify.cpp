@@ -57,8 +57,12 @@ class Checker {
     }
     const Budget budget = budget_for(check.budget, settings_.grid.rows());
     const PassResult second = run_pass(engine);
-    const std::vector<LayerError> of_update =
-        update_errors(engine, model_, weights_, second.gradients);
+    std::vector<LayerError> of_update;
+    if (engine.fused()) {
+      of_update = update_errors(engine, model_, weights_, second.gradients);
+    } else {
+      engine.run(engine::Part::kUpdate);  // which logs the loss
+    }
     const LayerError of_loss = loss_error(engine.losses(1)[0], second, budget);
 
     std::vector<LayerError> errors = judge(engine, first, budget, check);
@@ -181,9 +185,9 @@ std::string failure_message(const std::vector<PathCheck>& checks) {
     if (check.passed) continue;
     const LayerError failure = check.first_failure.value_or(LayerError{});
     // Rounded up, so that a failure never reads as exactly the budget.
-    std::string finding = fmt::format("is off by {:.3g} times the {} budget",
-                                      std::ceil(100 * failure.error_over_budget) / 100,
-                                      failure.phase == "update" ? kFp32Budget.name : check.budget);
+    std::string finding =
+        fmt::format("is off by {:.3g} times the {} budget",
+                    std::ceil(100 * failure.error_over_budget) / 100, check.budget);
     if (std::isnan(failure.error_over_budget)) finding = "is not finite";
     if (failure.phase == "repeat") finding = "changed between two passes over the same input";
     return fmt::format("the {} path failed its check on the {} weights: {} phase, {}, {} {}",

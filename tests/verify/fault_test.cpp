@@ -39,23 +39,6 @@ void swap_input_and_forget_gates(Stack& stack, const Healthy& healthy, int /*cal
   healthy(stack);
 }
 
-void update_a_contiguous_copy(Stack& stack, const Healthy& healthy, int /*call*/) {
-  const at::Tensor self = stack[0].toTensor();
-  stack[0] = self.contiguous();
-  healthy(stack);
-  stack[0] = self;
-}
-
-void skip_last_of_each_list(Stack& stack, const Healthy& healthy, int /*call*/) {
-  for (c10::IValue& argument : stack) {
-    if (!argument.isTensorList()) continue;
-    std::vector<at::Tensor> list = argument.toTensorVector();
-    if (!list.empty()) list.pop_back();
-    argument = list;
-  }
-  healthy(stack);
-}
-
 Fault zero_past(int64_t dimension, int64_t size) {
   return spoil_result(0, [=](const at::Tensor& y, int) { y.slice(dimension, size).zero_(); });
 }
@@ -108,12 +91,6 @@ std::vector<FaultCase> fault_cases() {
        "backward", "layer 3", "nd.mixers.3.convs.0.bias"},
       {"GatesInTheWrongOrder", "lstm_2d_sparse", in("lstm.input", swap_input_and_forget_gates),
        "forward", "layer 0", "output"},
-      {"UpdateLostOnStridedTensor", cnn, in("addcmul_", update_a_contiguous_copy),  //
-       "update", "in_proj", "in_proj.weight, second moment (AdamW on strided tensors)"},
-      {"LastChunkSkippedByFusedAdamW", cnn, in("_fused_adamw_.tensor_lr", skip_last_of_each_list),
-       "update", "layer 3", "nd.mixers.3.convs.0.bias, first moment (fused AdamW)"},
-      {"LastChunkSkippedByForeach", cnn, in("_foreach_addcdiv_.Scalar", skip_last_of_each_list),
-       "update", "layer 3", "nd.mixers.3.convs.0.bias (foreach AdamW)"},
       {"RowsWrongPastASize", cnn, in("addmm", zero_past(0, 1024)), "forward", "in_proj", "output"},
       {"ChannelsWrongPastASize", cnn, in("convolution", zero_past(1, 31)),  //
        "forward", "layer 0", "output"},
@@ -205,13 +182,6 @@ TEST(Faults, AMissingFactorShowsEvenInNarrowPrecision) {
     EXPECT_THAT(failure_message(check_row("cnn_2d_sparse", *device, {.precision = precision})),
                 HasSubstr("backward phase, layer 3"));
   }
-}
-
-TEST(Faults, AWrongNormShowsInTheUpdate) {
-  const auto device = cases::open_test_device();
-  const auto fault = inject("_foreach_norm.Scalar", skip_last_of_each_list);
-  EXPECT_THAT(failure_message(check_row("transformer_scan_2d", *device)),
-              HasSubstr("update phase"));
 }
 
 TEST(Faults, OneOnTheTrainedWeightsFailsTheModel) {
