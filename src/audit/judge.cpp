@@ -33,6 +33,27 @@ const Output* find(const std::vector<Output>& outputs, const std::string& name) 
   return found == outputs.end() ? nullptr : &*found;
 }
 
+/// Kernels take a layer norm as x·rstd − mean·rstd, in float32. Where a row's values are close
+/// together those terms dwarf the result, and no nudge of the inputs shows it. This is their size,
+/// for each element of the output or of the input's gradient.
+at::Tensor layer_norm_terms(const Call& call) {
+  const auto reals = [&](const char* name) { return as_reals(call.argument({name}).toTensor()); };
+  int64_t width = 1;
+  for (const int64_t size : call.argument({"normalized_shape"}).toIntVector()) width *= size;
+  const at::Tensor x = reals("input").view({-1, width});
+  const at::Tensor mean = x.mean(1, true);
+  const c10::IValue weight = call.argument({"weight"});
+  const bool weighted = weight.isTensor() && weight.toTensor().defined();
+  const at::Tensor scale = weighted ? reals("weight").flatten().abs() : x.new_ones({width});
+  if (!call.name_has({"backward"})) {
+    const at::Tensor variance = x.sub(mean).square().mean(1, true);
+    return mean.abs().mul(variance.add(call.argument({"eps"}).toDouble()).rsqrt()).mul(scale);
+  }
+  const at::Tensor rstd = reals("rstd").view({-1, 1});
+  const at::Tensor largest = reals("grad_out").view_as(x).abs().mul(scale).amax(1, true);
+  return largest.mul(rstd).mul(mean.abs().mul(rstd).add(1)).expand_as(x);
+}
+
 /// Holds outputs to the twin's. `whole` is the call as it was made; `pick` takes the part of each
 /// tensor that is judged.
 class Trial {
@@ -75,6 +96,12 @@ class Trial {
     }
     Judgement judgement = weigh();
     if (judgement.distance.share <= kAmple || !misshapen_.empty()) return judgement;
+    if (whole_.name_has({"::native_layer_norm"}) && comparisons_.at(0).name == "result[0]") {
+      Comparison& c = comparisons_[0];
+      least_terms_ = layer_norm_terms(host_).mul(roundoff(at::kFloat) / roundoff(c.type));
+      c.terms = least_terms_ = least_terms_.nan_to_num(0, 0).contiguous().view_as(c.expected);
+      judgement = weigh();
+    }
     if (accumulates_in_place(whole_)) {
       count_accumulated_terms();
       judgement = weigh();
@@ -137,6 +164,7 @@ class Trial {
       if (c.terms.defined()) squares.add_(c.terms.square(), nudges_ - 1);
       c.terms = squares.div_(nudges_).sqrt_();
     }
+    if (least_terms_.defined()) comparisons_[0].terms = comparisons_[0].terms.maximum(least_terms_);
   }
 
   /// Whether a healthy kernel's partial results may have left their type's range. Then it is open
@@ -154,6 +182,7 @@ class Trial {
   const std::vector<Output>& outputs_;
   Call host_;
   std::vector<Comparison> comparisons_;
+  at::Tensor least_terms_;  // of the first comparison, where they are known
   std::string misshapen_;
   int nudges_ = 0;
 };
