@@ -102,7 +102,7 @@ class Settings(PretrainCase):
     def test_a_lower_precision_has_its_own_budget(self):
         done = self.pretrain("--precision", "bf16", "--only", "a")
         self.assertEqual(manifest_of(self.out)["precision"]["compute"], "bf16")
-        self.assertRegex(done.stdout, r"reference  ok, .*of bf16")
+        self.assertRegex(done.stdout, "reference  ok: matches float64")
 
     def test_a_recorded_definition_trains_the_same_model_and_another_is_not_comparable(self):
         self.write_zoo("a", lattice={"shape": [2, 2, 2], "mask": "1101 0111"})
