@@ -103,6 +103,9 @@ class Settings(PretrainCase):
         done = self.pretrain("--precision", "bf16", "--only", "a")
         self.assertEqual(manifest_of(self.out)["precision"]["compute"], "bf16")
         self.assertRegex(done.stdout, "reference  ok: matches float64")
+        checks = manifest_of(self.out)["models"][0]["verification"]["checks"]
+        budgets = {check["budget"] for check in checks if check["path"] == "reference"}
+        self.assertEqual(budgets, {"bf16"})
 
     def test_a_recorded_definition_trains_the_same_model_and_another_is_not_comparable(self):
         self.write_zoo("a", lattice={"shape": [2, 2, 2], "mask": "1101 0111"})
