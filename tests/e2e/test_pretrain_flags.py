@@ -138,7 +138,8 @@ class Output(PretrainCase):
         self.assertIn(f"20 steps of 2 models on {DEVICE}", opening)
         for name, line in (("a", a), ("b", b)):
             self.assertRegex(
-                line, rf"^{name}  loss \d\.\d+ +[\d.]+ steps/s \(.+-.+\) +\w+  ok: matches .*float64.*$"
+                line,
+                rf"^{name}  loss \d\.\d+ +[\d.]+ steps/s \(.+-.+\) +\w+  ok: matches .*float64.*$",
             )
         self.assertRegex(verdict, "^PASS: 2 models trained and checked")
 
