@@ -47,6 +47,7 @@ if(LOCKSTEP_WITH_TORCH)
     add_library(preload_${name} MODULE ${source})
     target_link_libraries(preload_${name} PRIVATE lockstep_internal lockstep::torch)
   endforeach()
+  target_sources(preload_known_fault PRIVATE audit/faults.cpp verify/faulty_operator.cpp)
 endif()
 
 # The fuzzers run the readers of untrusted files under ASan and UBSan.

@@ -1,6 +1,7 @@
 #include "audit/budget.h"
 
 #include <ATen/Context.h>
+#include <ATen/native/ConvUtils.h>
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +14,7 @@ namespace {
 /// An element may be off by this many units of roundoff. Healthy ones stay under half of it.
 constexpr double kUnits = 8;
 /// Truncation leans by 0.72 of a unit on average, and rounding by none.
-constexpr double kBiasUnits = 0.25;
+constexpr double kBiasUnits = 0.3;
 
 /// About how many terms make one element. For a product of (M, K) and (K, N), the root is K.
 double terms_in_each(const Call& call, const Tensors& inputs, const at::Tensor& output) {
@@ -29,6 +30,11 @@ double terms_in_each(const Call& call, const Tensors& inputs, const at::Tensor& 
     for (const int64_t size : input.sizes().slice(input.dim() > 1 ? 1 : 0)) {
       longest = std::max<double>(longest, size);
     }
+  }
+  const c10::IValue along = call.argument({"dim"});
+  if (along.isInt() && !inputs.empty() && inputs[0].dim() > 0 && along.toInt() < inputs[0].dim() &&
+      along.toInt() >= -inputs[0].dim()) {
+    longest = std::max<double>(longest, inputs[0].size(along.toInt()));
   }
   const double count = std::max<double>(output.numel(), 1);
   return std::max({largest / count, std::sqrt(largest * second / count), longest});
@@ -57,6 +63,20 @@ double narrowing(const Call& call, c10::Device device) {
                    convolves ? allowed(at::Float32Op::CONV) : 0});
 }
 
+/// LibTorch's own kernels do, where no vendor's library takes the call.
+bool convolves_sample_by_sample(const Call& backward) {
+  using enum at::native::ConvBackend;
+  const auto sizes = [&](const char* name) { return backward.argument({name}).toSymIntVector(); };
+  const at::native::ConvBackend backend = at::native::select_conv_backend(
+      backward.argument({"input"}).toTensor(), backward.argument({"weight"}).toTensor(), {},
+      sizes("stride"), sizes("padding"), sizes("dilation"),
+      backward.argument({"transposed"}).toBool(), sizes("output_padding"),
+      backward.argument({"groups"}).toInt(), {});
+  constexpr std::array kOwn{Slow2d,          Slow3d,          SlowDilated2d, SlowDilated3d,
+                            SlowTranspose2d, SlowTranspose3d, NnpackSpatial};
+  return std::ranges::find(kOwn, backend) != kOwn.end();
+}
+
 }  // namespace
 
 double roundoff(at::ScalarType type) {
@@ -83,9 +103,10 @@ double coarsest_roundoff(const Tensors& tensors) {
 bool accumulates_in_place(const Call& call) {
   if (call.name_has({"index_add", "index_put", "::scatter", "cumsum", "col2im"})) return true;
   if (!call.name_has({"backward"})) return false;
+  const bool on_cpu = tensors_in(call.arguments).at(0).is_cpu();
+  if (call.name() == "aten::convolution_backward") return convolves_sample_by_sample(call);
   return call.name_has({"embedding", "pool", "upsample", "pad", "unfold"}) ||
-         (call.name_has({"convolution", "layer_norm", "group_norm"}) &&
-          tensors_in(call.arguments).at(0).is_cpu());
+         (on_cpu && call.name_has({"layer_norm", "group_norm"}));
 }
 
 Budget budget_for(const Call& call, const at::Tensor& output, double accumulated) {
@@ -102,7 +123,7 @@ Budget budget_for(const Call& call, const at::Tensor& output, double accumulated
   double inner = std::min(coarsest, roundoff(at::kFloat)) * (3 + growth(terms));
   double least_steps = 1;  // of float16's subnormal numbers
   if (coarsest == roundoff(at::kFloat)) inner += narrowing(call, output.device());
-  if (stand_in_for(call) != nullptr) {
+  if (stand_in_for(call) != nullptr || call.name_has({"upsample"})) {
     // These keep their stages in the inputs' type, and vendors approximate their gates.
     inner += std::max(coarsest, call.name_has({"_rnn", "lstm_mps"}) ? 0x1p-18 : 0);
     least_steps += std::sqrt(terms);

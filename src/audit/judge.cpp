@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 
 #include "audit/twin.h"
 #include "lockstep/error.h"
@@ -89,23 +90,11 @@ class Trial {
   Judgement run(int most_nudges) {
     constexpr double kAmple = 0.5;
     constexpr int kEnoughToPass = 8;
-    // x·Φ(x) takes Φ as 1 + erf, so its terms are as large as x however small it is.
-    if (whole_.name_has({"::gelu"}) && !comparisons_.empty()) {
-      comparisons_[0].terms = as_reals(tensors_in(host_.arguments).at(0)).abs().nan_to_num(0, 0);
-      most_nudges = 0;
-    }
     Judgement judgement = weigh();
     if (judgement.distance.share <= kAmple || !misshapen_.empty()) return judgement;
-    if (whole_.name_has({"::native_layer_norm"}) && comparisons_.at(0).name == "result[0]") {
-      Comparison& c = comparisons_[0];
-      least_terms_ = layer_norm_terms(host_).mul(roundoff(at::kFloat) / roundoff(c.type));
-      c.terms = least_terms_ = least_terms_.nan_to_num(0, 0).contiguous().view_as(c.expected);
-      judgement = weigh();
-    }
-    if (accumulates_in_place(whole_)) {
-      count_accumulated_terms();
-      judgement = weigh();
-    }
+    if (accumulates_in_place(whole_)) count_accumulated_terms();
+    for (Comparison& c : comparisons_) c.terms = hidden_terms(c);
+    judgement = weigh();
     while (nudges_ < most_nudges &&
            judgement.distance.share > (nudges_ < kEnoughToPass ? kAmple : 1)) {
       for (int more = std::max(nudges_, 1); more > 0; --more) nudge();
@@ -149,7 +138,26 @@ class Trial {
     }
   }
 
-  /// Keeps each element's terms at the root mean square of its moves so far.
+  /// Terms that cancel inside a kernel, where no nudge reaches. Mostly none.
+  at::Tensor hidden_terms(const Comparison& c) const {
+    if (whole_.name_has({"::gelu"})) {  // x(1 + erf)/2
+      return as_reals(tensors_in(host_.arguments).at(0)).abs().nan_to_num(0, 0);
+    }
+    if (whole_.name_has({"::native_layer_norm"}) && c.name == "result[0]") {
+      const at::Tensor terms = layer_norm_terms(host_).mul(roundoff(at::kFloat) / roundoff(c.type));
+      return terms.nan_to_num(0, 0).contiguous().view_as(c.expected);
+    }
+    if (whole_.name_has({"_fused_adam"}) && c.name.starts_with("self")) {  // a step over 1 − β₂ᵗ
+      const at::Tensor before = as_reals(find(outputs_of(host_, {}), c.name)->tensor);
+      return c.expected.sub(before)
+          .abs()
+          .div(1 - host_.argument({"beta2"}).toDouble())
+          .nan_to_num(0, 0);
+    }
+    return {};
+  }
+
+  /// Sets each element's terms to the root mean square of its moves so far.
   void nudge() {
     double size = coarsest_roundoff(tensors_in(host_.arguments));
     for (const Comparison& c : comparisons_) size = std::max(size, roundoff(c.type));
@@ -159,12 +167,13 @@ class Trial {
     for (Comparison& c : comparisons_) {
       const at::Tensor there = as_reals(find(moved, c.name)->tensor);
       if (there.numel() != c.expected.numel()) continue;
-      at::Tensor squares =
+      const at::Tensor square =
           there.view_as(c.expected).sub(c.expected).div_(size).square_().nan_to_num_(0, 0);
-      if (c.terms.defined()) squares.add_(c.terms.square(), nudges_ - 1);
-      c.terms = squares.div_(nudges_).sqrt_();
+      at::Tensor& squares = squared_moves_[c.name];
+      squares = squares.defined() ? squares.add_(square) : square;
+      c.terms = squares.div(nudges_).sqrt_();
+      if (const at::Tensor hidden = hidden_terms(c); hidden.defined()) c.terms.clamp_min_(hidden);
     }
-    if (least_terms_.defined()) comparisons_[0].terms = comparisons_[0].terms.maximum(least_terms_);
   }
 
   /// Whether a healthy kernel's partial results may have left their type's range. Then it is open
@@ -182,9 +191,9 @@ class Trial {
   const std::vector<Output>& outputs_;
   Call host_;
   std::vector<Comparison> comparisons_;
-  at::Tensor least_terms_;  // of the first comparison, where they are known
   std::string misshapen_;
   int nudges_ = 0;
+  std::map<std::string, at::Tensor> squared_moves_;  // by output, summed over the nudges
 };
 
 /// About `count` rows, in runs that spread from the first row to the last.
@@ -236,9 +245,9 @@ std::string reason_to_pass_over(const Call& call) {
         dropout.isDouble() ? dropout.toDouble() != 0 : stand_in_for(call) == nullptr;
     if (random) return "it draws random numbers";
   }
-  if (call.name_has(
-          {"_ctc_loss", "_embedding_bag", "linalg_eig", "_svd", "linalg_qr", "linalg_lu"})) {
-    return "its results differ between backends by design";
+  if (call.name_has({"_ctc_loss", "_embedding_bag", "linalg_eig", "_svd", "linalg_qr", "linalg_lu",
+                     "nextafter"})) {
+    return "its results differ between backends or types by design";
   }
   return {};
 }

@@ -99,17 +99,18 @@ class Ruler {
   /// from the correctly rounded result, and each value counts once: equal values round alike.
   std::pair<double, double> bias(const Yardstick* yardstick = nullptr) const {
     constexpr size_t kMostVisited = 1 << 12;
-    constexpr double kDeviations = 4;
+    constexpr double kDeviations = 5;
     std::bitset<1 << 16> seen;
     std::vector<std::pair<size_t, double>> counted;  // an element and its weight
     double total = 0;
     visit_scattered(expected_.size(), kMostVisited, [&](size_t i) {
       const auto single = static_cast<float>(expected_[i]);
       const uint16_t bits = type_ == at::kHalf ? c10::Half(single).x : c10::BFloat16(single).x;
-      if (seen[bits] || !std::isfinite(actual_[i] - rounded(expected_[i], type_))) return;
-      seen[bits] = true;
-      // Small elements of a sum carry the errors of its large terms, so they count for less.
+      // Small elements of a sum carry the errors of its large terms.
       const double size = allowed(i) / budget_.relative;
+      if (seen[bits] || std::abs(expected_[i]) < size / 4) return;
+      if (!std::isfinite(actual_[i] - rounded(expected_[i], type_))) return;
+      seen[bits] = true;
       counted.emplace_back(i, expected_[i] / (size * size));
       total += expected_[i] * counted.back().second;
     });

@@ -2,6 +2,7 @@
 // one serves a whole family.
 
 #include <ATen/TensorOperators.h>
+#include <ATen/ops/_scaled_dot_product_attention_math.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
 #include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
 #include <ATen/ops/cat.h>
@@ -11,10 +12,10 @@
 #include <ATen/ops/native_batch_norm_backward.h>
 #include <ATen/ops/rnn_relu.h>
 #include <ATen/ops/rnn_tanh.h>
-#include <ATen/ops/scaled_dot_product_attention.h>
 #include <torch/csrc/autograd/autograd.h>
 
 #include <future>
+#include <limits>
 
 #include "audit/twin.h"
 #include "lockstep/error.h"
@@ -38,27 +39,37 @@ bool is_backward(const Call& call) {
   return call.name_has({"backward"});
 }
 
+/// A statistic as a forward kernel saves it, in float32. That rounding is no fault, and can be all
+/// there is of a gradient that cancels.
+at::Tensor as_saved(const at::Tensor& statistic) {
+  return statistic.to(at::kFloat).to(at::kDouble);
+}
+
 Stack attention(const Call& call) {
   const auto rows = [&](Names names) { return tensor(call, names).contiguous(); };
   const at::Tensor q = rows({"query"});
   const at::Tensor k = rows({"key"});
   const at::Tensor v = rows({"value"});
-  const auto mask = optional<at::Tensor>(call, {"attn_mask", "attn_bias"});
+  auto mask = optional<at::Tensor>(call, {"attn_mask", "attn_bias"});
+  if (mask && mask->dtype() == at::kBool) {
+    mask = q.new_zeros(mask->sizes()).masked_fill(~*mask, -std::numeric_limits<double>::infinity());
+  }
   const bool causal = call.argument({"is_causal"}).toBool();
   const auto scale = optional<double>(call, {"scale"});
-  if (!is_backward(call)) {
+  // Each kernel by name, since the user may have switched some off for the portable entry.
+  if (call.name_has({"math"})) {
     const bool grouped = q.dim() > 2 && q.size(-3) != k.size(-3);
-    return {at::scaled_dot_product_attention(q, k, v, mask, 0, causal, scale, grouped)};
+    return {std::get<0>(
+        at::_scaled_dot_product_attention_math(q, k, v, mask, 0, causal, {}, scale, grouped))};
   }
+  const auto [y, sums] =
+      at::_scaled_dot_product_flash_attention_for_cpu(q, k, v, 0, causal, mask, scale);
+  if (!is_backward(call)) return {y};
   const c10::IValue wanted = call.argument({"grad_input_mask"});
   if (!wanted.isNone() && wanted.toBoolList()[3]) throw Error("it differentiates the mask");
-  // Like the kernels, this starts from the saved output and from a float32 log-sum-exp. Their
-  // rounding is no fault, and can be all there is of a gradient that cancels.
-  const at::Tensor sums =
-      std::get<1>(at::_scaled_dot_product_flash_attention_for_cpu(q, k, v, 0, causal, mask, scale));
   const auto [dq, dk, dv] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
-      rows({"grad_out", "grad_out_"}), q, k, v, rows({"out"}), sums.to(at::kFloat).to(at::kDouble),
-      0, causal, mask, scale);
+      rows({"grad_out", "grad_out_"}), q, k, v, rows({"out"}), as_saved(sums), 0, causal, mask,
+      scale);
   return {dq, dk, dv};
 }
 
@@ -78,9 +89,21 @@ Stack batch_norm(const Call& call) {
   const auto [y, batch_mean, inverse_root] =
       at::native_batch_norm(x, {}, {}, {}, {}, true, 0, epsilon);
   const auto [dx, dw, db] = at::native_batch_norm_backward(
-      tensor(call, {"grad_out", "grad_output"}), x, weight, mean, variance, batch_mean,
-      inverse_root, training, epsilon, {true, weight.defined(), weight.defined()});
+      tensor(call, {"grad_out", "grad_output"}), x, weight, mean, variance, as_saved(batch_mean),
+      as_saved(inverse_root), training, epsilon, {true, weight.defined(), weight.defined()});
   return {dx, dw, db};
+}
+
+Stack rms_norm_backward(const Call& call) {
+  const at::Tensor inverse_root = tensor(call, {"rstd"}).reshape({-1, 1});
+  const auto rows = [&](Names names) {
+    return tensor(call, names).reshape({inverse_root.size(0), -1});
+  };
+  const at::Tensor weight = tensor(call, {"weight"});
+  const at::Tensor unit = rows({"input"}) * inverse_root;
+  const at::Tensor dy = rows({"grad_out"});
+  const at::Tensor scaled = weight.defined() ? dy * weight.flatten() : dy;
+  return {inverse_root * (scaled - unit * (scaled * unit).mean(1, true)), (dy * unit).sum(0)};
 }
 
 Stack linear_backward(const Call& call) {
@@ -105,6 +128,24 @@ struct Network {
     }
   }
 
+  /// Autocast hands cuDNN each weight as one column.
+  Tensors shaped_weights(const Call& call) const {
+    const auto each_layer = optional<int64_t>(call, {"weight_stride0"});
+    if (!each_layer) return weights;
+    constexpr std::array kGates{1, 1, 4, 3};  // by mode
+    const int64_t width = call.argument({"hidden_size"}).toInt();
+    const int64_t rows = kGates.at(call.argument({"mode"}).toInt()) * width;
+    Tensors shaped;
+    for (const at::Tensor& weight : weights) {
+      const int64_t place = std::ssize(shaped) % *each_layer;
+      const bool projects = place == *each_layer - 1 && place % 2 == 0;
+      shaped.push_back(place < 2  ? weight.reshape({rows, -1})
+                       : projects ? weight.reshape({-1, width})
+                                  : weight.flatten());
+    }
+    return shaped;
+  }
+
   /// The output and the last states.
   Tensors run(const Call& call) const {
     const c10::IValue packing = call.argument({"batch_sizes"});
@@ -123,13 +164,13 @@ struct Network {
     const bool both = flag({"bidirectional"});
     const bool batch_first = flag({"batch_first"});
     if (states.size() == 2) {
-      const auto [y, h, c] =
-          at::lstm(input, states, weights, biases, layers, 0, false, both, batch_first);
+      const auto [y, h, c] = at::lstm(input, states, shaped_weights(call), biases, layers, 0, false,
+                                      both, batch_first);
       return {y, h, c};
     }
     const auto with = [&](const auto& network) {
-      const auto [y, h] =
-          network(input, states.at(0), weights, biases, layers, 0.0, false, both, batch_first);
+      const auto [y, h] = network(input, states.at(0), shaped_weights(call), biases, layers, 0.0,
+                                  false, both, batch_first);
       return Tensors{y, h};
     };
     const int64_t mode = call.argument({"mode"}).toInt();  // as cuDNN numbers them
@@ -230,6 +271,7 @@ StandIn stand_in_for(const Call& call) {
   if (call.name_has({"::_scaled_dot_product_"})) return attention;
   if (call.name_has({"::native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}))
     return batch_norm;
+  if (call.name_has({"_fused_rms_norm_backward"})) return rms_norm_backward;
   if (call.name_has({"::linear_backward"})) return linear_backward;
   if (call.name_has({"fused_lstm_cell"})) return lstm_cell;
   if (call.name_has({"fused_gru_cell"})) return gru_cell;

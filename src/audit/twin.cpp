@@ -59,12 +59,12 @@ Call nudged(const Call& call, double roundoff, uint64_t seed) {
     const double reach = std::sqrt(3.0) * size;  // of a uniform draw whose deviation is `size`
     return at::empty(sizes, at::kDouble).uniform_(1 - reach, 1 + reach, generator);
   };
-  // Ones and whole arguments are left alone: they are exact, and often flags or exponents.
+  // A lone one and a whole argument are left alone: they are exact, and often flags or exponents.
   Call moved = map_tensors(call, [&](const at::Tensor& tensor) {
     if (!tensor.is_floating_point() && !tensor.is_complex()) return tensor;
     const at::Tensor wide = tensor.to(widened(tensor.scalar_type()));
-    const at::Tensor result = wide.where(wide.eq(1), wide.mul(factors(wide.sizes(), roundoff)));
-    return tensor.dim() == 0 && result.equal(wide) ? tensor : result;
+    const bool flag = wide.numel() == 1 && wide.eq(0).logical_or(wide.eq(1)).item<bool>();
+    return flag ? tensor : wide.mul(factors(wide.sizes(), roundoff));
   });
   for (size_t i = 0; i < moved.arguments.size(); ++i) {
     c10::IValue& value = moved.arguments[i];

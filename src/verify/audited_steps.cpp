@@ -1,11 +1,24 @@
 #include "verify/audited_steps.h"
 
+#include <ATen/ops/linspace.h>
+
 #include <algorithm>
 
+#include "device/device.h"
 #include "engine/batches.h"
 #include "lockstep/audit.h"
 
 namespace lockstep::verify {
+namespace {
+
+/// The loss scale keeps a step's numbers mostly above these, so a device that flushes them would
+/// pass until a longer training came to need them.
+void multiply_subnormal_halves(const Device& device) {
+  const at::Tensor factor = at::linspace(-1, 1, 64 * 64).view({64, 64});
+  factor.mul(0x1p-15).to(device.id(), at::kHalf).mm(factor.to(device.id(), at::kHalf));
+}
+
+}  // namespace
 
 AuditedSteps audit_steps(const Model& model, const Values& starting,
                          const std::optional<engine::OptimizerState>& trained,
@@ -38,6 +51,10 @@ AuditedSteps audit_steps(const Model& model, const Values& starting,
       engine->choose_update_method(form);
       engine->run(engine::Part::kUpdate);
     }
+  }
+  if (settings.precision == Precision::kFp16) {
+    audit.enter_layer("a product of subnormal numbers");
+    multiply_subnormal_halves(device);
   }
   return {audit.record(), audit.reproducers()};
 }

@@ -86,12 +86,6 @@ void drop_rows_from_sums(Stack& stack, const Healthy& healthy, int /*call*/) {
   stack = {stack[0], fewer[1], fewer[2]};
 }
 
-Fault one_nan(int in_call) {
-  return spoil_result(0, [=](const at::Tensor& y, int call) {
-    if (call == in_call) y[3][5][1].fill_(std::nan(""));
-  });
-}
-
 /// The exponent's lowest bit, which only halves or doubles one weight's gradient.
 void flip_exponent_bit(const at::Tensor& dw, int call) {
   if (call != 1) return;
@@ -170,6 +164,12 @@ Fault spoil_result(size_t index, const std::function<void(const at::Tensor&, int
   };
 }
 
+Fault one_nan(int in_call) {
+  return spoil_result(0, [=](const at::Tensor& y, int call) {
+    if (call == in_call) y[3][5][1].fill_(std::nan(""));
+  });
+}
+
 const std::vector<KnownFault>& known_faults() {
   const char* cnn = "cnn_2d_sparse";  // four layers: a pass calls each operator four times
   const std::vector narrow{Precision::kBf16, Precision::kFp16};
@@ -226,7 +226,7 @@ const std::vector<KnownFault>& known_faults() {
        "step 0, [a-z_]+, backward"},
       {"ProductsFlushSubnormals",
        in("mm", flush_subnormals),
-       "transformer_scan_2d",
+       cnn,
        "mm",
        "step .*",
        {Precision::kFp16}},

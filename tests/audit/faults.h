@@ -16,6 +16,8 @@ namespace lockstep::audit {
 verify::Fault spoil_result(size_t index,
                            const std::function<void(const at::Tensor&, int call)>& spoil);
 
+verify::Fault one_nan(int in_call);
+
 struct KnownFault {
   std::string name;
   std::function<std::shared_ptr<void>()> plant;  // it acts for as long as the result lives

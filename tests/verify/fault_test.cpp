@@ -5,9 +5,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <cmath>
 #include <numbers>
 
+#include "audit/faults.h"
 #include "support/forwarding_runner.h"
 #include "verify/checks.h"
 #include "verify/faulty_operator.h"
@@ -15,15 +15,9 @@
 namespace lockstep::verify {
 namespace {
 
+using audit::plant;
+using audit::spoil_result;
 using ::testing::HasSubstr;
-
-/// The fault changes one of a healthy call's results, in place.
-Fault spoil_result(size_t index, const std::function<void(const at::Tensor&, int call)>& spoil) {
-  return [=](Stack& stack, const Healthy& healthy, int call) {
-    healthy(stack);
-    spoil(stack.at(index).toTensor(), call);
-  };
-}
 
 Fault factor_missing() {
   return spoil_result(0, [](const at::Tensor& dx, int) { dx.mul_(std::numbers::sqrt2); });
@@ -39,71 +33,32 @@ void swap_input_and_forget_gates(Stack& stack, const Healthy& healthy, int /*cal
   healthy(stack);
 }
 
-Fault zero_past(int64_t dimension, int64_t size) {
-  return spoil_result(0, [=](const at::Tensor& y, int) { y.slice(dimension, size).zero_(); });
-}
-
-Fault stale_result() {
-  return spoil_result(0, [last = std::make_shared<at::Tensor>()](const at::Tensor& y, int) {
-    const at::Tensor fresh = y.clone();
-    if (last->defined() && last->sizes() == y.sizes()) y.copy_(*last);
-    *last = fresh;
-  });
-}
-
-/// The input's gradient stays right. The weight's and the bias's lack the first line's rows.
-void drop_rows_from_sums(Stack& stack, const Healthy& healthy, int /*call*/) {
-  Stack fewer = stack;
-  fewer[0] = stack[0].toTensor().clone();
-  fewer[0].toTensor()[0].zero_();
-  healthy(fewer);
-  healthy(stack);
-  stack = {stack[0], fewer[1], fewer[2]};
-}
-
-Fault one_nan(int in_call) {
-  return spoil_result(0, [=](const at::Tensor& y, int call) {
-    if (call == in_call) y[3][5][1].fill_(std::nan(""));
-  });
-}
-
-/// The exponent's lowest bit, which only halves or doubles one weight's gradient.
-Fault flipped_exponent_bit(int in_call) {
-  return spoil_result(1, [=](const at::Tensor& dw, int call) {
-    if (call == in_call) dw[3][5].view(at::kInt)[1].bitwise_xor_(1 << 23);
-  });
-}
-
 struct FaultCase {
-  std::string name;
+  std::string name;  // of a known fault
   std::string model;
-  std::function<std::shared_ptr<void>()> inject;
   std::string phase, layer, tensor;  // where it must be placed
+
+  /// The gates are swapped above autograd here, where the audit cannot see it.
+  std::shared_ptr<void> inject() const {
+    return name == "GatesInTheWrongOrder"
+               ? verify::inject("lstm.input", swap_input_and_forget_gates)
+               : plant(name);
+  }
 };
 
 std::vector<FaultCase> fault_cases() {
-  const auto in = [](const char* op, const Fault& fault) {
-    return [=] { return inject(op, fault); };
-  };
-  const char* cnn = "cnn_2d_sparse";  // four layers: a pass calls each operator four times
+  const char* cnn = "cnn_2d_sparse";
   return {
-      {"FactorMissingInBackward", cnn, in("gelu_backward", factor_missing()),  //
-       "backward", "layer 3", "nd.mixers.3.convs.0.bias"},
-      {"GatesInTheWrongOrder", "lstm_2d_sparse", in("lstm.input", swap_input_and_forget_gates),
-       "forward", "layer 0", "output"},
-      {"RowsWrongPastASize", cnn, in("addmm", zero_past(0, 1024)), "forward", "in_proj", "output"},
-      {"ChannelsWrongPastASize", cnn, in("convolution", zero_past(1, 31)),  //
-       "forward", "layer 0", "output"},
-      {"StaleBuffer", cnn, in("gelu", stale_result()), "forward", "layer 1", "output"},
-      {"RowsMissingFromNormsSum", "mamba2_2d",
-       in("native_layer_norm_backward", drop_rows_from_sums),  //
-       "backward", "layer 3", "nd.norms.3.bias"},
-      {"NarrowedPrecision", "gru_2d_sparse", inject_tf32, "forward", "in_proj", "output"},
-      {"OneNan", cnn, in("convolution", one_nan(2)), "forward", "layer 2", "output"},
-      {"OneNanInTheSecondPass", cnn, in("convolution", one_nan(4 + 1)),  //
-       "forward", "layer 1", "output"},
-      {"OneFlippedExponentBit", cnn, in("convolution_backward", flipped_exponent_bit(1)),
-       "backward", "layer 2", "nd.mixers.2.convs.0.weight"},
+      {"FactorMissingInBackward", cnn, "backward", "layer 3", "nd.mixers.3.convs.0.bias"},
+      {"GatesInTheWrongOrder", "lstm_2d_sparse", "forward", "layer 0", "output"},
+      {"RowsWrongPastASize", cnn, "forward", "in_proj", "output"},
+      {"ChannelsWrongPastASize", cnn, "forward", "layer 0", "output"},
+      {"StaleBuffer", cnn, "forward", "layer 1", "output"},
+      {"RowsMissingFromNormsSum", "mamba2_2d", "backward", "layer 3", "nd.norms.3.bias"},
+      {"NarrowedPrecision", "gru_2d_sparse", "forward", "in_proj", "output"},
+      {"OneNan", cnn, "forward", "layer 2", "output"},
+      {"OneNanInTheSecondPass", cnn, "forward", "layer 1", "output"},
+      {"OneFlippedExponentBit", cnn, "backward", "layer 2", "nd.mixers.2.convs.0.weight"},
   };
 }
 
@@ -138,7 +93,7 @@ INSTANTIATE_TEST_SUITE_P(Kinds, InjectedFault, ::testing::Range<size_t>(0, fault
 
 TEST(Faults, OnePastASizeShowsOnlyAtThatSize) {
   const auto device = cases::open_test_device();
-  const auto fault = inject("addmm", zero_past(0, 1024));
+  const auto fault = plant("RowsWrongPastASize");
   EXPECT_EQ(failure_message(check_row("cnn_2d_sparse", *device, {.batch = 3})), "");
   EXPECT_NE(failure_message(check_row("cnn_2d_sparse", *device, {.batch = 4})), "");
 }
@@ -188,7 +143,7 @@ TEST(Faults, OneOnTheTrainedWeightsFailsTheModel) {
   const auto device = cases::open_test_device();
   if (device->runner() == nullptr) GTEST_SKIP() << device->no_runner_reason();
   // The audit's two steps come first, and then two passes on the starting weights.
-  const auto fault = inject("convolution", one_nan(4 * 4 + 3));
+  const auto fault = inject("convolution", audit::one_nan(4 * 4 + 3));
   const ModelRecord record =
       train(small_zoo_row("cnn_2d_sparse"), {.steps = 2, .measure = false}, *device).record;
   EXPECT_EQ(record.path, "fused");
