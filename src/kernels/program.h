@@ -56,12 +56,12 @@ using StreamingStages =
 using RowStages =
     StageList<GatherRows, Unfold, Fold, Add, Activate, ChainRule, Normalize, NormalizeBackward,
               CausalFilter, DecayFromRate, AxisMean, AxisMeanBackward, AxisKernel, AxisMix,
-              AxisMixBackward, AxisScoreBackward, AxisKernelBackward, SquaredError>;
+              AxisMixBackward, AxisScoreBackward, AxisKernelBackward, AttendMean, SquaredError>;
 using LineStages = StageList<DecayedSum, OwnTerm, OwnTermBackward, Rotate, RotateBackward,
                              CellsAt<Recurrence<LstmCell>>, CellsAt<RecurrenceBackward<LstmCell>>,
                              CellsAt<Recurrence<GruCell>>, CellsAt<RecurrenceBackward<GruCell>>>;
 using ScanStages = StageList<WideScan, WideScanBackward>;
-using AttentionStages = StageList<Attend, AttendQueryBackward, AttendKeyBackward>;
+using AttentionStages = StageList<Attend, AttendBackward>;
 using NarrowStages =
     Joined<StreamingStages, RowStages, LineStages, AttentionStages,
            StageList<MatrixProduct, OuterSum, FilterKernelSum, SelectiveScan, SelectiveScanBackward,

@@ -42,7 +42,7 @@ struct Matrix {
 
   LOCKSTEP_INLINE bool present() const { return data != nullptr || local >= 0; }
   /// Any row of a matrix that is not local.
-  LOCKSTEP_INLINE float* at(int row) const { return row_of(data, row, stride); }
+  LOCKSTEP_INLINE float* at(int row) const { return any_row(data, row, stride); }
 };
 
 /// Rows counted from a tile's first.
@@ -50,8 +50,11 @@ struct Rows {
   float* data;
   int stride;
 
-  LOCKSTEP_INLINE float* operator[](int row) const { return row_of(data, row, stride); }
-  LOCKSTEP_INLINE Rows from_row(int row) const { return {(*this)[row], stride}; }
+  /// A row of the same tile, line or chunk, whose sizes `FusedPass::create` limits.
+  LOCKSTEP_INLINE float* operator[](int row) const { return near_row(data, row, stride); }
+  /// Any row.
+  LOCKSTEP_INLINE float* at(int row) const { return any_row(data, row, stride); }
+  LOCKSTEP_INLINE Rows from_row(int row) const { return {at(row), stride}; }
   LOCKSTEP_INLINE Rows from_column(int column) const { return {data + column, stride}; }
   /// Row `first` of each run of `length` rows.
   LOCKSTEP_INLINE Rows every(int length, int first = 0) const {

@@ -94,6 +94,8 @@ struct Lanes {
       Isa::store(row + first + i * Vector::kWidth, count - i * Vector::kWidth, value.part[i]);
     }
   }
+  /// Starts to fetch what a later item will read or write.
+  LOCKSTEP_INLINE void expect(const float* row) const { __builtin_prefetch(row + first); }
   /// For whole lanes from 0: 64 aligned floats, dealt to the vectors in an order of the device's.
   LOCKSTEP_INLINE void load_four(const float* from, Vector (&out)[4]) const {
     LOCKSTEP_UNROLL
@@ -111,7 +113,7 @@ struct Lanes {
 
   LOCKSTEP_INLINE Vector sum_rows(Rows rows, int row_count) const {
     Vector sum = 0.0F;
-    for (int row = 0; row < row_count; ++row) sum = sum + load(rows[row]);
+    for (int row = 0; row < row_count; ++row) sum = sum + load(rows.at(row));
     return sum;
   }
   LOCKSTEP_INLINE Vector sum_products(Rows a, Rows b, int row_count) const {

@@ -47,7 +47,7 @@ class BlockCopy {
  public:
   LOCKSTEP_INLINE BlockCopy(float* to, Rows from)
       : own_to_(shared_address(to + row() * kPitch + column())),
-        own_from_{from[row()] + column(), from.stride},
+        own_from_{from.at(row()) + column(), from.stride},
         in_quads_(in_quads(from)) {}
 
   /// Copies the next `rows` rows to `offset` floats past `to`. The rest of a block is undefined.
@@ -58,12 +58,12 @@ class BlockCopy {
     LOCKSTEP_NO_UNROLL
     for (int i = 0; i < rows - row(); i += kDown) {
       if (in_quads_ && count >= 4) {
-        start_copy<float4>(to + kBytes * i * kPitch, own_from_[i]);
+        start_copy<float4>(to + kBytes * i * kPitch, own_from_.at(i));
         continue;
       }
       LOCKSTEP_UNROLL
       for (int j = 0; j < 4; ++j) {
-        if (j < count) start_copy<float>(to + kBytes * (i * kPitch + j), own_from_[i] + j);
+        if (j < count) start_copy<float>(to + kBytes * (i * kPitch + j), own_from_.at(i) + j);
       }
     }
     own_from_ = own_from_.from_row(rows);
@@ -76,7 +76,7 @@ class BlockCopy {
     LOCKSTEP_UNROLL
     for (int i = 0; i < kRows; i += kDown) {
       if (kDown <= kRows || row() < kRows) {
-        start_copy<float4>(own_to_ + kBytes * (offset + i * kPitch), own_from_[i]);
+        start_copy<float4>(own_to_ + kBytes * (offset + i * kPitch), own_from_.at(i));
       }
     }
     own_from_ = own_from_.from_row(kRows);

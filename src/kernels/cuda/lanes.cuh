@@ -34,6 +34,7 @@ struct ThreadLanes {
   static LOCKSTEP_INLINE float swap_pairs(float x) { return from_neighbour<kThreads>(x, 1); }
 
   LOCKSTEP_INLINE bool is_first() const { return column < kColumns; }
+  LOCKSTEP_INLINE void expect(const float* /*row*/) const {}
   LOCKSTEP_INLINE float load(const float* row) const { return active ? row[column] : 0.0F; }
   LOCKSTEP_INLINE float load_if(bool wanted, const float* row) const {
     return wanted && active ? row[column] : 0.0F;
@@ -150,6 +151,7 @@ struct QuadLanes {
   static LOCKSTEP_INLINE Quad swap_pairs(Quad x) { return float4{x.at.y, x.at.x, x.at.w, x.at.z}; }
 
   LOCKSTEP_INLINE bool is_first() const { return column < kColumns; }
+  LOCKSTEP_INLINE void expect(const float* /*row*/) const {}
   LOCKSTEP_INLINE Quad load(const float* row) const { return load_if(true, row); }
   LOCKSTEP_INLINE Quad load_if(bool wanted, const float* row) const {
     return wanted && active ? quad_at(row + column) : float4{};
@@ -161,7 +163,7 @@ struct QuadLanes {
   LOCKSTEP_INLINE Quad sum_rows(Rows rows, int row_count) const {
     Quad sum = 0.0F;
     LOCKSTEP_PIPELINE
-    for (int row = 0; row < row_count; ++row) sum = sum + load(rows[row]);
+    for (int row = 0; row < row_count; ++row) sum = sum + load(rows.at(row));
     return sum;
   }
 };

@@ -16,13 +16,13 @@ class TransposingCopy {
  public:
   LOCKSTEP_INLINE TransposingCopy(float* to, Rows from)
       : own_to_(to + step() * kPitch + row()),
-        own_from_{from[row()] + step(), from.stride},
+        own_from_{from.at(row()) + step(), from.stride},
         in_quads_(in_quads(from)) {}
 
   LOCKSTEP_INLINE void start(int rows, int steps) {
     if (is_whole(rows, steps)) return start_whole();
     each_quad([&](float4& quad, int i, int k) {
-      quad = load_singly(own_from_[i] + k, row() + i < rows ? steps - step() - k : 0);
+      quad = load_singly(own_from_.at(i) + k, row() + i < rows ? steps - step() - k : 0);
     });
     own_from_.data += kSteps;
   }
@@ -31,7 +31,7 @@ class TransposingCopy {
     return in_quads_ && rows == kRows && steps == kSteps;
   }
   LOCKSTEP_INLINE void start_whole() {
-    each_quad([&](float4& quad, int i, int k) { quad = __ldca(&quad_at(own_from_[i] + k)); });
+    each_quad([&](float4& quad, int i, int k) { quad = __ldca(&quad_at(own_from_.at(i) + k)); });
     own_from_.data += kSteps;
   }
 
@@ -252,7 +252,7 @@ struct ProductTeam {
         for (int i = 0; i < kOwnRows; ++i) {
           LOCKSTEP_UNROLL
           for (int j = 0; j < kOwnColumns; j += 4) {
-            f(is_whole, p.out[row(i)] + column(j), row(i) < p.rows ? p.columns - column(j) : 0,
+            f(is_whole, p.out.at(row(i)) + column(j), row(i) < p.rows ? p.columns - column(j) : 0,
               sum_[i] + j);
           }
         }

@@ -120,23 +120,25 @@ LOCKSTEP_INLINE void with_capacity(HeadCapacities<kCapacity, kLater...> /*all*/,
   f.template operator()<kCapacity>(kCapacity == kWidestHead ? width : kCapacity);
 }
 
-/// Calls `stage.attend(item)` for this team's part of the items of its lines.
-template <class Team, class Stage>
-LOCKSTEP_INLINE void each_attention_item(const Team& team, const Stage& stage) {
-  const AttentionInputs& in = stage.in;
+/// Calls f(item, role) for this team's part of the items of its lines, in each of `roles` roles.
+template <class Team, class F>
+LOCKSTEP_INLINE void each_attention_item(const Team& team, const AttentionInputs& in, int roles,
+                                         F f) {
   const int blocks = ceil_div(in.length, Team::kColumns);
-  const int items = small_quotient(team.tile.rows, in.length) * in.heads * blocks;
+  const int in_each_role = small_quotient(team.tile.rows, in.length) * in.heads * blocks;
+  const int items = roles * in_each_role;
   const Span own = piece(team.tile.part, ceil_div(items, team.tile.parts), items);
   team.each(own.count, [&](int i) {
-    const int line_and_head = (own.first + i) / blocks;
-    const int first = (own.first + i - line_and_head * blocks) * Team::kColumns;
+    const int role = own.first + i < in_each_role ? 0 : 1;
+    const int item = own.first + i - role * in_each_role;
+    const int line_and_head = blocks == 1 ? item : item / blocks;
     const int line = line_and_head / in.heads;
-    const auto attend = [&]<int kCapacity>(int width) {
-      stage.attend(AttentionItem<Team, kCapacity>{team, team.lanes(first, in.length),
-                                                  line * in.length, in.length,
-                                                  line_and_head - line * in.heads, width});
-    };
-    with_capacity(typename Team::Heads{}, in.head_width, attend);
+    const auto positions = team.lanes((item - line_and_head * blocks) * Team::kColumns, in.length);
+    with_capacity(typename Team::Heads{}, in.head_width, [&]<int kCapacity>(int width) {
+      f(AttentionItem<Team, kCapacity>{team, positions, line * in.length, in.length,
+                                       line_and_head - line * in.heads, width},
+        role);
+    });
   });
 }
 
@@ -146,7 +148,7 @@ struct Attend {
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
-    each_attention_item(team, *this);
+    each_attention_item(team, in, 1, [&](const auto& item, int /*role*/) { attend(item); });
   }
 
   template <class Item>
@@ -177,26 +179,42 @@ struct Attend {
   }
 };
 
-struct AttendQueryBackward {
-  AttentionInputs in;
-  Matrix out, d_out, d_query;
+/// Notes each query's d_out·out, for `AttendBackward`.
+struct AttendMean {
+  Matrix out, d_out, notes;
+  int heads, head_width;
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
-    each_attention_item(team, *this);
+    team.each_scalar(team.tile.rows, heads, [&](int row, int head) {
+      const float* y = team.rows(out)[row] + head * head_width;
+      const float* dy = team.rows(d_out)[row] + head * head_width;
+      float mean = 0.0F;
+      LOCKSTEP_PIPELINE
+      for (int d = 0; d < head_width; ++d) mean = mul_add(dy[d], y[d], mean);
+      team.rows(notes)[row][head * Passing::kNotes + AttentionInputs::kMean] = mean;
+    });
+  }
+};
+
+/// Each position is in two items, as a key and as a query.
+struct AttendBackward {
+  AttentionInputs in;
+  Matrix d_out, d_query, d_key, d_value;
+
+  template <class Team>
+  LOCKSTEP_INLINE void run(Team& team) const {
+    each_attention_item(team, in, 2, [&](const auto& item, int role) {
+      role == 0 ? as_keys(item) : as_queries(item);
+    });
   }
 
   template <class Item>
-  LOCKSTEP_INLINE void attend(const Item& item) const {
+  LOCKSTEP_INLINE void as_queries(const Item& item) const {
     using Vec = typename Item::Vec;
     Vec noted[Passing::kNotes];
     item.positions.load_transposed(item.notes(in.notes), Passing::kNotes, noted);
     const auto dy = item.load(d_out);
-    const auto y = item.load(out);
-    Vec mean = 0.0F;
-    LOCKSTEP_UNROLL
-    for (int d = 0, end = y.width(); d < end; ++d)
-      mean = mul_add(dy.feature[d], y.feature[d], mean);
     const auto q = item.load(in.query);
     typename Item::Block dq(item.width);
     item.each_other({item.features(in.key), item.features(in.value), {}},
@@ -206,27 +224,16 @@ struct AttendQueryBackward {
                       q.dot(k, s, score);
                       LOCKSTEP_UNROLL
                       for (int j = 0; j < kCount; ++j) {
-                        pull[j] = exp((score[j] - noted[in.kTop]) * in.scale) * (pull[j] - mean);
+                        pull[j] = exp((score[j] - noted[in.kTop]) * in.scale) *
+                                  (pull[j] - noted[in.kMean]);
                       }
                       dq.add(pull, k, s);
                     });
     dq.scale_and_store(noted[in.kInverse] * in.scale, item.positions, item.features(d_query));
-    noted[in.kMean] = mean;
-    item.positions.store_transposed(item.notes(in.notes), Passing::kNotes, noted);
-  }
-};
-
-struct AttendKeyBackward {
-  AttentionInputs in;
-  Matrix d_out, d_key, d_value;
-
-  template <class Team>
-  LOCKSTEP_INLINE void run(Team& team) const {
-    each_attention_item(team, *this);
   }
 
   template <class Item>
-  LOCKSTEP_INLINE void attend(const Item& item) const {
+  LOCKSTEP_INLINE void as_keys(const Item& item) const {
     using Vec = typename Item::Vec;
     const auto k = item.load(in.key);
     const auto v = item.load(in.value);

@@ -41,7 +41,7 @@ struct AxisMean {
       const int slab = (team.tile.first_row + row) / axis.length;
       const Rows cells{in.at(slab * axis.cells() + position * axis.inner), in.stride};
       typename Team::Vec sum = 0.0F;
-      axis.each_line([&](int line) { sum = sum + lanes.load(cells[line]); });
+      axis.each_line([&](int line) { sum = sum + lanes.load(cells.at(line)); });
       lanes.store(team.rows(out)[row], sum / count[position]);
     });
   }

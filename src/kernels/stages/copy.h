@@ -46,7 +46,7 @@ struct Reorder {
     const Span own = piece(team.tile.part, part_columns, order.columns);
     team.each_scalar(team.tile.rows, own.count, [&](int i, int j) {
       const int row = team.tile.first_row + i;
-      out[row][own.first + j] = in[order.at(row, own.first + j)];
+      out.at(row)[own.first + j] = in[order.at(row, own.first + j)];
     });
   }
 };

@@ -61,6 +61,11 @@ struct Recurrence {
       lanes.store(team.rows(previous)[row], last);
       LOCKSTEP_UNROLL
       for (int k = 0; k < Cell::kSaved; ++k) lanes.store(kept[row] + k * width, keep[k]);
+      // A core does not foresee this order by itself.
+      const int next = t + 1 < length ? row + 1 : row;
+      LOCKSTEP_UNROLL
+      for (int k = 0; k < Cell::kSaved; ++k) lanes.expect(kept[next] + k * width);
+      lanes.expect(team.rows(previous)[next]);
     });
   }
 };
@@ -109,6 +114,12 @@ struct RecurrenceBackward {
       Vec carry = lanes.load_if(inner, back + width);
       Cell::backward(keep, lanes.load(team.rows(previous)[row]), memory, gradient, carry, dx, dh);
       lanes.store(back + width, carry);
+      LOCKSTEP_UNROLL
+      for (int k = 0; k < Cell::kSaved; ++k) {
+        const int ahead = k == Cell::kSaved - 1 ? 2 : 1;  // the memory is read a position early
+        lanes.expect(kept[row - smaller(t, ahead)] + k * width);
+      }
+      lanes.expect(team.rows(previous)[row - smaller(t, 1)]);
       LOCKSTEP_UNROLL
       for (int g = 0; g < Cell::kGates; ++g) {
         lanes.store(d_inputs[row] + g * width, dx[g]);

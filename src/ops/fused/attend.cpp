@@ -8,7 +8,7 @@ namespace {
 
 /// Short lines stay in their layer's launch, where its kernel takes such heads. Several teams
 /// share each long one.
-kernels::Placement place_attention(const FusedPass& pass, Value query, int heads) {
+kernels::Placement place_attention(const FusedPass& pass, Value query, int heads, int roles) {
   kernels::Placement placement{.space = FusedPass::space(query), .granule = query.length};
   const bool is_long = query.length > 4 * kernels::kLanes;
   const int head_width = query.width / heads;
@@ -18,7 +18,7 @@ kernels::Placement place_attention(const FusedPass& pass, Value query, int heads
     placement.kernel = is_usual ? kernels::Kernel::kAttention : kernels::Kernel::kAnyAttention;
   }
   if (is_long) {
-    const int items = heads * kernels::ceil_div(query.length, 32);
+    const int items = roles * heads * kernels::ceil_div(query.length, 32);
     placement.parts = kernels::ceil_div(items, kernels::kAttentionWarps);
   }
   return placement;
@@ -37,7 +37,6 @@ Value attend(Value query, Value key, Value value, int heads) {
   if (head_width > kernels::kWidestHead) {
     throw NoFusedKernel("fused attention takes heads of at most 128 features");
   }
-  const kernels::Placement placement = place_attention(*pass, query, heads);
   const Buffer notes = pass->allocate(query, heads * kernels::Passing::kNotes);
   const auto inputs = [=] {
     return kernels::AttentionInputs{.query = pass->use(query),
@@ -50,14 +49,15 @@ Value attend(Value query, Value key, Value value, int heads) {
                                     .scale = static_cast<float>(1 / std::sqrt(head_width))};
   };
   const Value y = pass->create(query, query.width);
-  pass->emit(placement, kernels::Attend{inputs(), pass->use(y)});
+  pass->emit(place_attention(*pass, query, heads, 1), kernels::Attend{inputs(), pass->use(y)});
   pass->on_backward([=] {
     const Buffer dy = pass->gradient(y);
     const auto into = [=](Value x) { return pass->use(pass->new_gradient(x)); };
-    pass->emit(placement,
-               kernels::AttendQueryBackward{inputs(), pass->use(y), pass->use(dy), into(query)});
-    pass->emit(placement,
-               kernels::AttendKeyBackward{inputs(), pass->use(dy), into(key), into(value)});
+    pass->per_row(query, kernels::AttendMean{pass->use(y), pass->use(dy), pass->use(notes), heads,
+                                             head_width});
+    pass->emit(
+        place_attention(*pass, query, heads, 2),
+        kernels::AttendBackward{inputs(), pass->use(dy), into(query), into(key), into(value)});
   });
   return y;
 }
