@@ -37,8 +37,8 @@ void refuse_unknown_keys(const Json& object, const std::string& prefix,
   }
 }
 
-const Json& required_key(const Json& object, const std::string& prefix, const char* key) {
-  if (!object.contains(key)) throw Error(prefix + key + ": is missing");
+const Json& required_key(const Json& object, std::string_view prefix, const char* key) {
+  if (!object.contains(key)) throw Error(fmt::format("{}{}: is missing", prefix, key));
   return object.at(key);
 }
 
