@@ -1,6 +1,6 @@
 #pragma once
 
-// A program is data: launches of tiles, each tile a run of stages. See docs/architecture.md.
+// A program is data: launches of tiles, each tile a run of stages. See docs/kernels.md.
 
 #include <cstddef>
 #include <cstring>

@@ -42,7 +42,9 @@ struct Matrix {
 
   LOCKSTEP_INLINE bool present() const { return data != nullptr || local >= 0; }
   /// Any row of a matrix that is not local.
-  LOCKSTEP_INLINE float* at(int row) const { return any_row(data, row, stride); }
+  LOCKSTEP_INLINE float* at(int row) const {
+    return data + uint64_t{static_cast<uint32_t>(row)} * static_cast<uint32_t>(stride);
+  }
 };
 
 /// Rows counted from a tile's first.
@@ -52,8 +54,11 @@ struct Rows {
 
   /// A row of the same tile, line or chunk, whose sizes `FusedPass::create` limits.
   LOCKSTEP_INLINE float* operator[](int row) const { return near_row(data, row, stride); }
-  /// Any row.
-  LOCKSTEP_INLINE float* at(int row) const { return any_row(data, row, stride); }
+  /// Any row. With the stride in bytes, the offset of 64 bits is one instruction on a GPU.
+  LOCKSTEP_INLINE float* at(int row) const {
+    const auto bytes = static_cast<int>(static_cast<uint32_t>(stride) << 2);
+    return reinterpret_cast<float*>(reinterpret_cast<char*>(data) + int64_t{row} * bytes);
+  }
   LOCKSTEP_INLINE Rows from_row(int row) const { return {at(row), stride}; }
   LOCKSTEP_INLINE Rows from_column(int column) const { return {data + column, stride}; }
   /// Row `first` of each run of `length` rows.

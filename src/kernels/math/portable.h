@@ -37,12 +37,7 @@ LOCKSTEP_INLINE int small_quotient(int a, int b) {
   asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(static_cast<float>(b)));
   return __float_as_int(__fmaf_rz(static_cast<float>(a) + 0.5F, inverse, 0x1p23F)) & 0x7FFFFF;
 }
-/// data + row·stride, for any row. Left to itself, the compiler takes three instructions for this.
-LOCKSTEP_INLINE float* any_row(float* data, int row, int stride) {
-  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(data) : "r"(row), "r"(stride * 4));
-  return data;
-}
-/// The same within 2³¹ floats, which makes a narrow model 8% faster.
+/// data + row·stride, within 2³¹ floats. An offset of 64 bits would slow a narrow model by 8%.
 LOCKSTEP_INLINE float* near_row(float* data, int row, int stride) {
   return data + row * stride;
 }
@@ -59,11 +54,8 @@ LOCKSTEP_INLINE float low_bits_as_exponent(float x) {
 LOCKSTEP_INLINE int small_quotient(int a, int b) {
   return a / b;
 }
-LOCKSTEP_INLINE float* any_row(float* data, int row, int stride) {
-  return data + int64_t{row} * stride;
-}
 LOCKSTEP_INLINE float* near_row(float* data, int row, int stride) {
-  return any_row(data, row, stride);
+  return data + int64_t{row} * stride;
 }
 #endif
 
