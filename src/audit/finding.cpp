@@ -47,7 +47,8 @@ std::string python_text(const c10::IValue& value, const std::string& type,
                                   "channels_last_3d"};
     return std::string("torch.") + kFormats.at(value.toInt());
   }
-  return c10::str(value);  // None, True, an integer or a quoted string
+  if (value.isString()) return fmt::format("{:?}", value.toStringRef());
+  return c10::str(value);  // None, True or an integer
 }
 
 /// Each argument as its name and its text.

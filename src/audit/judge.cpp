@@ -272,11 +272,10 @@ Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_n
   } catch (const std::exception& error) {
     Judgement judgement;
     const std::string why = error.what();
-    judgement.not_judged =
-        dynamic_cast<const Error*>(&error) != nullptr
-            ? why
-            : "the CPU could not repeat it in float64: " +
-                  why.substr(0, std::min(why.find_first_of("\n"), why.find(". ")));
+    judgement.not_judged = dynamic_cast<const Error*>(&error) != nullptr
+                               ? why
+                               : "the CPU could not repeat it in float64: " +
+                                     why.substr(0, std::min(why.find('\n'), why.find(". ")));
 
     return judgement;
   }

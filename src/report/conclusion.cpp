@@ -67,7 +67,7 @@ std::string pass_sentence(const Comparison& comparison) {
   const Basis weakest = std::ranges::min(bases);
   const auto count = std::ranges::count(bases, weakest);
   const bool all_have_all = std::ranges::all_of(comparison.run_outcomes, [](const JudgedRun& run) {
-    return std::ranges::count(run.cells, false, &std::optional<Cell>::has_value) == 0;
+    return std::ranges::all_of(run.cells, [](const auto& cell) { return cell.has_value(); });
   });
   std::string runs = comparison.runs.size() == 2
                          ? "both runs"

@@ -192,4 +192,4 @@ class Memory(PretrainCase):
             with self.subTest(path):
                 flags = ("--kernels", path, "--steps", 2, "--batch", 768, "--threads", 2)
                 shown = self.pretrain(*flags, expect=1, **options).stdout
-                self.assertRegex(shown, r"\na  loss .*\nb  FAILED: .*memory.*\nc  loss .* ok, ")
+                self.assertRegex(shown, r"\na  loss .*\nb  FAILED: .*memory.*\nc  loss .* ok: ")

@@ -68,5 +68,6 @@ class UselessMps(PretrainCase):
 
     def test_a_named_device_is_never_replaced(self):
         self.assertIn("the device mps cannot be used", self.run_on("--device", "mps", expect=2))
-        self.assertFalse(self.out.exists())
+        manifest = manifest_of(self.out)
+        self.assertEqual((manifest["stop"]["cause"], manifest["models"]), ("unusable_gpu", []))
         self.assertNotIn("MPS", self.run_on("--device", "cpu"))

@@ -6,9 +6,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "support/forwarding_runner.h"
 #include "engine/path_choice.h"
 #include "kernels/cpu/instruction_set.h"
+#include "support/forwarding_runner.h"
 #include "verify/checks.h"
 
 namespace lockstep::verify {
