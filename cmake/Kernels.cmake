@@ -26,7 +26,9 @@ if(LOCKSTEP_CUDA_COMPILED)
   lockstep_glob(sources src/kernels/cuda/*.cu)
   # A target of its own, so that pretrain does not wait for kernels that its LibTorch cannot use.
   add_library(lockstep_cuda_kernels OBJECT ${sources})
-  target_include_directories(lockstep_cuda_kernels PRIVATE include src)
+  # Only these, since a compiler cache cannot share nvcc's other kinds of path between checkouts.
+  set_property(TARGET lockstep_cuda_kernels PROPERTY INCLUDE_DIRECTORIES
+    ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   # The standard is a flag because CMake before 3.25.2 does not know that nvcc has C++20.
   target_compile_options(lockstep_cuda_kernels PRIVATE
     -std=c++20 --fmad=false --expt-relaxed-constexpr --threads=0
