@@ -98,6 +98,18 @@ struct Speed {
   std::optional<int64_t> peak_device_bytes;
 };
 
+/// One probe of a diagnosis, over all its rounds. It takes a model's place in the manifest.
+struct ProbeRecord {
+  std::string oracle;  // what its results were held to
+  int64_t rounds = 0;
+  int64_t checked = 0;   // how many values, or calls of operators
+  std::string coverage;  // such as "132 of 132 multiprocessors"
+  double rate = kNotMeasured;
+  std::string unit;                    // of `rate`, such as "TFLOP/s"
+  std::optional<int64_t> failed_seed;  // of the round that failed
+  std::string command;                 // which repeats that round
+};
+
 struct ModelRecord {
   std::string name;
   std::string error;  // empty unless the model failed; what was measured before is kept
@@ -131,6 +143,7 @@ struct ModelRecord {
   bool wrong_result = false;  // `error` is about the numbers, not an exception or lack of memory
   std::optional<WitnessRecord> witness;  // a failure also sets `error`
   std::optional<AuditRecord> audit;      // so does this
+  std::optional<ProbeRecord> probe;      // only in a diagnosis, which has no losses or weights
 };
 
 /// Whether the model computed something wrong, as opposed to failing to run. It also knows the
@@ -224,6 +237,31 @@ struct EarlierFailure {
   std::string error;
 };
 
+struct SkippedProbe {
+  std::string name;
+  std::string reason;
+};
+
+/// What a GPU's sensors said at one moment of a diagnosis.
+struct SensorReading {
+  double seconds = 0;  // since the program started
+  std::string probe;   // that was running
+  double watts = kNotMeasured;
+  double celsius = kNotMeasured;
+  double clock_mhz = kNotMeasured;
+  double memory_clock_mhz = kNotMeasured;
+  std::vector<std::string> throttled_by;
+};
+
+struct DiagnosisRecord {
+  double seconds_allowed = 0;
+  double seconds = 0;
+  int64_t rounds = 0;  // round r, from 0, has the run's seed plus r
+  double power_limit_watts = kNotMeasured;
+  std::vector<SkippedProbe> skipped;  // those that this device cannot run
+  std::vector<SensorReading> readings;
+};
+
 struct RunRecord {
   int format_version = kFormatVersion;  // 0: written by the Python tool
   std::optional<int> numerics_version;
@@ -260,6 +298,7 @@ struct RunRecord {
   std::optional<LaunchRecord> launch;
   std::optional<StopRecord> stop;
   std::vector<EarlierFailure> earlier_failures;
+  std::optional<DiagnosisRecord> diagnosis;  // written by `diagnose`, whose `models` are probes
 };
 
 /// Reads a result directory, or its `manifest.json`, ours or the Python tool's. Throws `Error`.

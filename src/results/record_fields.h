@@ -91,6 +91,17 @@ void visit_fields(MaybeConst<Speed> auto& speed, auto visit) {
   visit("samples", speed.samples);
 }
 
+void visit_fields(MaybeConst<ProbeRecord> auto& probe, auto visit) {
+  visit("oracle", probe.oracle);
+  visit("rounds", probe.rounds);
+  visit("checked", probe.checked);
+  visit("coverage", probe.coverage);
+  visit("rate", probe.rate);
+  visit("unit", probe.unit);
+  visit("failed_seed", probe.failed_seed);
+  visit("command", probe.command);
+}
+
 void visit_fields(MaybeConst<ModelRecord> auto& model, auto visit) {
   visit("name", model.name);
   visit("mixer", model.mixer);
@@ -120,6 +131,7 @@ void visit_fields(MaybeConst<ModelRecord> auto& model, auto visit) {
   visit("witness", model.witness);
   visit("audit", model.audit);
   visit("wrong_result", model.wrong_result);
+  visit("probe", model.probe);
 }
 
 void visit_fields(MaybeConst<PrecisionRecord> auto& precision, auto visit) {
@@ -202,6 +214,30 @@ void visit_fields(MaybeConst<EarlierFailure> auto& failure, auto visit) {
   visit("error", failure.error);
 }
 
+void visit_fields(MaybeConst<SkippedProbe> auto& skipped, auto visit) {
+  visit("name", skipped.name);
+  visit("reason", skipped.reason);
+}
+
+void visit_fields(MaybeConst<SensorReading> auto& reading, auto visit) {
+  visit("seconds", reading.seconds);
+  visit("probe", reading.probe);
+  visit("watts", reading.watts);
+  visit("celsius", reading.celsius);
+  visit("clock_mhz", reading.clock_mhz);
+  visit("memory_clock_mhz", reading.memory_clock_mhz);
+  visit("throttled_by", reading.throttled_by);
+}
+
+void visit_fields(MaybeConst<DiagnosisRecord> auto& diagnosis, auto visit) {
+  visit("seconds_allowed", diagnosis.seconds_allowed);
+  visit("seconds", diagnosis.seconds);
+  visit("rounds", diagnosis.rounds);
+  visit("power_limit_watts", diagnosis.power_limit_watts);
+  visit("skipped", diagnosis.skipped);
+  visit("readings", diagnosis.readings);
+}
+
 void visit_fields(MaybeConst<RunRecord> auto& run, auto visit) {
   visit("format_version", run.format_version);
   visit("numerics_version", run.numerics_version);
@@ -237,6 +273,7 @@ void visit_fields(MaybeConst<RunRecord> auto& run, auto visit) {
   visit("burn_in", run.burn_in);
   visit("warnings", run.warnings);
   visit("earlier_failures", run.earlier_failures);
+  visit("diagnosis", run.diagnosis);
   visit("models", run.models);
 }
 
