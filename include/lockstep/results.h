@@ -55,6 +55,7 @@ struct WitnessRecord {
   int64_t t_len = 0;
   std::optional<int64_t> first_differing_step;  // from 0
   double seconds = 0;
+  int64_t shards = 1;  // of each step that was compared
 };
 
 /// One of LibTorch's operators, over all its audited calls.
@@ -110,6 +111,27 @@ struct ProbeRecord {
   std::string command;                 // which repeats that round
 };
 
+/// One rank's part in a data-parallel training. Times are totals over its steps.
+struct ExchangeRecord {
+  int64_t shards = 0;  // that this rank computed in each step
+  double compute_seconds = 0;
+  double waiting_seconds = 0;  // for the slowest rank
+  double exchange_seconds = 0;
+  double checking_seconds = 0;
+  int64_t cross_checks = 0;  // how many steps a neighbour repeated
+  int64_t gradient_bytes = 0;
+  double bus_bytes_per_second = kNotMeasured;         // of the median step's exchange
+  double all_reduce_bytes_per_second = kNotMeasured;  // the same for the backend's own
+  double tokens_per_second = kNotMeasured;            // of all ranks together
+};
+
+/// Why all the ranks of a data-parallel run gave a model up. Each of them records the same.
+struct RankFault {
+  std::string kind;             // gradient, sum, update, transit, all-reduce or setup
+  std::optional<int64_t> step;  // from 0
+  std::vector<int64_t> ranks;   // the one at fault, or those among which it lies
+};
+
 struct ModelRecord {
   std::string name;
   std::string error;  // empty unless the model failed; what was measured before is kept
@@ -144,6 +166,8 @@ struct ModelRecord {
   std::optional<WitnessRecord> witness;  // a failure also sets `error`
   std::optional<AuditRecord> audit;      // so does this
   std::optional<ProbeRecord> probe;      // only in a diagnosis, which has no losses or weights
+  std::optional<ExchangeRecord> exchange;
+  std::optional<RankFault> rank_fault;  // it also sets `error`
 };
 
 /// Whether the model computed something wrong, as opposed to failing to run. It also knows the
@@ -206,6 +230,14 @@ struct LaunchRecord {
   std::string job;     // the launcher's own name for the launch, if it has one
 };
 
+/// A run whose ranks train each model together.
+struct DataParallelRecord {
+  std::string id;       // random; the same on all of its ranks
+  std::string backend;  // gloo or nccl; empty with one rank
+  int64_t check_every = 0;
+  double timeout_seconds = 0;
+};
+
 /// Passes of `--repeat` or `--duration`. A pass that differs sets its model's `error`.
 struct BurnInRecord {
   int64_t passes = 0;
@@ -217,7 +249,7 @@ struct BurnInRecord {
 
 /// Why a run ended before its work was done, and where it was.
 struct StopRecord {
-  std::string cause;    // timeout, signal, crash or unusable_gpu
+  std::string cause;    // timeout, signal, crash, unusable_gpu or lost_rank
   std::string message;  // all of this record in words
   std::string model;    // empty before the first
   int64_t pass = 0;
@@ -299,6 +331,8 @@ struct RunRecord {
   std::optional<StopRecord> stop;
   std::vector<EarlierFailure> earlier_failures;
   std::optional<DiagnosisRecord> diagnosis;  // written by `diagnose`, whose `models` are probes
+  int64_t shards = 1;
+  std::optional<DataParallelRecord> data_parallel;
 };
 
 /// Reads a result directory, or its `manifest.json`, ours or the Python tool's. Throws `Error`.

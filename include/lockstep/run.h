@@ -44,6 +44,9 @@ struct RunSettings {
   /// and the threads are this rank's.
   std::optional<Launch> launch;
   std::optional<int> keep = {};  // how many earlier runs stay in `.previous`; all, if not set
+  /// The ranks of `launch` share the shards of each step, and so train each model together.
+  bool data_parallel = false;
+  double rank_timeout_seconds = 600;  // the longest that one of them waits for the others
 };
 
 /// Hears how a run goes, on the thread that started it.
@@ -64,6 +67,8 @@ class RunObserver {
   virtual void on_model(const ModelRecord& /*model*/) {}
   /// Every pass so far gave the same bits. Called every few seconds, or less often.
   virtual void on_burn_in(const BurnInRecord& /*so_far*/) {}
+  /// This rank begins or ends a wait for the others. Called inside the timed loop.
+  virtual void on_waiting(bool /*waiting*/) {}
 };
 
 struct RunOutcome {

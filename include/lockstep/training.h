@@ -31,6 +31,8 @@ struct DeviceSettings {
   bool needs_fused_kernels = true;
 };
 
+class RankGroup;
+
 struct TrainingSettings {
   int steps = 300;
   int batch = 4;
@@ -43,6 +45,10 @@ struct TrainingSettings {
   bool measure = true;  // fill in `ModelRecord::speed`
   bool profile = false;
   int audit_steps = 1;  // how many of the first steps have LibTorch's operators audited
+  int shards = 1;       // batches in a step, whose gradients are averaged
+  /// The ranks that share the shards; null to compute them all here. `run_zoo` sets it.
+  RankGroup* group = nullptr;
+  int check_every = 20;  // steps from one cross-check of those ranks to the next; 0 for none
 };
 
 class Device;
@@ -83,6 +89,7 @@ using OnProgress = std::function<bool(int steps_done)>;
 
 /// Starts from `start`, or from the seed if that is null. A failure of any kind, such as a
 /// non-finite loss, a failed check or a lack of memory, is returned in `record.error`.
+/// Only one that parts the ranks of `settings.group` is thrown.
 TrainingResult train(const ModelDefinition& definition, const TrainingSettings& settings,
                      Device& device, const Weights* start = nullptr,
                      const OnProgress& on_progress = {});

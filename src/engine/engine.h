@@ -14,6 +14,10 @@
 #include "models/model.h"
 #include "ops/pass.h"
 
+namespace at {
+class Tensor;
+}  // namespace at
+
 namespace lockstep::engine {
 
 using kernels::Part;
@@ -46,6 +50,15 @@ struct EngineSettings {
   int loss_capacity = 1;  // later losses overwrite the first
   /// On the reference path, hears of each layer as it begins, and of the "update".
   std::function<void(const std::string&)> on_layer = {};
+  /// If not 0, the engine has `FlatBuffers`, whose gradient divides into this many slices.
+  int slices = 0;
+};
+
+/// On the device. The backward pass fills the gradient and the update reads it, so shards and ranks
+/// can be averaged in between. Its last element is the loss.
+struct FlatBuffers {
+  std::span<float> gradient, weights;  // on the fused path
+  const at::Tensor* tensor = nullptr;  // the gradient, on the reference path
 };
 
 struct OptimizerState {
@@ -97,6 +110,8 @@ class Engine {
   /// Ways to do the update; training takes the first.
   virtual std::vector<std::string> update_methods() const = 0;
   virtual void choose_update_method(size_t /*index*/) {}
+
+  virtual FlatBuffers flat_buffers() { throw Error("this engine cannot be sharded"); }
 
   // These wait for the device.
   /// A step's loss is logged by its update.

@@ -48,6 +48,7 @@ void visit_fields(MaybeConst<WitnessRecord> auto& witness, auto visit) {
   visit("steps", witness.steps);
   visit("batch", witness.batch);
   visit("t_len", witness.t_len);
+  visit("shards", witness.shards);
   visit("first_differing_step", witness.first_differing_step);
   visit("seconds", witness.seconds);
 }
@@ -102,6 +103,32 @@ void visit_fields(MaybeConst<ProbeRecord> auto& probe, auto visit) {
   visit("command", probe.command);
 }
 
+void visit_fields(MaybeConst<ExchangeRecord> auto& exchange, auto visit) {
+  visit("shards", exchange.shards);
+  visit("compute_seconds", exchange.compute_seconds);
+  visit("waiting_seconds", exchange.waiting_seconds);
+  visit("exchange_seconds", exchange.exchange_seconds);
+  visit("checking_seconds", exchange.checking_seconds);
+  visit("cross_checks", exchange.cross_checks);
+  visit("gradient_bytes", exchange.gradient_bytes);
+  visit("bus_bytes_per_second", exchange.bus_bytes_per_second);
+  visit("all_reduce_bytes_per_second", exchange.all_reduce_bytes_per_second);
+  visit("tokens_per_second", exchange.tokens_per_second);
+}
+
+void visit_fields(MaybeConst<RankFault> auto& fault, auto visit) {
+  visit("kind", fault.kind);
+  visit("step", fault.step);
+  visit("ranks", fault.ranks);
+}
+
+void visit_fields(MaybeConst<DataParallelRecord> auto& together, auto visit) {
+  visit("id", together.id);
+  visit("backend", together.backend);
+  visit("check_every", together.check_every);
+  visit("timeout_seconds", together.timeout_seconds);
+}
+
 void visit_fields(MaybeConst<ModelRecord> auto& model, auto visit) {
   visit("name", model.name);
   visit("mixer", model.mixer);
@@ -132,6 +159,8 @@ void visit_fields(MaybeConst<ModelRecord> auto& model, auto visit) {
   visit("audit", model.audit);
   visit("wrong_result", model.wrong_result);
   visit("probe", model.probe);
+  visit("exchange", model.exchange);
+  visit("rank_fault", model.rank_fault);
 }
 
 void visit_fields(MaybeConst<PrecisionRecord> auto& precision, auto visit) {
@@ -254,6 +283,7 @@ void visit_fields(MaybeConst<RunRecord> auto& run, auto visit) {
   visit("steps", run.steps);
   visit("batch", run.batch);
   visit("t_len", run.t_len);
+  visit("shards", run.shards);
   visit("complete", run.complete);
   visit("stop", run.stop);
   visit("requested", run.requested);
@@ -270,6 +300,7 @@ void visit_fields(MaybeConst<RunRecord> auto& run, auto visit) {
   visit("build", run.build);
   visit("rank", run.rank);
   visit("launch", run.launch);
+  visit("data_parallel", run.data_parallel);
   visit("burn_in", run.burn_in);
   visit("warnings", run.warnings);
   visit("earlier_failures", run.earlier_failures);
