@@ -86,7 +86,7 @@ if(LOCKSTEP_BUILD_TOOLS)
 
   if(LOCKSTEP_WITH_TORCH)
     file(GLOB scripts CONFIGURE_DEPENDS e2e/test_*.py bench/test_*.py layout/test_*.py
-      setup/test_*.py)
+      python/test_*.py setup/test_*.py)
   else()
     file(GLOB scripts CONFIGURE_DEPENDS e2e/test_compare*.py e2e/test_html_report.py
       layout/test_*.py)

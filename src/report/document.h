@@ -53,4 +53,7 @@ inline bool is_empty(const Section& section) {
 
 Document make_document(const Comparison& comparison);
 
+/// Sections as the terminal report sets them, without colour.
+std::string terminal_text(const std::vector<Section>& sections);
+
 }  // namespace lockstep::report

@@ -149,6 +149,14 @@ class TerminalPage {
 
 }  // namespace
 
+std::string terminal_text(const std::vector<Section>& sections) {
+  TerminalPage page(/*colour=*/false);
+  for (const Section& section : sections) {
+    page.section(section);
+  }
+  return page.text();
+}
+
 // The eye rests at the bottom of a terminal, so what matters most comes last.
 std::string terminal_report(const Comparison& comparison, bool colour) {
   const Document document = make_document(comparison);

@@ -19,6 +19,7 @@ EXAMPLE = ROOT / "docs/examples/custom_mixer"
 BUILD = Path(os.environ.get("LOCKSTEP_BIN_DIR", ROOT / "build")).resolve()
 CACHE = dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M))
 CMAKE = CACHE["CMAKE_COMMAND"]
+PROGRAMS = [f"lockstep-{path.stem[:-5]}" for path in ROOT.glob("src/cli/*_main.cpp")]
 SHORT_RUN = ("--device", "cpu", "--steps", "3", "--only", "cnn_2d_sparse")
 
 
@@ -98,7 +99,7 @@ class Packaging(unittest.TestCase):
         run(CMAKE, f"-D{option}=OFF", BUILD)
         prefix = self.scratch / "long names"
         run(CMAKE, "--install", BUILD, "--prefix", prefix, "--component", "Runtime")
-        self.assertCountEqual(os.listdir(prefix / "bin"), ["lockstep-compare", "lockstep-pretrain"])
+        self.assertCountEqual(os.listdir(prefix / "bin"), PROGRAMS)
 
     def test_example_trains_against_the_installed_library(self):
         folder = self.configure_example("installed", f"-DCMAKE_PREFIX_PATH={self.prefix}")

@@ -1,0 +1,147 @@
+"""`audit`, over the C functions of audit_interface.cpp."""
+
+import contextlib
+import ctypes
+import dataclasses
+import functools
+import json
+import os
+import shlex
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lockstep._installed import NATIVE, torch_libraries
+
+
+@dataclasses.dataclass(frozen=True)
+class Operator:
+    """What the audit saw of one operator."""
+
+    name: str
+    """As in "aten::addmm"."""
+    calls: int
+    judged: int
+    """The other calls never count as passed, and `not_judged` says why."""
+    sampled: int
+    """How many of the judged calls were so large that only some of their rows were."""
+    worst_share: float
+    """The largest error over what rounding explains. Above 1 is wrong; NaN if none was judged."""
+    not_judged: str
+
+
+@dataclasses.dataclass
+class Report:
+    """Filled in when the `with` block ends. `str` gives its table."""
+
+    passed: bool = False
+    """Some call was judged, and none was wrong."""
+    seconds: float = 0.0
+    operators: list[Operator] = dataclasses.field(default_factory=list)
+    findings: list[str] = dataclasses.field(default_factory=list)
+    """A message for each wrong operator, earliest first."""
+    reproducers: list[Path] = dataclasses.field(default_factory=list)
+    """Scripts that show the findings with PyTorch alone."""
+    text: str = dataclasses.field(default="", repr=False)
+
+    @property
+    def calls(self) -> int:
+        return sum(operator.calls for operator in self.operators)
+
+    @property
+    def judged(self) -> int:
+        return sum(operator.judged for operator in self.operators)
+
+    def __str__(self) -> str:
+        return self.text
+
+
+class AuditError(RuntimeError):
+    """An operator was wrong, or no call could be judged."""
+
+    def __init__(self, message: str, report: Report | None = None) -> None:
+        super().__init__(message)
+        self.report = report or Report()
+
+
+@functools.cache
+def _library() -> ctypes.CDLL:
+    torch_libraries()
+    import torch  # noqa: F401  (it loads the libraries that ours needs)
+
+    # CDLL lets go of the GIL in each call, so none can deadlock with autograd's threads.
+    return ctypes.CDLL(str(NATIVE / "audit.so"))
+
+
+def _call(name: str, *arguments: bytes) -> dict[str, Any]:
+    function = getattr(_library(), f"lockstep_audit_{name}")
+    function.restype = ctypes.c_char_p
+    answer: dict[str, Any] = json.loads(function(*arguments))
+    if "error" in answer:
+        raise RuntimeError(answer["error"])
+    return answer
+
+
+def _end(report: Report) -> None:
+    fields = _call("end")
+    fields["operators"] = [
+        Operator(**row | {"worst_share": float(row["worst_share"] if row["judged"] else "nan")})
+        for row in fields["operators"]
+    ]
+    vars(report).update(fields)
+
+
+def _failure(report: Report, out: str | os.PathLike[str] | None) -> AuditError:
+    """Saves the reproducers, and names them in the error."""
+    if not report.findings:
+        return AuditError("no operator's call in the block could be judged", report)
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="lockstep-audit-") if out is None else out)
+        scripts = _call("save_reproducers", os.fsencode(folder))["scripts"]
+        report.reproducers = [folder / script for script in scripts]
+        advice = [
+            f"To see it with PyTorch alone: python {shlex.quote(str(script))}"
+            for script in report.reproducers
+        ]
+    except (OSError, RuntimeError) as error:
+        advice = [f"The reproducers could not be saved: {error}"]
+    return AuditError("\n".join(report.findings + advice), report)
+
+
+@contextlib.contextmanager
+def audit(*, out: str | os.PathLike[str] | None = None, quiet: bool = False) -> Iterator[Report]:
+    """Holds every operator that the block calls to float64, on the very inputs that it got.
+
+    It covers this thread and its backward passes, on any device, and changes no result. At the end
+    it prints a table, unless `quiet`. If an operator was wrong, it saves a script that shows the
+    fault, in the folder `out` or a new temporary one, and raises `AuditError`.
+    """
+    _library()
+    import torch
+
+    from lockstep._places import following_places
+
+    report = Report()
+    # Tracing would call operators on tensors without values, and compiled kernels call none.
+    with torch.compiler.set_stance("force_eager"):
+        _call("begin")
+        try:
+            with following_places(lambda place: _call("enter_layer", place.encode())):
+                yield report
+        except BaseException as error:
+            _end(report)
+            # A wrong operator may be why the block failed. Then both errors are shown.
+            if not (report.findings and isinstance(error, Exception)):
+                report.passed = False
+                raise
+            _conclude(report, out, quiet)
+        _end(report)
+    _conclude(report, out, quiet)
+
+
+def _conclude(report: Report, out: str | os.PathLike[str] | None, quiet: bool) -> None:
+    if not quiet:
+        print(report, flush=True)
+    if not report.passed:
+        raise _failure(report, out)

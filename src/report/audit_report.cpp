@@ -1,0 +1,73 @@
+#include "report/audit_report.h"
+
+#include <fmt/format.h>
+
+#include <map>
+
+#include "core/text.h"
+#include "report/document.h"
+
+namespace lockstep::report {
+namespace {
+
+bool is_wrong(const OperatorRecord& audited) {
+  return audited.judged > 0 && !(audited.worst_share <= 1);
+}
+
+Section calls_section(const AuditRecord& audit) {
+  Section section = {
+      "PyTorch's operators against float64",
+      {{{"operator"}, {"calls", true}, {"judged", true}, {"worst\nerror", true}, {""}}, {}}};
+  for (const OperatorRecord& audited : audit.operators) {
+    section.table.rows.push_back(
+        {{audited.name},
+         {std::to_string(audited.calls)},
+         {std::to_string(audited.judged)},
+         {audited.judged > 0 ? fmt::format("{:.0f}%", 100 * audited.worst_share) : "-"},
+         {is_wrong(audited) ? "WRONG" : ""}});
+  }
+  section.caption =
+      "An error of 100% is the most that rounding explains. Kernels that are not operators, such "
+      "as Triton's, are not seen; code under torch.compile runs uncompiled.";
+  return section;
+}
+
+Section unjudged_section(const AuditRecord& audit) {
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const OperatorRecord& audited : audit.operators) {
+    if (audited.judged < audited.calls) by_reason[audited.not_judged].push_back(audited.name);
+  }
+  Section section = {"Not judged"};
+  for (const auto& [reason, names] : by_reason)
+    section.items.push_back(join(names) + ": " + reason);
+  return section;
+}
+
+std::string audit_verdict(const AuditRecord& audit) {
+  int64_t calls = 0;
+  int64_t judged = 0;
+  int64_t sampled = 0;
+  std::vector<std::string> wrong;
+  for (const OperatorRecord& audited : audit.operators) {
+    calls += audited.calls;
+    judged += audited.judged;
+    sampled += audited.sampled;
+    if (is_wrong(audited)) wrong.push_back(audited.name);
+  }
+  const std::string coverage =
+      fmt::format("{} of {} judged{}", judged, count_of(calls, "call"),
+                  sampled > 0 ? fmt::format(" ({} by a sample)", sampled) : "");
+  if (audit.passed) return "PASS: no operator was wrong; " + coverage;
+  if (wrong.empty()) return "FAIL: nothing was checked; " + coverage;
+  return fmt::format("FAIL: {} {} wrong; {}", join(wrong, ", ", 3),
+                     wrong.size() == 1 ? "is" : "are", coverage);
+}
+
+}  // namespace
+
+std::string audit_report(const AuditRecord& audit) {
+  return terminal_text({calls_section(audit), unjudged_section(audit)}) + '\n' +
+         audit_verdict(audit);
+}
+
+}  // namespace lockstep::report

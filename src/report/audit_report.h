@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "lockstep/results.h"
+
+namespace lockstep::report {
+
+/// One audit for a terminal: a row an operator, what was not judged, and a last line of verdict.
+std::string audit_report(const AuditRecord& audit);
+
+}  // namespace lockstep::report

@@ -1,0 +1,228 @@
+"""lockstep.audit(), on the package that the build lays out, or else on an installed one."""
+
+import contextlib
+import io
+import math
+import os
+import pickle
+import runpy
+import sys
+import tempfile
+import threading
+import unittest
+from importlib.util import find_spec
+from pathlib import Path
+from unittest import mock
+
+if "LOCKSTEP_BIN_DIR" in os.environ:
+    sys.path.append(os.environ["LOCKSTEP_BIN_DIR"] + "/python")
+import lockstep
+
+DEVICE = os.environ.get("LOCKSTEP_TEST_DEVICE", "cpu")
+
+
+def setUpModule():
+    global torch
+    try:
+        lockstep._installed.torch_libraries()
+    except lockstep.TorchMismatchError:
+        raise unittest.SkipTest("needs the torch of this build in Python") from None
+    import torch
+
+
+@contextlib.contextmanager
+def faulty(operator, spoil):
+    """Changes what the device's kernel returns, in every type but float64."""
+    key = torch.device(DEVICE).type.upper()
+    healthy = torch.library.get_kernel(f"aten::{operator}", key)
+
+    def kernel(keys, *arguments, **named):
+        result = healthy.call_boxed(keys, *arguments, **named)
+        return result if result.dtype == torch.float64 else spoil(result)
+
+    library = torch.library.Library("aten", "IMPL")
+    library.impl(operator, kernel, key, with_keyset=True)
+    try:
+        yield
+    finally:
+        library._destroy()
+
+
+def one_element_doubled(result):
+    flat = result.view(-1)
+    flat[flat.abs().argmax()] *= 2
+    return result
+
+
+def small_model():
+    torch.manual_seed(1)
+    nn = torch.nn
+    inner = nn.Sequential(nn.GELU(), nn.Dropout(0.1))
+    return nn.Sequential(nn.Linear(8, 16), inner, nn.Linear(16, 1)).to(DEVICE)
+
+
+def train_step(model):
+    model(torch.randn(32, 8, device=DEVICE)).square().mean().backward()
+    torch.optim.AdamW(model.parameters()).step()
+
+
+class AuditCase(unittest.TestCase):
+    def setUp(self):
+        scratch = tempfile.TemporaryDirectory(prefix="lockstep audit é ")
+        self.addCleanup(scratch.cleanup)
+        self.out = Path(scratch.name)
+
+    def failure_of(self, work, **options):
+        options = {"out": self.out, "quiet": True} | options
+        with self.assertRaises(lockstep.AuditError) as raised, lockstep.audit(**options):
+            work()
+        self.assertFalse(raised.exception.report.passed)
+        return raised.exception
+
+
+class AuditTest(AuditCase):
+    def test_a_healthy_step_passes_and_prints_its_table(self):
+        model, shown = small_model(), io.StringIO()
+        with contextlib.redirect_stdout(shown), lockstep.audit(out=self.out / "unused") as report:
+            train_step(model)
+        self.assertEqual((report.passed, report.findings, report.reproducers), (True, [], []))
+        operators = {operator.name: operator for operator in report.operators}
+        for name in ("aten::addmm", "aten::gelu_backward"):
+            self.assertLessEqual(operators[name].worst_share, 1)
+        self.assertTrue(math.isnan(operators["aten::randn"].worst_share))
+        self.assertRegex(shown.getvalue(), r"aten::addmm +2 +2 +\d+%\n")
+        self.assertRegex(shown.getvalue(), r"Not judged\n- .*aten::randn: it draws random numbers")
+        self.assertRegex(shown.getvalue(), rf"\nPASS: .* {report.judged} of {report.calls} calls")
+        self.assertEqual(list(self.out.iterdir()), [])
+
+    def test_it_changes_no_result_and_no_random_stream(self):
+        def outcome(scope):
+            model = small_model()
+            with scope:
+                train_step(model)
+            return [*model.parameters(), torch.rand(4, device=DEVICE)]
+
+        plain, audited = outcome(contextlib.nullcontext()), outcome(lockstep.audit(quiet=True))
+        torch.testing.assert_close(audited, plain, rtol=0, atol=0)
+
+    def test_a_wrong_operator_is_named_with_its_module_and_a_script_that_shows_it(self):
+        def exit_code(script):
+            with (
+                mock.patch("sys.argv", [script]),
+                contextlib.redirect_stdout(io.StringIO()),
+                self.assertRaises(SystemExit) as ended,
+            ):
+                runpy.run_path(str(script))
+            return ended.exception.code
+
+        for operator, place in ("gelu", "Sequential.1.0"), ("gelu_backward", "Sequential.1.0, b"):
+            with self.subTest(operator):
+                with faulty(operator, one_element_doubled):
+                    error = self.failure_of(lambda: train_step(small_model()))
+                    (script,) = error.report.reproducers
+                    self.assertEqual(exit_code(script), 1)
+                self.assertEqual(exit_code(script), 0)
+                (finding,) = error.report.findings
+                self.assertRegex(finding, rf"^aten::{operator} is wrong on {DEVICE}\S* \({place}")
+                self.assertIn(f"{finding}\n", str(error))
+                self.assertIn(f"python '{script}'", str(error))
+                self.assertRegex(str(error.report), rf"aten::{operator} .* WRONG\n")
+                self.assertEqual(pickle.loads(pickle.dumps(error)).report.findings, [finding])
+
+    def test_a_finding_outlives_the_error_that_it_caused_and_a_folder_that_cannot_be_made(self):
+        def work():
+            if torch.ones(3, device=DEVICE).tanh().isnan().any():
+                raise ValueError("the loss is NaN")
+
+        (self.out / "file").touch()
+        with faulty("tanh", lambda result: result * math.nan):
+            error = self.failure_of(work, out=self.out / "file" / "audit")
+        self.assertRegex(str(error), r"aten::tanh is wrong.*\nThe reproducers could not be saved")
+        self.assertIsInstance(error.__context__, ValueError)
+
+    def test_a_block_that_computes_nothing_does_not_pass(self):
+        self.assertIn("could be judged", str(self.failure_of(lambda: torch.rand(3))))
+
+    def test_the_blocks_own_error_comes_through_and_ends_the_audit(self):
+        with self.assertRaises(KeyError), lockstep.audit(quiet=True) as report:
+            torch.ones(3).exp()
+            raise KeyError
+        self.assertFalse(report.passed)
+        with lockstep.audit(quiet=True) as report:
+            torch.ones(3)
+        self.assertEqual(report.calls, 1)
+
+    def test_a_second_audit_is_refused_and_other_threads_are_left_alone(self):
+        other = threading.Thread(target=lambda: train_step(small_model()))
+        with lockstep.audit(quiet=True) as report:
+            with self.assertRaisesRegex(RuntimeError, "another audit"), lockstep.audit():
+                pass
+            other.start()
+            other.join()
+            torch.ones(3)
+        self.assertEqual([operator.name for operator in report.operators], ["aten::ones"])
+
+    def test_compiled_code_and_checkpoints_are_audited(self):
+        from torch.utils.checkpoint import checkpoint
+
+        model = torch.compile(small_model())
+        batch = torch.ones(4, 8, device=DEVICE)
+        with faulty("gelu_backward", one_element_doubled):
+            error = self.failure_of(
+                lambda: checkpoint(model, batch, use_reentrant=False).sum().backward()
+            )
+        self.assertIn("aten::gelu_backward is wrong", str(error))
+
+
+class OthersModelsTest(AuditCase):
+    """Small, random forms of models that we did not write."""
+
+    def check(self, make, loss_of, planted):
+        for precision in ("float32", "bfloat16", "autocast"):
+            with self.subTest(precision):
+                torch.manual_seed(2)
+                dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
+                model = make().to(DEVICE, dtype).train()
+                optimizer = torch.optim.AdamW(model.parameters())
+
+                def step(model=model, optimizer=optimizer, precision=precision, dtype=dtype):
+                    kind = torch.device(DEVICE).type
+                    with torch.autocast(kind, torch.bfloat16, enabled=precision == "autocast"):
+                        loss = loss_of(model, dtype)
+                    loss.backward()
+                    optimizer.step()
+
+                with lockstep.audit(out=self.out, quiet=True) as report:
+                    step()
+                self.assertGreaterEqual(report.judged / report.calls, 0.95, report)
+        with faulty(planted, one_element_doubled):
+            (finding,) = self.failure_of(step).report.findings
+        return finding
+
+    @unittest.skipUnless(find_spec("transformers"), "needs Python's transformers")
+    def test_gpt2(self):
+        from transformers import GPT2Config, GPT2LMHeadModel
+
+        sizes = {"n_layer": 2, "n_embd": 32, "n_head": 2, "n_positions": 16, "vocab_size": 100}
+        config = GPT2Config(bos_token_id=0, eos_token_id=0, **sizes)
+        tokens = torch.arange(24, device=DEVICE).view(2, 12) * 7 % 100
+        finding = self.check(
+            lambda: GPT2LMHeadModel(config),
+            lambda model, _: model(input_ids=tokens, labels=tokens).loss,
+            "tanh_backward",
+        )
+        self.assertRegex(finding, r"tanh_backward .*\.transformer\.h\.1\.mlp\.act, backward\)")
+
+    @unittest.skipUnless(find_spec("timm"), "needs Python's timm")
+    def test_resnet18(self):
+        import timm
+
+        labels = torch.arange(4, device=DEVICE)
+        finding = self.check(
+            lambda: timm.create_model("resnet18", channels=(8, 8, 16, 16), num_classes=10),
+            lambda model, dtype: torch.nn.functional.cross_entropy(
+                model(torch.randn(4, 3, 48, 48, device=DEVICE, dtype=dtype)), labels
+            ),
+            "addmm",
+        )
+        self.assertRegex(finding, r"^aten::addmm .*\(ResNet\.fc\)")
