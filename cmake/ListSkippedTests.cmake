@@ -1,4 +1,4 @@
-# A script that CTest runs last, in the build folder, to list skipped cases with their reasons.
+# A script that CTest runs last, in the build folder, to count the skipped cases by their reason.
 
 file(GLOB logs Testing/Temporary/LastTest.log.tmp*)
 if(NOT logs)
@@ -11,14 +11,20 @@ string(REPLACE ";" "," text "${text}")
 string(REPLACE "[" "(" text "${text}")
 string(REPLACE "]" ")" text "${text}")
 
-set(googletest_skip ": Skipped\n([^\n]*)\n+\\(  SKIPPED \\) ([^ ,\n]+)")
-string(REGEX MATCHALL "${googletest_skip}" skips "${text}")
-list(TRANSFORM skips REPLACE "${googletest_skip}" "\\2: \\1")
-
-set(unittest_skip "([^\n]*) \\.\\.\\. skipped ([^\n]*)")
-string(REGEX MATCHALL "\n${unittest_skip}" python_skips "${text}")
-list(TRANSFORM python_skips REPLACE "\n${unittest_skip}" "\\1: \\2")
-
-foreach(skip IN LISTS skips python_skips)
-  message("Skipped ${skip}")
+set(skip ": Skipped\n([^\n]*)\n+\\(  SKIPPED \\)| \\.\\.\\. skipped ['\"]([^\n]*)['\"]")
+string(REGEX MATCHALL "${skip}" skips "${text}")
+set(reasons)
+foreach(match IN LISTS skips)
+  string(REGEX MATCH "${skip}" match "${match}")
+  list(APPEND reasons "${CMAKE_MATCH_1}${CMAKE_MATCH_2}.")
 endforeach()
+
+list(LENGTH reasons left)
+while(left GREATER 0)
+  set(before ${left})
+  list(GET reasons 0 reason)
+  list(REMOVE_ITEM reasons "${reason}")
+  list(LENGTH reasons left)
+  math(EXPR count "${before} - ${left}")
+  message("Skipped ${count}: ${reason}")
+endwhile()

@@ -15,7 +15,7 @@ function(lockstep_add_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
-# CTest shows only the output of what fails. This lists the cases that were skipped.
+# CTest shows only the output of what fails. This tells of the cases that were skipped.
 configure_file(${PROJECT_SOURCE_DIR}/cmake/CTestCustom.cmake.in
   ${PROJECT_BINARY_DIR}/CTestCustom.cmake @ONLY)
 
