@@ -76,18 +76,6 @@ void retire_earlier_results(const RunSettings& settings, RunObserver& observer) 
   }
 }
 
-[[noreturn]] void fail_for_gpu(const RunSettings& settings, const std::string& why) {
-  StopRecord stop;
-  stop.cause = "unusable_gpu";
-  stop.message = why;
-  try {
-    record_failed_start(settings, stop);
-  } catch (const Error& error) {
-    throw UnusableGpu(why + "; also, " + error.what());
-  }
-  throw UnusableGpu(why);
-}
-
 std::shared_ptr<Device> open_device_of_run(const RunSettings& settings, RunObserver& observer,
                                            std::vector<std::string>& warnings) {
   DeviceSettings wanted = settings.device;
@@ -126,11 +114,29 @@ void describe_machine(const RunSettings& settings, Preparation& prepared) {
 
 }  // namespace
 
-Preparation prepare_run(const RunSettings& settings, RunObserver& observer) {
-  check_run_settings(settings);
+void fail_for_gpu(const RunSettings& settings, const std::string& why) {
+  StopRecord stop;
+  stop.cause = "unusable_gpu";
+  stop.message = why;
+  try {
+    record_failed_start(settings, stop);
+  } catch (const Error& error) {
+    throw UnusableGpu(why + "; also, " + error.what());
+  }
+  throw UnusableGpu(why);
+}
+
+Preparation prepare_machine(const RunSettings& settings, RunObserver& observer) {
   Preparation prepared;
   prepared.record = begin_record(settings);
   prepared.device = open_device_of_run(settings, observer, prepared.record.warnings);
+  describe_machine(settings, prepared);
+  return prepared;
+}
+
+Preparation prepare_run(const RunSettings& settings, RunObserver& observer) {
+  check_run_settings(settings);
+  Preparation prepared = prepare_machine(settings, observer);
   for (const ModelDefinition& model : settings.models) {
     check_settings(model, settings.training, *prepared.device);
     prepared.definitions[model.name] = definition_json(model);
@@ -144,7 +150,6 @@ Preparation prepare_run(const RunSettings& settings, RunObserver& observer) {
     }
     if (prepared.init_hashes.size() < settings.models.size()) init.check_writable();
   }
-  describe_machine(settings, prepared);
   return prepared;
 }
 

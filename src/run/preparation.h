@@ -22,6 +22,12 @@ struct Preparation {
   std::map<std::string, std::string> init_hashes;  // of the models whose files are there
 };
 
+/// Leaves a record of why in the run's directory, and throws `UnusableGpu`.
+[[noreturn]] void fail_for_gpu(const RunSettings& settings, const std::string& why);
+
+/// Opens and describes the device, and ignores the models. Throws `Error` if it cannot.
+Preparation prepare_machine(const RunSettings& settings, RunObserver& observer);
+
 /// Throws `Error` if the run cannot start.
 Preparation prepare_run(const RunSettings& settings, RunObserver& observer);
 

@@ -1,14 +1,13 @@
 #pragma once
 
-// The values of pretrain's flags. Give the validators to `transform`. All throw `Error`, naming
+// The values of flags. Give the validators to `transform`. All throw `Error`, naming
 // the flag.
 
 #include <CLI/CLI.hpp>
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
-
-#include "lockstep/zoo.h"
 
 namespace lockstep::cli {
 
@@ -20,8 +19,8 @@ CLI::Validator one_of(const std::string& flag, const std::vector<std::string>& c
 /// From a number with an optional s, m, h or d.
 CLI::Validator seconds(const std::string& flag);
 
-/// The models that a comma-separated list names, in the zoo's order.
-std::vector<ModelDefinition> select_models(std::vector<ModelDefinition> zoo,
-                                           const std::string& only);
+/// Those of `names` that `--only` lists, with commas between. `noun` is "model" or "probe".
+std::set<std::string> select_names(const std::string& only, const std::vector<std::string>& names,
+                                   const char* noun);
 
 }  // namespace lockstep::cli

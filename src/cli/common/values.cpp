@@ -1,10 +1,9 @@
-#include "cli/pretrain_values.h"
+#include "cli/common/values.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <map>
-#include <set>
 #include <sstream>
 #include <utility>
 
@@ -67,23 +66,20 @@ CLI::Validator seconds(const std::string& flag) {
   });
 }
 
-std::vector<ModelDefinition> select_models(std::vector<ModelDefinition> zoo,
-                                           const std::string& only) {
-  std::vector<std::string> names;
-  for (const ModelDefinition& model : zoo) names.push_back(model.name);
+std::set<std::string> select_names(const std::string& only, const std::vector<std::string>& names,
+                                   const char* noun) {
   std::set<std::string> selected;
   std::istringstream list(only);
   for (std::string entry; std::getline(list, entry, ',');) {
     const std::string name = CLI::detail::trim_copy(entry);
     if (name.empty()) continue;
     if (std::find(names.begin(), names.end(), name) == names.end()) {
-      throw Error(fmt::format("--only: there is no model '{}'; {}", name, suggest(name, names)));
+      throw Error(fmt::format("--only: there is no {} '{}'; {}", noun, name, suggest(name, names)));
     }
     selected.insert(name);
   }
-  if (selected.empty()) throw Error("--only names no model; --list shows them");
-  std::erase_if(zoo, [&](const ModelDefinition& model) { return !selected.contains(model.name); });
-  return zoo;
+  if (selected.empty()) throw Error(fmt::format("--only names no {}; --list shows them", noun));
+  return selected;
 }
 
 }  // namespace lockstep::cli
