@@ -54,14 +54,15 @@ Section scorecard_results(const Comparison& comparison) {
     add_model_row(
         section.table, comparison, outcome,
         {std::string(check_result(model)) +
-             (std::isnan(error) ? "" : " " + fmt::format("{:.2g}", error)),
+             (std::isnan(error) ? "" : fmt::format(", {:.0f}%", 100 * error)),
          std::to_string(model.record.n_params), loss_text(curve.final), loss_text(curve.best),
          step_text(curve.step_at_90_percent), scientific(curve.late_spread),
          plain_number(compare::step_rate(model.record).value)});
   }
   section.caption =
-      "float64 check: with the worst error as a share of what is allowed. learnt by step: where "
-      "the loss had made 90% of its fall, from step 0. late jitter: the standard deviation of the "
+      "float64 check: its worst error, where 100% is the most allowed. learnt by step: the step, "
+      "from 0, at which the loss had made 90% of its fall. late jitter: the standard deviation of "
+      "the "
       "last tenth of the losses.";
   return section;
 }
@@ -69,7 +70,7 @@ Section scorecard_results(const Comparison& comparison) {
 Section pair_results(const Comparison& comparison) {
   Section section = {"Models",
                      table_of({"model", "verdict", "final\nloss A", "final\nloss B", "loss\ngap",
-                               "part\nat step", "weight\ngap", "largest\ngap", "speed\nB / A"},
+                               "apart\nfrom step", "weight\ngap", "largest\ngap", "speed\nB / A"},
                               2)};
   for (const ModelOutcome& model : comparison.models) {
     const double left = final_loss(comparison.runs[0], model.name);
@@ -83,9 +84,10 @@ Section pair_results(const Comparison& comparison) {
                    model.speed ? ratio_text(model.speed->typical.value) + "x" : "-"});
   }
   section.caption =
-      "part at step: the first step, from 0, whose losses are over a millionth apart. weight gap: "
-      "the distance between the final weights over the length of A's. largest gap: in any one "
-      "weight. speed: above 1, B is faster.";
+      "apart from step: the first step, from 0, whose losses differ by over a millionth. weight "
+      "gap: how far apart the final weights are, relative to the size of A's. largest gap: the "
+      "most "
+      "that any one weight differs. speed: above 1, B is faster.";
   return section;
 }
 
@@ -153,7 +155,7 @@ Section pair_speed(const Comparison& comparison) {
     section.caption =
         comparison.mean_speed->sampled
             ? "From the median steps. The intervals allow for noise between processes."
-            : "A run has no samples of its step time, so the intervals are wide.";
+            : "A run timed only its whole training loop, so the intervals are wide.";
   }
   return section;
 }
@@ -229,7 +231,7 @@ Section history_section(const Comparison& comparison) {
            {times(outcome.memory_ratio)}});
     }
   }
-  section.caption = std::string("speed, memory: over the baseline's.") +
+  section.caption = std::string("speed, memory: as multiples of the baseline's.") +
                     (all ? "" : " Only the first bad runs are shown.");
   return section;
 }
