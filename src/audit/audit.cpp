@@ -12,6 +12,7 @@
 #include <mutex>
 #include <set>
 
+#include "audit/backlog.h"
 #include "audit/finding.h"
 #include "audit/twin.h"
 #include "lockstep/error.h"
@@ -27,6 +28,11 @@ using c10::DispatchKeySet;
 /// A key that LibTorch leaves to others, below autograd and autocast and above every backend.
 /// Autograd carries a thread's keys to its workers.
 constexpr DispatchKey kKey = DispatchKey::Fake;
+
+/// What the audit's own calls must not be seen by.
+constexpr DispatchKeySet kAbove = c10::autograd_dispatch_keyset_with_ADInplaceOrView |
+                                  c10::autocast_dispatch_keyset | c10::python_ks |
+                                  DispatchKeySet(kKey);
 
 /// Views, allocations and questions about a tensor have no values of their own to judge.
 bool computes(const Call& call) {
@@ -80,7 +86,15 @@ class Audit::State {
   State& operator=(const State&) = delete;
   ~State() { running_ = nullptr; }
 
-  mutable std::mutex mutex;  // autograd has a thread for each device
+  /// Takes the lock, with every call so far judged.
+  std::unique_lock<std::mutex> settle() {
+    std::unique_lock lock(mutex);
+    const c10::impl::ExcludeDispatchKeyGuard unseen(kAbove);
+    backlog_.clear();
+    return lock;
+  }
+
+  std::mutex mutex;  // autograd has a thread for each device
   std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now();
   std::vector<int64_t> steps;
   std::map<uint64_t, std::string> layers;  // by the number of their first autograd node
@@ -107,8 +121,6 @@ class Audit::State {
   void run(const c10::OperatorHandle& op, DispatchKeySet keys, Stack& stack) {
     const Call call{op, {stack.end() - std::ssize(op.schema().arguments()), stack.end()}};
     if (!computes(call)) return op.redispatchBoxed(keys, &stack);
-    const DispatchKeySet above = c10::autograd_dispatch_keyset_with_ADInplaceOrView |
-                                 c10::autocast_dispatch_keyset | c10::python_ks;
     const char* const kNotPlain = "its tensors are not plain dense ones";
     audit::Judgement judgement;
     judgement.not_judged = std::ranges::all_of(audit::tensors_in(call.arguments), is_plain)
@@ -116,33 +128,42 @@ class Audit::State {
                                : kNotPlain;
     Call before = call;
     if (judgement.not_judged.empty()) {
-      const c10::impl::ExcludeDispatchKeyGuard unseen(above);
+      const c10::impl::ExcludeDispatchKeyGuard unseen(kAbove);
       before = preserved(call);
     }
     op.redispatchBoxed(keys, &stack);
 
-    const c10::impl::ExcludeDispatchKeyGuard unseen(above);
+    const c10::impl::ExcludeDispatchKeyGuard unseen(kAbove);
     const Stack results(stack.end() - std::ssize(op.schema().returns()), stack.end());
     if (!std::ranges::all_of(audit::tensors_in(results), is_plain))
       judgement.not_judged = kNotPlain;
-    if (judgement.not_judged.empty()) judgement = judge(before, audit::outputs_of(call, results));
-    note(before, judgement);
+    if (judgement.not_judged.empty()) return judge(before, audit::outputs_of(call, results));
+    const std::lock_guard lock(mutex);
+    note(before, judgement, {});
   }
 
-  audit::Judgement judge(const Call& call, const std::vector<audit::Output>& outputs) {
+  void judge(const Call& call, std::vector<audit::Output> outputs) {
     constexpr int kMostNudges = 32;
     std::unique_lock lock(mutex);
-    if (wrong_families_.contains(audit::stand_in_for(call)) && call.name_has({"backward"})) {
-      return {.not_judged = "it reads what a wrong call saved for it"};
+    const bool reads_saved = audit::stand_in_for(call) != nullptr && call.name_has({"backward"});
+    if (reads_saved) backlog_.clear();
+    if (reads_saved && wrong_families_.contains(audit::stand_in_for(call))) {
+      return note(call, {.not_judged = "it reads what a wrong call saved for it"}, {});
     }
-    const bool convicted = operators[call.name()].worst_share > 1;
+    const int most_nudges = operators[call.name()].worst_share > 1 ? 1 : kMostNudges;
+    if (audit::Backlog::takes(call, outputs)) {
+      return backlog_.add(call, std::move(outputs), place(), most_nudges);
+    }
     lock.unlock();
-    return audit::judge(call, outputs, convicted ? 1 : kMostNudges);
+    const audit::Judgement judgement = audit::judge(call, outputs, most_nudges);
+    lock.lock();
+    if (judgement.is_wrong()) backlog_.clear();  // so that the earliest finding comes first
+    note(call, judgement, place());
   }
 
-  void note(const Call& call, const audit::Judgement& judgement) {
+  /// Under the lock.
+  void note(const Call& call, const audit::Judgement& judgement, const std::string& where) {
     constexpr size_t kMostReproducers = 8;  // each holds a call's tensors
-    const std::lock_guard lock(mutex);
     OperatorRecord& record = operators[call.name()];
     ++record.calls;
     if (!judgement.not_judged.empty()) {
@@ -151,12 +172,12 @@ class Audit::State {
     }
     ++record.judged;
     record.sampled += judgement.sampled;
-    const bool first_wrong = judgement.distance.share > 1 && !(record.worst_share > 1);
+    const bool first_wrong = judgement.is_wrong() && !(record.worst_share > 1);
     record.worst_share = std::fmax(record.worst_share, judgement.distance.share);
     if (!first_wrong) return;
     const audit::StandIn family = audit::stand_in_for(call);
     if (family != nullptr && !call.name_has({"backward"})) wrong_families_.insert(family);
-    findings.push_back(audit::finding_message(call, judgement, place()));
+    findings.push_back(audit::finding_message(call, judgement, where));
     if (findings.size() <= kMostReproducers) files.merge(audit::reproducer(call, judgement));
   }
 
@@ -172,6 +193,7 @@ class Audit::State {
 
   static inline std::atomic<State*> running_ = nullptr;
   std::set<audit::StandIn> wrong_families_;  // of backends' operators that were wrong going forward
+  audit::Backlog backlog_{[this](const auto&... judged) { note(judged...); }};
   c10::impl::IncludeDispatchKeyGuard included_{kKey};
 };
 
@@ -191,7 +213,7 @@ void Audit::enter_layer(const std::string& name) {
 }
 
 AuditRecord Audit::record() const {
-  const std::lock_guard lock(state_->mutex);
+  const auto lock = state_->settle();
   AuditRecord record;
   record.steps = state_->steps;
   record.seconds =
@@ -206,7 +228,7 @@ AuditRecord Audit::record() const {
 }
 
 std::map<std::string, std::string> Audit::reproducers() const {
-  const std::lock_guard lock(state_->mutex);
+  const auto lock = state_->settle();
   return state_->files;
 }
 

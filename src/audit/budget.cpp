@@ -46,12 +46,19 @@ double growth(double terms) {
   return std::sqrt(terms) + std::min(terms, 0x1p16) / 32;
 }
 
+bool may_narrow(const Call& call) {
+  return call.name_has({"_rnn", "convolution", "::mm", "addmm", "bmm", "addmv", "::mv"});
+}
+
+bool is_norms_gradient(const Call& call) {
+  return call.name_has({"layer_norm_backward", "group_norm_backward"});
+}
+
 /// The roundoff to which the settings in force let this operator narrow float32 factors.
 double narrowing(const Call& call, c10::Device device) {
   const bool recurrent = call.name_has({"_rnn"});
   const bool convolves = call.name_has({"convolution"});
-  const bool multiplies = call.name_has({"::mm", "addmm", "bmm", "addmv", "::mv"});
-  if (!(recurrent || convolves || multiplies) || device.is_mps()) return 0;
+  if (!may_narrow(call) || device.is_mps()) return 0;
   const auto backend = device.is_cuda() ? at::Float32Backend::CUDA : at::Float32Backend::MKLDNN;
   const auto allowed = [&](at::Float32Op kind) {
     const at::Float32Precision precision = at::globalContext().float32Precision(backend, kind);
@@ -106,7 +113,11 @@ bool accumulates_in_place(const Call& call) {
   const bool on_cpu = tensors_in(call.arguments).at(0).is_cpu();
   if (call.name() == "aten::convolution_backward") return convolves_sample_by_sample(call);
   return call.name_has({"embedding", "pool", "upsample", "pad", "unfold"}) ||
-         (on_cpu && call.name_has({"layer_norm", "group_norm"}));
+         (on_cpu && is_norms_gradient(call));
+}
+
+bool budget_depends_on_device(const Call& call) {
+  return may_narrow(call) || is_norms_gradient(call);
 }
 
 Budget budget_for(const Call& call, const at::Tensor& output, double accumulated) {

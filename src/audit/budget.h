@@ -14,6 +14,9 @@ double coarsest_roundoff(const Tensors& tensors);
 /// Whether LibTorch lets this operator add its terms one by one in the type of its inputs.
 bool accumulates_in_place(const Call& call);
 
+/// Whether its budget follows from where it ran, or from LibTorch's settings at that moment.
+bool budget_depends_on_device(const Call& call);
+
 /// An element may be off by `relative` of its size, and by `absolute`.
 struct Budget {
   double relative = 0;  // zero: it must be the twin's, rounded to its type

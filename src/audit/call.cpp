@@ -17,6 +17,13 @@ void add_outputs(std::vector<Output>& outputs, const std::string& name, const c1
   }
 }
 
+/// How many elements before a tensor's first a copy must take along, to be aligned alike.
+int64_t lead_of(const at::Tensor& tensor) {
+  constexpr int64_t kAlignment = 64;  // elements
+  const int64_t offset = tensor.numel() == 0 ? 0 : tensor.storage_offset();
+  return std::min(offset, kAlignment + offset % kAlignment);
+}
+
 }  // namespace
 
 bool Call::name_has(std::initializer_list<std::string_view> parts) const {
@@ -63,6 +70,14 @@ Tensors tensors_in(c10::ArrayRef<c10::IValue> values) {
   return tensors;
 }
 
+Tensors tensors_of(const Call& call, const std::vector<Output>& outputs) {
+  Tensors tensors = tensors_in(call.arguments);
+  for (const Output& output : outputs) {
+    if (output.tensor.defined()) tensors.push_back(output.tensor);
+  }
+  return tensors;
+}
+
 c10::IValue map_tensors(const c10::IValue& value, const TensorMap& map) {
   if (value.isTensor() && value.toTensor().defined()) return map(value.toTensor());
   if (!value.isTensorList() && !value.isOptionalTensorList()) return value;
@@ -76,16 +91,23 @@ Call map_tensors(Call call, const TensorMap& map) {
   return call;
 }
 
+int64_t run_length(const at::Tensor& tensor) {
+  if (tensor.numel() == 0) return 0;
+  int64_t length = lead_of(tensor) + 1;
+  for (int64_t d = 0; d < tensor.dim(); ++d) length += (tensor.size(d) - 1) * tensor.stride(d);
+  return length;
+}
+
+at::Tensor copy_as_laid_out(const at::Tensor& tensor, const TensorMap& copy_run) {
+  const int64_t lead = lead_of(tensor);
+  const at::Tensor run =
+      copy_run(tensor.as_strided({run_length(tensor)}, {1}, tensor.storage_offset() - lead));
+  return run.as_strided(tensor.sizes(), tensor.strides(), run.storage_offset() + lead);
+}
+
 at::Tensor copy_as_laid_out(const at::Tensor& tensor, c10::Device to) {
-  constexpr int64_t kAlignment = 64;  // elements
-  if (tensor.numel() == 0) return tensor.to(to, tensor.scalar_type(), false, true);
-  const int64_t offset = tensor.storage_offset();
-  const int64_t lead = std::min(offset, kAlignment + offset % kAlignment);
-  int64_t span = lead + 1;
-  for (int64_t d = 0; d < tensor.dim(); ++d) span += (tensor.size(d) - 1) * tensor.stride(d);
-  return tensor.as_strided({span}, {1}, offset - lead)
-      .to(to, tensor.scalar_type(), false, true)
-      .as_strided(tensor.sizes(), tensor.strides(), lead);
+  return copy_as_laid_out(
+      tensor, [&](const at::Tensor& run) { return run.to(to, run.scalar_type(), false, true); });
 }
 
 }  // namespace lockstep::audit

@@ -41,11 +41,16 @@ std::vector<Output> outputs_of(const Call& call, const Stack& results);
 
 /// The defined tensors, those in lists included.
 Tensors tensors_in(c10::ArrayRef<c10::IValue> values);
+/// The defined arguments and outputs.
+Tensors tensors_of(const Call& call, const std::vector<Output>& outputs);
 c10::IValue map_tensors(const c10::IValue& value, const TensorMap& map);
 Call map_tensors(Call call, const TensorMap& map);
 
 /// A copy with the same strides and alignment. It moves one flat run of memory, so that it does not
 /// rest on the device's handling of strides.
 at::Tensor copy_as_laid_out(const at::Tensor& tensor, c10::Device to);
+at::Tensor copy_as_laid_out(const at::Tensor& tensor, const TensorMap& copy_run);
+/// The elements in that run.
+int64_t run_length(const at::Tensor& tensor);
 
 }  // namespace lockstep::audit

@@ -1,13 +1,10 @@
 #include "audit/judge.h"
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/view_as_real.h>
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
-#include <map>
 
+#include "audit/trial.h"
 #include "audit/twin.h"
 #include "lockstep/error.h"
 
@@ -18,207 +15,56 @@ constexpr int64_t kMostUnsampled = 1 << 17;  // elements of a call's largest ten
 constexpr int64_t kSampleElements = 1 << 14;
 constexpr int64_t kMostWhole = 1 << 28;  // 2 GiB in float64
 
-at::Tensor on_host(const at::Tensor& tensor) {
-  return tensor.is_cpu() ? tensor : copy_as_laid_out(tensor, at::kCPU);
+/// Bytes are left out: a backend's scratch space is made of them.
+int64_t most_elements(const Call& call, const std::vector<Output>& outputs) {
+  int64_t most = 0;
+  for (const at::Tensor& x : tensors_of(call, outputs)) {
+    if (x.scalar_type() != at::kByte || stand_in_for(call) == nullptr)
+      most = std::max(most, x.numel());
+  }
+  return most;
 }
 
-at::Tensor as_reals(const at::Tensor& tensor) {
-  const at::Tensor plain = tensor.resolve_conj().resolve_neg();
-  return (plain.is_complex() ? at::view_as_real(plain) : plain)
-      .to(at::kDouble, false, false, at::MemoryFormat::Contiguous)
-      .contiguous();
-}
-
-const Output* find(const std::vector<Output>& outputs, const std::string& name) {
-  const auto found = std::ranges::find(outputs, name, &Output::name);
-  return found == outputs.end() ? nullptr : &*found;
-}
-
-/// Kernels take a layer norm as x·rstd − mean·rstd, in float32. Where a row's values are close
-/// together those terms dwarf the result, and no nudge of the inputs shows it. This is their size,
-/// for each element of the output or of the input's gradient.
-at::Tensor layer_norm_terms(const Call& call) {
-  const auto reals = [&](const char* name) { return as_reals(call.argument({name}).toTensor()); };
-  int64_t width = 1;
-  for (const int64_t size : call.argument({"normalized_shape"}).toIntVector()) width *= size;
-  const at::Tensor x = reals("input").view({-1, width});
-  const at::Tensor mean = x.mean(1, true);
-  const c10::IValue weight = call.argument({"weight"});
-  const bool weighted = weight.isTensor() && weight.toTensor().defined();
-  const at::Tensor scale = weighted ? reals("weight").flatten().abs() : x.new_ones({width});
-  if (!call.name_has({"backward"})) {
-    const at::Tensor variance = x.sub(mean).square().mean(1, true);
-    return mean.abs().mul(variance.add(call.argument({"eps"}).toDouble()).rsqrt()).mul(scale);
-  }
-  const at::Tensor rstd = reals("rstd").view({-1, 1});
-  const at::Tensor largest = reals("grad_out").view_as(x).abs().mul(scale).amax(1, true);
-  return largest.mul(rstd).mul(mean.abs().mul(rstd).add(1)).expand_as(x);
-}
-
-/// Holds outputs to the twin's. `whole` is the call as it was made; `pick` takes the part of each
-/// tensor that is judged.
-class Trial {
- public:
-  Trial(const Call& whole, const std::vector<Output>& outputs, const Call& part,
-        const TensorMap& pick)
-      : whole_(whole), outputs_(outputs), host_(map_tensors(part, on_host)) {
-    // Reading the inputs has waited for the device, and so for a copy that does not block.
-    for (const Output& expected : run_twin(host_)) {
-      if (!expected.tensor.defined() || expected.tensor.numel() == 0) continue;
-      const Output* output = find(outputs, expected.name);
-      // A backend may leave out a gradient that is not wanted, or a buffer that it does not need.
-      if (output == nullptr ? stand_in_for(whole) != nullptr : !output->tensor.defined()) continue;
-      const at::Tensor actual = output == nullptr ? at::Tensor() : pick(output->tensor);
-      if (actual.defined() && actual.numel() == 0 && outputs.size() > 1) continue;
-      if (!actual.defined() || actual.numel() != expected.tensor.numel()) {
-        misshapen_ = expected.name;
-        return;
-      }
-      const at::Tensor reals = as_reals(on_host(actual));
-      comparisons_.push_back({expected.name,
-                              c10::toRealValueType(actual.scalar_type()),
-                              actual.is_complex(),
-                              reals,
-                              as_reals(expected.tensor).view_as(reals),
-                              {},
-                              budget_for(whole, output->tensor, 0)});
-    }
-  }
-
-  /// An output's own size is a first guess at that of its terms. Where the guess leaves little
-  /// room, nudges of the inputs measure them.
-  Judgement run(int most_nudges) {
-    constexpr double kAmple = 0.5;
-    constexpr int kEnoughToPass = 8;
-    Judgement judgement = weigh();
-    if (judgement.distance.share <= kAmple || !misshapen_.empty()) return judgement;
-    if (accumulates_in_place(whole_)) count_accumulated_terms();
-    for (Comparison& c : comparisons_) c.terms = hidden_terms(c);
-    judgement = weigh();
-    while (nudges_ < most_nudges &&
-           judgement.distance.share > (nudges_ < kEnoughToPass ? kAmple : 1)) {
-      for (int more = std::max(nudges_, 1); more > 0; --more) nudge();
-      judgement = weigh();
-    }
-    if (judgement.distance.overflows && near_overflow(*judgement.worst)) {
-      judgement.not_judged = "its values overflow";
-    }
-    return judgement;
-  }
-
- private:
-  Judgement weigh() const {
-    Judgement judgement;
-    judgement.misshapen = misshapen_;
-    if (!misshapen_.empty()) {
-      judgement.distance.share = std::numeric_limits<double>::infinity();
-      return judgement;
-    }
-    // An output that may only have overflowed must not hide one that is wrong.
-    const auto rank = [](const Distance& d) { return d.overflows ? 1 : d.share; };
-    for (const Comparison& comparison : comparisons_) {
-      const Distance distance = measure(comparison);
-      if (judgement.worst && rank(distance) <= rank(judgement.distance)) continue;
-      judgement.distance = distance;
-      judgement.worst = comparison;
-    }
-    return judgement;
-  }
-
-  /// On inputs of ones, a sum is the number of its terms.
-  void count_accumulated_terms() {
-    const std::vector<Output> counts = run_twin(map_tensors(host_, [](const at::Tensor& x) {
-      return x.is_floating_point() ? x.new_ones(x.sizes()) : x;
-    }));
-    for (Comparison& c : comparisons_) {
-      double most = as_reals(find(counts, c.name)->tensor).abs().max().item<double>();
-      // A norm's centred inputs are then zero. Its weights' gradients have a term for each row.
-      if (most == 0) most = 1.0 * tensors_in(host_.arguments).at(0).numel() / c.actual.numel();
-      c.budget = budget_for(whole_, find(outputs_, c.name)->tensor, most);
-    }
-  }
-
-  /// Terms that cancel inside a kernel, where no nudge reaches. Mostly none.
-  at::Tensor hidden_terms(const Comparison& c) const {
-    if (whole_.name_has({"::gelu"})) {  // x(1 + erf)/2
-      return as_reals(tensors_in(host_.arguments).at(0)).abs().nan_to_num(0, 0);
-    }
-    if (whole_.name_has({"::native_layer_norm"}) && c.name == "result[0]") {
-      const at::Tensor terms = layer_norm_terms(host_).mul(roundoff(at::kFloat) / roundoff(c.type));
-      return terms.nan_to_num(0, 0).contiguous().view_as(c.expected);
-    }
-    if (whole_.name_has({"_fused_adam"}) && c.name.starts_with("self")) {  // a step over 1 − β₂ᵗ
-      const at::Tensor before = as_reals(find(outputs_of(host_, {}), c.name)->tensor);
-      return c.expected.sub(before)
-          .abs()
-          .div(1 - host_.argument({"beta2"}).toDouble())
-          .nan_to_num(0, 0);
-    }
-    return {};
-  }
-
-  /// Sets each element's terms to the root mean square of its moves so far.
-  void nudge() {
-    double size = coarsest_roundoff(tensors_in(host_.arguments));
-    for (const Comparison& c : comparisons_) size = std::max(size, roundoff(c.type));
-    ++nudges_;
-    if (size == 0) return;
-    const std::vector<Output> moved = run_twin(nudged(host_, size, nudges_));
-    for (Comparison& c : comparisons_) {
-      const at::Tensor there = as_reals(find(moved, c.name)->tensor);
-      if (there.numel() != c.expected.numel()) continue;
-      const at::Tensor square =
-          there.view_as(c.expected).sub(c.expected).div_(size).square_().nan_to_num_(0, 0);
-      at::Tensor& squares = squared_moves_[c.name];
-      squares = squares.defined() ? squares.add_(square) : square;
-      c.terms = squares.div(nudges_).sqrt_();
-      if (const at::Tensor hidden = hidden_terms(c); hidden.defined()) c.terms.clamp_min_(hidden);
-    }
-  }
-
-  /// Whether a healthy kernel's partial results may have left their type's range. Then it is open
-  /// which elements are infinite and which are NaN. Inputs far below zero are masks.
-  bool near_overflow(const Comparison& comparison) const {
-    const double edge = comparison.type == at::kHalf ? 0x1p12 : 0x1p60;
-    const auto past = [&](const at::Tensor& x) { return !(x.max().item<double>() < edge); };
-    return past(comparison.expected.abs()) ||
-           std::ranges::any_of(tensors_in(host_.arguments), [&](const at::Tensor& x) {
-             return x.is_floating_point() && x.numel() > 0 && past(x);
-           });
-  }
-
-  const Call& whole_;
-  const std::vector<Output>& outputs_;
-  Call host_;
-  std::vector<Comparison> comparisons_;
-  std::string misshapen_;
-  int nudges_ = 0;
-  std::map<std::string, at::Tensor> squared_moves_;  // by output, summed over the nudges
-};
-
-/// About `count` rows, in runs that spread from the first row to the last.
-at::Tensor some_rows(const at::Tensor& tensor, int64_t count) {
+/// About `count` rows of a dimension, in runs that spread from the first row to the last.
+at::Tensor some_rows(const at::Tensor& tensor, int64_t dimension, int64_t count) {
   const int64_t runs = std::clamp<int64_t>(count, 2, 8);
   const int64_t length = std::max<int64_t>(count / runs, 1);
   Tensors parts;
   for (int64_t run = 0; run < runs; ++run) {
-    parts.push_back(tensor.narrow(0, (tensor.size(0) - length) * run / (runs - 1), length));
+    const int64_t start = (tensor.size(dimension) - length) * run / (runs - 1);
+    parts.push_back(tensor.narrow(dimension, start, length));
   }
-  return at::cat(parts);
+  return at::cat(parts, dimension);
+}
+
+/// How many rows to keep of each leading dimension, for `share` of the whole. A later one is cut
+/// only if those before it are too short, as a batch of 4 is. A matrix keeps all of its columns.
+std::vector<int64_t> rows_to_keep(at::IntArrayRef sizes, double share) {
+  std::vector<int64_t> rows;
+  for (const int64_t size : sizes.slice(0, sizes.size() - (sizes.size() > 1 ? 1 : 0))) {
+    if (share > 0.25 || size == 0) break;
+    rows.push_back(std::min(size, std::max<int64_t>(2, static_cast<int64_t>(size * share))));
+    share *= 1.0 * size / rows.back();
+  }
+  return rows;
 }
 
 /// No table says which operators work row by row. If a sample of the inputs' rows gives the same
-/// rows of the outputs, this one does. If not, nothing follows, and the whole call must be judged.
+/// rows of the outputs, this one does. If not, nothing follows, and more of it must be judged.
 std::optional<Judgement> judge_sample(const Call& call, const std::vector<Output>& outputs,
-                                      int64_t largest) {
+                                      const std::vector<int64_t>& rows) {
   const at::Tensor& first = outputs.at(0).tensor;
-  const int64_t rows = first.defined() && first.dim() > 0 ? first.size(0) : 0;
-  if (rows <= 2) return std::nullopt;
-  const auto has_rows = [&](const at::Tensor& x) {
-    return x.dim() >= std::min<int64_t>(first.dim(), 2) && x.size(0) == rows;
-  };
+  const bool recurrent = call.name_has({"_rnn", "lstm_mps"});
   const TensorMap pick = [&](const at::Tensor& x) {
-    return has_rows(x) ? some_rows(x, rows * kSampleElements / largest) : x;
+    at::Tensor part = x;
+    for (int64_t d = 0; d < std::ssize(rows); ++d) {
+      if (rows[d] == first.size(d) || x.dim() < std::min(first.dim(), d + 2)) continue;
+      // A recurrent network's states are (layers, lines, width).
+      const bool state = recurrent && d == 0 && x.dim() == 3 && x.size(0) != first.size(0);
+      const int64_t own = state ? 1 : d;
+      if (x.size(own) == first.size(d)) part = some_rows(part, own, rows[d]);
+    }
+    return part;
   };
   // A product's second factor may have as many rows by chance.
   const c10::IValue factor =
@@ -227,10 +73,23 @@ std::optional<Judgement> judge_sample(const Call& call, const std::vector<Output
     return factor.isTensor() && x.is_same(factor.toTensor()) ? x : pick(x);
   });
   try {
-    Judgement judgement = Trial(call, outputs, part, pick).run(2);
+    Judgement judgement = try_against_twin(call, outputs, part, pick, 2);
     judgement.sampled = true;
     if (judgement.worst && judgement.distance.share <= 0.5) return judgement;
   } catch (const std::exception&) {  // the sample's sizes do not fit each other
+  }
+  return std::nullopt;
+}
+
+/// The smallest sample that passes.
+std::optional<Judgement> judge_samples(const Call& call, const std::vector<Output>& outputs) {
+  const at::Tensor& first = outputs.at(0).tensor;
+  if (!first.defined()) return std::nullopt;
+  std::vector<int64_t> rows =
+      rows_to_keep(first.sizes(), 1.0 * kSampleElements / most_elements(call, outputs));
+  for (; !rows.empty(); rows.pop_back()) {
+    if (rows.back() == first.size(std::ssize(rows) - 1)) continue;  // it cuts nothing more
+    if (auto judgement = judge_sample(call, outputs, rows)) return judgement;
   }
   return std::nullopt;
 }
@@ -252,23 +111,25 @@ std::string reason_to_pass_over(const Call& call) {
   return {};
 }
 
+bool is_sampled(const Call& call, const std::vector<Output>& outputs) {
+  return most_elements(call, outputs) > kMostUnsampled;
+}
+
 Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_nudges) {
   try {
-    int64_t largest = 0;
-    for (const at::Tensor& input : tensors_in(call.arguments))
-      largest = std::max(largest, input.numel());
     for (const auto& [name, tensor] : outputs) {
-      if (!tensor.defined()) continue;
-      largest = std::max(largest, tensor.numel());
-      if (tensor.is_floating_point() && roundoff(tensor.scalar_type()) == 0) {
+      if (tensor.defined() && tensor.is_floating_point() && roundoff(tensor.scalar_type()) == 0) {
         throw Error("its output's type has no budget");
       }
     }
-    if (largest > kMostUnsampled) {
-      if (auto judgement = judge_sample(call, outputs, largest)) return *judgement;
+    if (is_sampled(call, outputs)) {
+      if (auto judgement = judge_samples(call, outputs)) return *judgement;
     }
-    if (largest > kMostWhole) throw Error("it is too large to repeat whole");
-    return Trial(call, outputs, call, std::identity()).run(most_nudges);
+    // Scratch space counts here, since the twin needs as much.
+    for (const at::Tensor& x : tensors_of(call, outputs)) {
+      if (x.numel() > kMostWhole) throw Error("it is too large to repeat whole");
+    }
+    return try_against_twin(call, outputs, call, std::identity(), most_nudges);
   } catch (const std::exception& error) {
     Judgement judgement;
     const std::string why = error.what();
@@ -276,7 +137,6 @@ Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_n
                                ? why
                                : "the CPU could not repeat it in float64: " +
                                      why.substr(0, std::min(why.find('\n'), why.find(". ")));
-
     return judgement;
   }
 }

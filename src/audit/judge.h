@@ -12,10 +12,15 @@ struct Judgement {
   Distance distance = {};                // of the worst output
   std::optional<Comparison> worst = {};  // that output; absent if it is missing or of another size
   std::string misshapen = {};            // then its name
+
+  bool is_wrong() const { return not_judged.empty() && distance.share > 1; }
 };
 
 /// Why no such call can be judged; empty if it may be.
 std::string reason_to_pass_over(const Call& call);
+
+/// Whether it is so large that a sample of its rows is tried first.
+bool is_sampled(const Call& call, const std::vector<Output>& outputs);
 
 /// `call` holds the arguments as they were before it. Each nudge repeats the twin.
 Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_nudges);

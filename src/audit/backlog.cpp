@@ -1,0 +1,116 @@
+#include "audit/backlog.h"
+
+#include <ATen/DeviceAccelerator.h>
+#include <ATen/Parallel.h>
+#include <ATen/TensorIterator.h>
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+#include <atomic>
+#include <utility>
+
+namespace lockstep::audit {
+namespace {
+
+constexpr int64_t kMostBytes = 32 << 20;
+constexpr int64_t kMostBytesOfACall = kMostBytes / 4;
+constexpr size_t kMostCalls = 1024;
+
+/// In whole cache lines, which also aligns every type.
+int64_t padded_bytes(const at::Tensor& run) {
+  return (run.numel() * run.element_size() + 63) / 64 * 64;
+}
+
+int64_t bytes_to_copy(const Call& call, const std::vector<Output>& outputs) {
+  int64_t bytes = 0;
+  for (const at::Tensor& x : tensors_of(call, outputs)) {
+    bytes += run_length(x) * x.element_size() + 63;
+  }
+  return bytes;
+}
+
+/// An operator that is called from LibTorch's own threads starts no more of them. Only an iterator
+/// reaches them: `at::parallel_for` is serial in a program built without OpenMP.
+void on_each_thread(const std::function<void()>& work) {
+  const at::Tensor one_each = at::empty({at::get_num_threads()}, at::kByte);
+  at::TensorIterator::borrowing_nullary_op(one_each).for_each(
+      [&](char** /*data*/, const int64_t* /*strides*/, int64_t /*inner*/, int64_t /*outer*/) {
+        work();
+      },
+      /*grain_size=*/1);
+}
+
+}  // namespace
+
+bool Backlog::takes(const Call& call, const std::vector<Output>& outputs) {
+  const auto on_device = [](const at::Tensor& x) { return !x.is_cpu(); };
+  const auto on_host = [](const Output& out) {
+    return out.tensor.defined() && out.tensor.is_cpu();
+  };
+  const bool may_be_in_flight = std::ranges::any_of(tensors_in(call.arguments), on_device) &&
+                                std::ranges::any_of(outputs, on_host);
+  return !may_be_in_flight && !budget_depends_on_device(call) && !is_sampled(call, outputs) &&
+         bytes_to_copy(call, outputs) <= kMostBytesOfACall;
+}
+
+void Backlog::add(const Call& call, std::vector<Output> outputs, std::string place,
+                  int most_nudges) {
+  std::vector<c10::Device> devices;
+  Call copied = map_tensors(call, [&](const at::Tensor& x) {
+    devices.push_back(x.device());
+    return copy(x);
+  });
+  for (Output& output : outputs) {
+    if (output.tensor.defined()) output.tensor = copy(output.tensor);
+  }
+  entries_.push_back(
+      {std::move(copied), std::move(devices), std::move(outputs), std::move(place), most_nudges});
+  if (entries_.size() == kMostCalls || bytes_ + kMostBytesOfACall > kMostBytes) clear();
+}
+
+at::Tensor Backlog::copy(const at::Tensor& tensor) {
+  if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return tensor;  // no one can change it
+  return copy_as_laid_out(tensor, [&](const at::Tensor& run) {
+    const int64_t start = std::exchange(bytes_, bytes_ + padded_bytes(run));
+    if (!run.is_cuda() || copying_.value_or(run.device()) != run.device()) {
+      return run.to(at::kCPU, run.scalar_type(), false, true);
+    }
+    copying_ = run.device();
+    if (!pinned_.defined())
+      pinned_ = at::empty({kMostBytes}, at::dtype(at::kByte).pinned_memory(true));
+    return pinned_.narrow(0, start, run.numel() * run.element_size())
+        .view(run.scalar_type())
+        .copy_(run, /*non_blocking=*/true);
+  });
+}
+
+void Backlog::clear() {
+  if (entries_.empty()) return;
+  std::vector<Entry> entries = std::exchange(entries_, {});
+  bytes_ = 0;
+  if (const auto device = std::exchange(copying_, std::nullopt)) {
+    at::accelerator::synchronizeDevice(device->index());
+  }
+  std::atomic<size_t> next = 0;
+  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
+  on_each_thread([&] {
+    const c10::impl::ForceDispatchKeyGuard as_the_caller(keys);
+    for (size_t i = next++; i < entries.size(); i = next++) {
+      Entry& entry = entries[i];
+      entry.judgement = judge(entry.call, entry.outputs, entry.most_nudges);
+      if (!entry.judgement.is_wrong()) entry.judgement.worst.reset();  // its tensors are large
+    }
+  });
+  for (Entry& entry : entries) {
+    if (entry.judgement.is_wrong()) {
+      auto device = entry.devices.begin();
+      entry.call = map_tensors(entry.call, [&](const at::Tensor& x) {
+        const c10::Device home = *device++;
+        return home.is_cpu() ? x : copy_as_laid_out(x, home);
+      });
+    }
+    listener_(entry.call, entry.judgement, entry.place);
+  }
+}
+
+}  // namespace lockstep::audit
