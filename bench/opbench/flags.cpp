@@ -65,30 +65,35 @@ void complete_sizes(const LatticeFlags& lattice, cases::Sizes& sizes) {
 
 void declare_flags(CLI::App& app, Request& request, LatticeFlags& lattice) {
   const auto count = [&](const char* flag, int& value, int least, int most, const char* help) {
-    app.add_option(flag, value, help)->check(CLI::Range(least, most))->capture_default_str();
+    app.add_option(flag, value, fmt::format("{}. Default: {}", help, value))
+        ->check(CLI::Range(least, most))
+        ->option_text("N");
   };
-  app.add_option("--op", request.operators, "Cases to run, with commas; all if left out")
-      ->delimiter(',');
-  app.add_option("--mode", request.modes, "One or several, with commas")
+  app.add_option("--op", request.operators, "Cases to run, as --list names them. Default: all")
+      ->delimiter(',')
+      ->option_text("A,B");
+  app.add_option("--mode", request.modes, "fwd, bwd or fwd_bwd, the default")
       ->delimiter(',')
       ->check(CLI::IsMember({"fwd", "bwd", "fwd_bwd"}))
-      ->capture_default_str();
-  app.add_option("--device", request.device.name, "cuda, cuda:N, mps or cpu; the best if left out");
+      ->option_text("A,B");
+  app.add_option("--device", request.device.name, "cuda, cuda:N, mps or cpu. Default: the best")
+      ->option_text("NAME");
   count("--threads", request.device.threads, 0, 1024, "CPU threads; 0 for every core");
   count("--batch", request.sizes.grid.batch, 1, kMostValues, "Samples");
   count("--t-len", request.sizes.grid.t_len, 1, kMostValues, "Time steps: the length of a line");
-  app.add_option("--lattice", lattice.shape, "The lattice's shape, with commas")
+  app.add_option("--lattice", lattice.shape, "The lattice's shape. Default: 4,5,6")
       ->delimiter(',')
-      ->capture_default_str();
-  app.add_option("--absent", lattice.absent, "The share of cells that are absent")
-      ->capture_default_str();
+      ->option_text("N,N");
+  app.add_option("--absent", lattice.absent, "The share of cells that are absent. Default: 0")
+      ->option_text("SHARE");
   count("--width", request.sizes.width, 1, 4096, "Features");
   count("--state", request.sizes.state, 1, 256, "State size of S4 and the Mambas");
   count("--heads", request.sizes.heads, 1, 256, "Heads of attention, Mamba-2 and Mamba-3");
   app.add_option_function<std::string>(
          "--graph", [&](const std::string& text) { request.timing.graph = text == "on"; },
-         "Replay the calls as a CUDA graph; on if left out")
-      ->check(CLI::IsMember({"on", "off"}));
+         "Replay the calls as a CUDA graph. Default: on")
+      ->check(CLI::IsMember({"on", "off"}))
+      ->option_text("on|off");
   count("--warmup", request.timing.warmup, 0, 100'000, "Untimed calls after the check");
   count("--iter", request.timing.samples, 0, 100'000, "Samples; 0 until the median is steady");
   const CLI::Validator named(
@@ -104,13 +109,20 @@ std::optional<Request> parse_flags(int argc, char** argv) {
   request.sizes.grid = {4, 6, {}};
   LatticeFlags lattice;
   bool list = false;
-  CLI::App app("Checks each operator against float64, then times it: fused beside LibTorch.");
+  CLI::App app("Checks each operator against float64, then times it: fused beside LibTorch.",
+               "opbench");
   declare_flags(app, request, lattice);
   app.add_flag("--list", list, "List the cases");
   const BuildRecord build = build_record();
   app.set_version_flag("--version",
                        fmt::format("Lockstep opbench {} ({})", build.version, build.git_commit));
-  app.footer("A FILE of - is standard output.\nExit: 0; 1 if a case failed; 2 bad usage or I/O.");
+  app.footer(
+      "Examples:\n"
+      "  opbench --op linear --width 512    Time one operator at a size of your own.\n"
+      "  opbench --csv all.csv              Time them all, and keep the rows.\n"
+      "\n"
+      "A FILE of - is standard output.\n"
+      "Exit codes: 0 pass, 1 a case failed, 2 bad usage or failed I/O.");
   if (!cli::parse_arguments(app, argc, argv)) return std::nullopt;
   if (list) {
     for (const auto& [name, summary] : names_and_summaries()) {

@@ -68,8 +68,7 @@ void declare_flags(CLI::App& app, Request& request) {
                        "Lockstep compare " + build.version + " (" + build.git_commit + ")");
   app.footer(kFooter);
   app.add_option("RUN", request.runs, "A run, its manifest.json, or a folder of runs")
-      ->type_name("")
-      ->required();
+      ->type_name("");
   app.add_option("--baseline", request.options.baseline, "Hold every RUN to this trusted run")
       ->type_name("RUN")
       ->check(
@@ -157,7 +156,10 @@ int compare_main(int argc, char** argv) {
   Request request;
   CLI::App app(kDescription, "compare");
   declare_flags(app, request);
-  return parse_arguments(app, argc, argv) ? run_compare(request) : 0;
+  if (!parse_arguments(app, argc, argv)) return 0;
+  // Not left to CLI11, which would say this of a mistyped flag too.
+  if (request.runs.empty()) throw Error("RUN is required; see --help");
+  return run_compare(request);
 }
 
 }  // namespace

@@ -1,8 +1,10 @@
 #include "cli/pretrain_flags.h"
 
 #include "cli/common/flags.h"
+#include "cli/common/output.h"
 #include "engine/limits.h"
 #include "lockstep/error.h"
+#include "run/zoo_file.h"
 
 namespace lockstep::cli {
 namespace {
@@ -12,7 +14,7 @@ constexpr int64_t kMostPasses = 1'000'000'000;
 // Whole sentences of under 80 columns, since some versions of CLI11 wrap lines and some do not.
 constexpr const char* kDescription =
     "Trains a zoo of small models, checks the results and times them.\n"
-    "Give the directory that it writes to compare.\n";
+    "It writes a directory of results, which compare reads.\n";
 
 constexpr const char* kFooter = R"(Examples:
   pretrain --out here                       Check this machine.
@@ -98,6 +100,13 @@ void keep_only(std::vector<ModelDefinition>& zoo, const std::string& only) {
   std::erase_if(zoo, [&](const ModelDefinition& model) { return !selected.contains(model.name); });
 }
 
+std::vector<ModelDefinition> models_of(const ZooChoice& zoo) {
+  if (zoo.file.empty()) return preset_zoo(zoo.size);
+  const run::ZooFile file = run::read_zoo_file(zoo.file);
+  for (const std::string& warning : file.warnings) Output("pretrain").note("warning: " + warning);
+  return file.models;
+}
+
 }  // namespace
 
 std::optional<PretrainRequest> parse_pretrain_flags(int argc, char** argv) {
@@ -109,7 +118,7 @@ std::optional<PretrainRequest> parse_pretrain_flags(int argc, char** argv) {
 
   RunSettings& run = request.settings;
   run.size = zoo.file.empty() ? zoo.size : "custom";
-  run.models = zoo.file.empty() ? preset_zoo(zoo.size) : read_zoo(zoo.file);
+  run.models = models_of(zoo);
   if (zoo.only) keep_only(run.models, *zoo.only);
   if (run.out.empty() && !request.list) throw Error("--out is required; see --help");
   return request;

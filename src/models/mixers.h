@@ -25,6 +25,7 @@ struct MixerEntry {
   std::string name;
   std::string label;
   MakeMixer make;
+  std::vector<std::string> ignored_keys = {};  // of a zoo's row; none is known for a user's mixer
 };
 
 /// Throws `Error` if there is none of that name.

@@ -8,19 +8,21 @@ namespace lockstep {
 namespace {
 
 std::vector<MixerEntry>& entries() {
+  static const std::vector<std::string> has_no_state_or_heads = {"state", "head_width", "heads"};
+  static const std::vector<std::string> has_no_heads = {"head_width", "heads"};
   static std::vector<MixerEntry> all{
-      {"lstm", "LSTMMixer", make_lstm},
-      {"gru", "GRUMixer", make_gru},
-      {"s4d_lin", "S4DMixer", make_s4d_lin},
-      {"s4d_legs", "UpstreamS4DMixer", make_s4d_legs},
-      {"s4", "UpstreamS4Mixer", make_s4},
-      {"mamba", "MambaMixer", make_mamba},
-      {"mamba_upstream", "UpstreamMambaMixer", make_mamba_upstream},
-      {"mamba2", "UpstreamMamba2Mixer", make_mamba2},
-      {"mamba3", "Mamba3Mixer", make_mamba3},
-      {"attention", "AttentionMixer", make_attention},
-      {"cnn", "ConvMixer", make_cnn},
-      {"tcn", "TCNMixer", make_tcn},
+      {"lstm", "LSTMMixer", make_lstm, has_no_state_or_heads},
+      {"gru", "GRUMixer", make_gru, has_no_state_or_heads},
+      {"s4d_lin", "S4DMixer", make_s4d_lin, has_no_heads},
+      {"s4d_legs", "UpstreamS4DMixer", make_s4d_legs, has_no_heads},
+      {"s4", "UpstreamS4Mixer", make_s4, has_no_heads},
+      {"mamba", "MambaMixer", make_mamba, has_no_heads},
+      {"mamba_upstream", "UpstreamMambaMixer", make_mamba_upstream, has_no_heads},
+      {"mamba2", "UpstreamMamba2Mixer", make_mamba2, {"heads"}},
+      {"mamba3", "Mamba3Mixer", make_mamba3, {"heads"}},
+      {"attention", "AttentionMixer", make_attention, {"state", "head_width"}},
+      {"cnn", "ConvMixer", make_cnn, has_no_state_or_heads},
+      {"tcn", "TCNMixer", make_tcn, has_no_state_or_heads},
   };
   return all;
 }

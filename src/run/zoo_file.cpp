@@ -1,5 +1,7 @@
 // A zoo as JSON. While a row is read, every message starts with the key at fault and a colon.
 
+#include "run/zoo_file.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,9 +12,8 @@
 #include "core/suggestion.h"
 #include "io/json_file.h"
 #include "lockstep/error.h"
-#include "lockstep/mixer.h"
-#include "lockstep/zoo.h"
 #include "models/definition.h"
+#include "models/mixers.h"
 #include "run/model_names.h"
 
 namespace lockstep {
@@ -155,19 +156,25 @@ ModelDefinition read_row(const Json& row) {
   return definition;
 }
 
-std::vector<ModelDefinition> read_rows(const Json& file) {
+ZooFile read_rows(const Json& file) {
   if (file.is_object()) refuse_unknown_keys(file, "", {"models"});
   const Json& rows = file.is_object() ? required_key(file, "", "models") : file;
   if (!rows.is_array() || rows.empty()) refuse_value("models", "a list of one or more rows", rows);
-  std::vector<ModelDefinition> zoo;
+  ZooFile zoo;
   ModelNames names;
   for (const Json& row : rows) {
-    const std::string key = fmt::format("models[{}]", zoo.size());
+    const std::string key = fmt::format("models[{}]", zoo.models.size());
     if (!row.is_object()) refuse_value(key, "an object", row);
     try {
-      names.add(zoo.emplace_back(read_row(row)).name);
+      names.add(zoo.models.emplace_back(read_row(row)).name);
     } catch (const Error& error) {
       throw Error(key + "." + error.what());
+    }
+    const MixerEntry mixer = find_mixer(zoo.models.back().mixer);
+    for (const std::string& ignored : mixer.ignored_keys) {
+      if (!row.contains(ignored)) continue;
+      zoo.warnings.push_back(
+          fmt::format("{}.{}: has no effect on the mixer {}", key, ignored, mixer.name));
     }
   }
   return zoo;
@@ -175,15 +182,22 @@ std::vector<ModelDefinition> read_rows(const Json& file) {
 
 }  // namespace
 
+ZooFile read_zoo_file(const std::filesystem::path& path) {
+  const Json file = io::read_json_file(path);
+  const std::string place = path.string() + ": ";
+  try {
+    ZooFile zoo = read_rows(file);
+    for (std::string& warning : zoo.warnings) warning.insert(0, place);
+    return zoo;
+  } catch (const Error& error) {
+    throw Error(place + error.what());
+  }
+}
+
 }  // namespace run
 
 std::vector<ModelDefinition> read_zoo(const std::filesystem::path& path) {
-  const run::Json file = io::read_json_file(path);
-  try {
-    return run::read_rows(file);
-  } catch (const Error& error) {
-    throw Error(path.string() + ": " + error.what());
-  }
+  return run::read_zoo_file(path).models;
 }
 
 }  // namespace lockstep

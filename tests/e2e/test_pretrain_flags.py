@@ -67,6 +67,24 @@ class Refusals(PretrainCase):
         message = self.pretrain(expect=2).stderr
         self.assertIn("zoo.json: models[0].lattice.mask: has 2 cells, not 3", message)
 
+    def test_a_key_that_its_mixer_has_no_use_for_gets_a_warning(self):
+        uses = dict.fromkeys(["lstm", "gru", "cnn", "tcn"], "")
+        uses |= dict.fromkeys(["s4d_lin", "s4d_legs", "s4", "mamba", "mamba_upstream"], "state")
+        uses |= {"mamba2": "state head_width", "mamba3": "state head_width", "attention": "heads"}
+        sizes = {"state": 16, "head_width": 32, "heads": 4}
+        rows = [{"name": mixer, "mixer": mixer, "lattice": [3]} | sizes for mixer in uses]
+        self.zoo.write_text(json.dumps(rows))
+        self.assertEqual(
+            self.pretrain("--list").stderr.splitlines(),
+            [
+                f"pretrain: warning: {self.zoo}: models[{row}].{key}: has no effect on the mixer "
+                + mixer
+                for row, mixer in enumerate(uses)
+                for key in sizes
+                if key not in uses[mixer].split()
+            ],
+        )
+
 
 class Questions(PretrainCase):
     def test_list_needs_no_out_and_follows_the_size(self):
