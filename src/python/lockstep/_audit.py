@@ -60,6 +60,8 @@ class Report:
 class AuditError(RuntimeError):
     """An operator was wrong, or no call could be judged."""
 
+    __module__ = "lockstep"  # for tracebacks
+
     def __init__(self, message: str, report: Report | None = None) -> None:
         super().__init__(message)
         self.report = report or Report()
