@@ -7,6 +7,7 @@
 #include <map>
 #include <utility>
 
+#include "compare/bystanders.h"
 #include "compare/copies.h"
 #include "compare/discovery.h"
 #include "compare/fleet.h"
@@ -18,6 +19,7 @@
 #include "compare/pair.h"
 #include "compare/places.h"
 #include "compare/ranks.h"
+#include "compare/scaling.h"
 #include "compare/slow_runs.h"
 #include "compare/strict.h"
 #include "core/suggestion.h"
@@ -123,6 +125,7 @@ Comparison compare_runs(Mode mode, std::vector<LoadedRun> runs, const CompareOpt
   }
   comparison.run_outcomes.resize(comparison.runs.size());
   if (mode == Mode::kFleet) {
+    excuse_stopped_ranks(comparison);
     compare_fleet(comparison);
     // A baseline's own launch matters only if it is among the runs that were asked about.
     check_launches(comparison, comparison.has_baseline && !first_has_copy ? 1 : 0);
@@ -130,6 +133,7 @@ Comparison compare_runs(Mode mode, std::vector<LoadedRun> runs, const CompareOpt
   } else {
     compare_few(comparison, options);
   }
+  assess_scaling(comparison, options);
   recall_earlier_failures(comparison);
   find_lost_gpus(comparison, options.strict);
   if (options.strict) {

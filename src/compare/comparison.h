@@ -49,6 +49,14 @@ struct JudgedRun {
   std::string slow;                 // why it counts as slow; empty if it does not
 };
 
+/// A run of several ranks, against one with fewer.
+struct Scaling {
+  std::string base_path, path;
+  int64_t base_ranks = 0, ranks = 0;
+  double speedup = kNotMeasured;     // in tokens a second
+  double efficiency = kNotMeasured;  // that, over the ratio of the ranks
+};
+
 struct Comparison {
   Mode mode = Mode::kPair;
   bool has_baseline = false;  // a fleet whose first run is trusted; the rest are in order of start
@@ -63,6 +71,7 @@ struct Comparison {
   std::vector<int64_t> missing_ranks;
   std::optional<SpeedRatio> mean_speed;
   std::optional<Gate> gate;
+  std::vector<Scaling> scaling;
   std::optional<size_t> first_bad;  // with a baseline, the earliest other run that fails
   std::vector<Setting> settings;
   std::vector<std::string> notes;

@@ -153,7 +153,7 @@ void judge_run(const LoadedRun& run, const std::vector<ModelOutcome>& models, Ju
   if (!reasons.empty()) {
     outcome.finding.reason = join(reasons, "; ", 4);
   }
-  outcome.outlier = run.fault || (!compared && !models.empty()) ||
+  outcome.outlier = (run.fault && !run.fault->excused) || (!compared && !models.empty()) ||
                     std::any_of(outcome.cells.begin(), outcome.cells.end(), [](const auto& cell) {
                       return cell && cell->blame != Blame::kNone;
                     });

@@ -137,6 +137,10 @@ std::optional<std::string> different_work(const Subject& left, const Subject& ri
     return fmt::format("the runs have different sizes: batch {}, t_len {} and batch {}, t_len {}",
                        left.run.batch, left.run.t_len, right.run.batch, right.run.t_len);
   }
+  if (left.run.shards != right.run.shards) {
+    return fmt::format("the runs have different --shards: {} and {}", left.run.shards,
+                       right.run.shards);
+  }
   // The Python tool records no definitions, and has only the small zoo.
   const auto is_small = [](const RunRecord& run) {
     return run.size.empty() || run.size == "small";

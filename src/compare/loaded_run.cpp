@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "io/bytes.h"
+#include "results/failures.h"
 #include "results/known_answers.h"
 
 namespace lockstep::compare {
@@ -98,6 +99,7 @@ LoadedModel examine_model(const RunRecord& run, ModelRecord model) {
     const bool wrong = is_wrong_result(model) || !model.defect.empty();
     loaded.fault = {Verdict::kDiffer, "failed: " + model.error,
                     wrong ? Cause::kWrongResult : Cause::kUnfinished};
+    loaded.fault->excused = results::is_bystander(run, model);
   } else if (const auto flaw = training_failure(model, run.steps)) {
     loaded.fault = {Verdict::kDiffer, *flaw};
   }

@@ -74,8 +74,9 @@ void share_verdict_among_runs(Comparison& comparison) {
     outcome.outlier =
         std::ranges::any_of(comparison.findings,
                             [&](const Finding& finding) { return finding.run == index; }) ||
-        std::ranges::any_of(run.models,
-                            [](const LoadedModel& model) { return model.fault.has_value(); });
+        std::ranges::any_of(run.models, [](const LoadedModel& model) {
+          return model.fault && !model.fault->excused;
+        });
   }
 }
 

@@ -166,6 +166,28 @@ void find_ranks_without_gpu(Comparison& comparison, const RunsByRank& launch) {
 
 }  // namespace
 
+std::vector<Group> launches_among(const std::vector<LoadedRun>& runs) {
+  const Group ranks =
+      indices_where(runs.size(), [&](size_t run) { return runs[run].record.rank.has_value(); });
+  std::vector<Group> launches;
+  for (const RunsByRank& launch : sort_into_launches(runs, ranks)) {
+    Group& members = launches.emplace_back();
+    for (const auto& [rank, run] : launch) members.push_back(run);
+  }
+  return launches;
+}
+
+int64_t ranks_together(const RunRecord& run) {
+  return run.data_parallel && run.rank ? run.rank->world_size : 1;
+}
+
+std::vector<Group> trainings_among(const std::vector<LoadedRun>& runs, const Group& members) {
+  return group_by(members, [&](size_t run) {
+    const auto& together = runs[run].record.data_parallel;
+    return together && !together->id.empty() ? "id " + together->id : std::to_string(run);
+  });
+}
+
 void check_launches(Comparison& comparison, size_t first_run) {
   const std::vector<LoadedRun>& runs = comparison.runs;
   Group ranks = indices_where(

@@ -46,6 +46,8 @@ std::vector<std::pair<const char*, std::string>> setup_of(const LoadedRun& loade
       {"steps", std::to_string(run.steps)},
       {"batch", std::to_string(run.batch)},
       {"t_len", std::to_string(run.t_len)},
+      {"shards", run.shards > 1 ? std::to_string(run.shards) : ""},
+      {"data-parallel over", run.data_parallel ? run.data_parallel->backend : ""},
       {"size", ours ? run.size : "small"},
       {"starting weights", distinct_values(loaded, &ModelRecord::weights_from)},
       {"recipe", distinct_values(loaded, &ModelRecord::recipe)},

@@ -9,6 +9,7 @@
 #include "compare/grouping.h"
 #include "compare/judge.h"
 #include "compare/places.h"
+#include "compare/ranks.h"
 
 namespace lockstep::compare {
 namespace {
@@ -60,8 +61,9 @@ std::vector<Standing> standings_of(const Comparison& comparison, std::optional<d
     });
     const auto kind_of = [&](size_t run) {
       const RunRecord& record = runs[run].record;
-      return fmt::format("{} {} {} {} {}", record.device_name, record.precision.compute,
-                         record.batch, record.t_len, runs[run].find(outcome.name)->record.n_params);
+      return fmt::format("{} {} {} {} {} {} {}", record.device_name, record.precision.compute,
+                         record.shards, ranks_together(record), record.batch, record.t_len,
+                         runs[run].find(outcome.name)->record.n_params);
     };
     const auto measure = [&](size_t typical, const Group& peers) {
       measure_against({runs[typical].record, *runs[typical].find(outcome.name)}, runs, peers, noise,

@@ -43,6 +43,7 @@ struct Finding {
   std::optional<size_t> run = {};  // the run that it counts against, if any
   std::string host = {};           // without a run, the machine that it is about, if known
   std::string gpu_uuid = {};
+  bool excused = false;  // another rank, which trained with this one, is at fault
 };
 
 /// The verdict on one model.

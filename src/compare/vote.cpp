@@ -10,10 +10,14 @@
 #include "compare/grouping.h"
 #include "compare/judge.h"
 #include "compare/loss_curve.h"
+#include "compare/ranks.h"
 #include "core/statistics.h"
 
 namespace lockstep::compare {
 namespace {
+
+// Ranks that trained together would be wrong together, so they share one vote.
+constexpr int64_t kWholeVote = int64_t{1} << 32;
 
 class Ballot {
  public:
@@ -23,10 +27,16 @@ class Ballot {
     for (size_t run = 0; run < runs.size(); ++run) {
       const LoadedModel* model = models_.emplace_back(runs[run].find(name));
       if (model != nullptr && model->fault) {
-        vote_.cells[run] = Cell{judge_alone(*model), Blame::kItself};
+        vote_.cells[run] =
+            Cell{judge_alone(*model), model->fault->excused ? Blame::kNone : Blame::kItself};
       } else if (model != nullptr) {
         voters_.push_back(run);
       }
+    }
+    weights_.resize(runs.size());
+    for (const Group& ranks : trainings_among(runs, voters_)) {
+      for (const size_t run : ranks) weights_[run] = kWholeVote / std::ssize(ranks);
+      weights_[ranks[0]] += kWholeVote % std::ssize(ranks);
     }
     trusts_first_ = has_baseline && !voters_.empty() && voters_[0] == 0;
   }
@@ -56,6 +66,12 @@ class Ballot {
  private:
   Subject subject(size_t run) const { return {runs_[run].record, *models_[run]}; }
 
+  int64_t votes_of(const Group& runs) const {
+    int64_t votes = 0;
+    for (const size_t run : runs) votes += weights_[run];
+    return votes;
+  }
+
   /// Equal for results that began alike.
   std::string start_of(size_t run) const {
     const RunRecord& record = runs_[run].record;
@@ -63,20 +79,22 @@ class Ballot {
     const std::string weights = model.init_sha256.empty()
                                     ? fmt::format("{:.5g}", model.init_weight_norm)
                                     : model.init_sha256;
-    return fmt::format("{} {} {} {} {} {} {} {} {} ", record.seed, record.steps, record.batch,
-                       record.t_len, record.precision.compute, model.n_params, model.definition,
-                       weights, model.data_sha256);
+    return fmt::format("{} {} {} {} {} {} {} {} {} {} ", record.seed, record.steps, record.shards,
+                       record.batch, record.t_len, record.precision.compute, model.n_params,
+                       model.definition, weights, model.data_sha256);
   }
 
   void vote_with_bits(const Group& cohort) {
-    const auto groups = group_by(cohort, [&](size_t run) { return bits_of(*models_[run]); });
+    auto groups = group_by(cohort, [&](size_t run) { return bits_of(*models_[run]); });
     for (const Group& group : groups) {
       vote_.bit_groups.push_back(group.size());
     }
     if (cohort.size() == 1 || (trusts_first_ && cohort[0] == 0)) {
       return;
     }
-    const bool majority = 2 * groups[0].size() > cohort.size();
+    std::ranges::stable_sort(groups, std::greater<>(),
+                             [&](const Group& group) { return votes_of(group); });
+    const bool majority = 2 * votes_of(groups[0]) > votes_of(cohort);
     vote_.no_majority = vote_.no_majority || !majority;
     for (size_t g = 0; g < groups.size(); ++g) {
       // Without a majority, the largest group is no more right than the next.
@@ -132,21 +150,21 @@ class Ballot {
   void judge_against(size_t typical) {
     vote_.typical_run = typical;
     std::vector<std::pair<size_t, Judgement>> others;
-    size_t passed = 1;  // the typical run sides with itself
-    size_t differed = 0;
+    int64_t passed = weights_[typical];  // the typical run sides with itself
+    int64_t differed = 0;
     for (const size_t run : voters_) {
       if (run != typical) {
         const Verdict verdict =
             others.emplace_back(run, judge_model(subject(typical), subject(run))).second.verdict;
-        passed += is_pass(verdict) ? 1 : 0;
-        differed += verdict == Verdict::kDiffer ? 1 : 0;
+        passed += is_pass(verdict) ? weights_[run] : 0;
+        differed += verdict == Verdict::kDiffer ? weights_[run] : 0;
       }
     }
     const bool undecided = differed >= passed;
     vote_.no_majority = vote_.no_majority || undecided;
     for (const auto& [run, judgement] : others) {
       const bool outvoted =
-          judgement.verdict == Verdict::kDiffer ? !undecided : 2 * passed > voters_.size();
+          judgement.verdict == Verdict::kDiffer ? !undecided : 2 * passed > votes_of(voters_);
       const bool blamed = outvoted && !is_pass(judgement.verdict) && !judgement.left_out;
       record(run, judgement, blamed ? Blame::kMajority : Blame::kNone);
     }
@@ -179,6 +197,7 @@ class Ballot {
   const std::vector<LoadedRun>& runs_;
   std::vector<const LoadedModel*> models_;  // one a run; null where the run lacks the model
   Group voters_;                            // runs against whose model nothing is known yet
+  std::vector<int64_t> weights_;            // of each run's vote
   bool trusts_first_ = false;               // it is the baseline
   Vote vote_;
 };

@@ -69,7 +69,7 @@ Section bit_groups_section(const Comparison& comparison) {
   bool undecided = false;
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
     const JudgedRun& outcome = comparison.run_outcomes[run];
-    undecided = undecided || (outcome.finding.verdict == Verdict::kDiffer && !outcome.outlier);
+    undecided = undecided || (cause_of(outcome.finding) == Cause::kWrongResult && !outcome.outlier);
     if (outcome.bit_group && *outcome.bit_group < kMostShown) {
       runs_by_group[*outcome.bit_group].push_back(run);
     }

@@ -120,6 +120,15 @@ std::string json_report(const Comparison& comparison) {
   const compare::Gate gate = comparison.gate.value_or(compare::Gate{});
   json["gate_trips_at"] = json_object(
       {{"mean", gate.mean}, {"one_model", gate.one_model}, {"whole_loop", gate.whole_loop}});
+  json["scaling"] = Json::array();
+  for (const compare::Scaling& scaling : comparison.scaling) {
+    json["scaling"].push_back(json_object({{"path", scaling.path},
+                                           {"ranks", scaling.ranks},
+                                           {"base_path", scaling.base_path},
+                                           {"base_ranks", scaling.base_ranks},
+                                           {"speedup", scaling.speedup},
+                                           {"efficiency", scaling.efficiency}}));
+  }
   json["audits"] = audits_of(comparison);
   json["setup"] = Json::object();
   for (const compare::Setting& setting : comparison.settings) {

@@ -17,8 +17,10 @@ std::string sizes_if_shrunk(const RunRecord& run, int64_t batch, int64_t t_len) 
 
 std::string witness_text(const RunRecord& run, const WitnessRecord& witness) {
   if (witness.kind == kKnownAnswers) return "the known answers";
-  return fmt::format("a second processor for {}{}", count_of(witness.steps, "step"),
-                     sizes_if_shrunk(run, witness.batch, witness.t_len));
+  return fmt::format(
+      "a second processor for {}{}{}", count_of(witness.steps, "step"),
+      witness.shards == run.shards ? "" : " of only " + count_of(witness.shards, "shard"),
+      sizes_if_shrunk(run, witness.batch, witness.t_len));
 }
 
 std::string float64_text(const RunRecord& run, const Verification& verification) {

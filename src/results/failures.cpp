@@ -10,6 +10,11 @@ bool has_failed(const ModelRecord& model) {
   return !model.error.empty() || is_wrong_result(model);
 }
 
+bool is_bystander(const RunRecord& run, const ModelRecord& model) {
+  return model.rank_fault && run.rank && !is_wrong_result(model) &&
+         std::ranges::count(model.rank_fault->ranks, run.rank->rank) == 0;
+}
+
 std::vector<EarlierFailure> inherited_failures(const RunRecord& earlier,
                                                const MachineRecord& machine) {
   std::vector<EarlierFailure> failures = earlier.earlier_failures;
@@ -18,10 +23,10 @@ std::vector<EarlierFailure> inherited_failures(const RunRecord& earlier,
                         earlier.started, cause, model, error});
   };
   for (const ModelRecord& model : earlier.models) {
-    if (!has_failed(model)) continue;
+    if (!has_failed(model) || is_bystander(earlier, model)) continue;
     add(is_wrong_result(model) ? "wrong result" : "unfinished", model.name, model.error);
   }
-  if (earlier.stop && earlier.stop->cause != "signal") {
+  if (earlier.stop && earlier.stop->cause != "signal" && earlier.stop->cause != "lost_rank") {
     add(earlier.stop->cause == "timeout" ? "hung" : "unfinished", "", earlier.stop->message);
   }
   std::erase_if(failures, [&](const EarlierFailure& failure) {

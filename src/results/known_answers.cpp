@@ -33,7 +33,7 @@ constexpr auto kAnswers = std::to_array<KnownAnswer>({
 });
 
 bool applies(const KnownAnswer& answer, const RunRecord& run, const ModelRecord& model) {
-  return model.name == answer.name && model.path == "fused" &&
+  return model.name == answer.name && model.path == "fused" && run.shards == 1 &&
          run.numerics_version == answer.numerics_version &&
          std::tie(run.seed, run.steps, run.batch, run.t_len) ==
              std::tie(answer.seed, answer.steps, answer.batch, answer.t_len) &&
