@@ -69,7 +69,8 @@ configure_for() {
     -U LOCKSTEP_TEST_PYTHON -DLOCKSTEP_WITH_TORCH="$with_torch" "${cmake_args[@]}" \
     ${user_args[@]+"${user_args[@]}"} >"$build/configure.log" 2>&1 ||
     { cat "$build/configure.log" && fail "CMake could not configure $build"; }
-  sed -n 's/^-- \(CUDA: \)/run: \1/p; /^CMake Warning/,/^Call Stack/p' "$build/configure.log"
+  sed -nE 's/^-- (CUDA|Collectives): /run: \1: /p; /^CMake Warning/,/^Call Stack/p' \
+    "$build/configure.log"
   [[ $(request) == "|" ]] || request >"$build/run.request"
   note_gpus "$earlier_libtorch"
   rm "$build/run.unfinished"

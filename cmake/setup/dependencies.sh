@@ -5,6 +5,7 @@ conda_torch_cpu='libtorch=2.14.*=cpu*'
 # conda-forge has few CUDA builds of each version, so its solver picks one for the driver.
 conda_torch_cuda='libtorch[version=">=2.10,<2.15",build="cuda*"]'
 conda_small=(cli11 nlohmann_json fmt openssl zlib gtest gmock)
+conda_for_nccl=(nccl libcublas-dev libcusolver-dev libcusparse-dev) # c10d includes their headers
 pypi_torch=torch==2.11.0        # built for CUDA 13
 pypi_torch_cuda12=torch==2.10.0 # the last on PyPI for CUDA 12
 pypi_pythons=(3.14 3.13 3.12 3.11 3.10) # that both have wheels for
@@ -46,7 +47,7 @@ torch_from_conda() {
   if gpu_can_be_served; then
     libtorch=$deps/conda-cuda$gpu_cuda
     from_conda "$libtorch" "LibTorch for CUDA and the small libraries (3 GB)" \
-      "$conda_torch_cuda" "cuda-version=$gpu_cuda" "${conda_small[@]}"
+      "$conda_torch_cuda" "cuda-version=$gpu_cuda" "${conda_small[@]}" "${conda_for_nccl[@]}"
   else
     libtorch=$deps/conda
     from_conda "$libtorch" "LibTorch 2.14 and the small libraries (300 MB)" \
@@ -144,6 +145,14 @@ find_small_libraries() {
     "macOS: brew install cli11 nlohmann-json fmt openssl@3 googletest), or put micromamba on PATH."
 }
 
+# Only --data-parallel on CPUs needs them, so the build goes on without. conda-forge has none.
+find_gloo_headers() {
+  if [[ $(found gloo) == *NOTFOUND ]] && have apt-get &&
+    from_apt "$deps/gloo" "Gloo's headers (50 kB)" libgloo-dev; then
+    prefixes=${prefixes:+$prefixes;}$deps/gloo/usr
+  fi
+}
+
 find_dependencies() {
   local with_torch=$1 target=$2 libtorch='' prefixes named_prefixes
   # Those that a plain `cmake` was given stay; ours come after them.
@@ -157,6 +166,7 @@ find_dependencies() {
     probe
   fi
   find_small_libraries
+  if [[ $with_torch == ON ]]; then find_gloo_headers; fi
   cmake_args+=("-DLibTorch_ROOT=$libtorch" "-DCMAKE_PREFIX_PATH=$prefixes")
 }
 

@@ -34,7 +34,7 @@ from_pypi() {
 
 # from_apt FOLDER DESCRIPTION PACKAGE...: unpacks Debian or Ubuntu packages, without root.
 from_apt() {
-  local folder=$1 description=$2 archive runtimes
+  local folder=$1 description=$2 archive runtimes own
   shift 2
   if holds "$folder" "$@"; then return; fi
   say "downloading $description with apt-get into $folder"
@@ -45,10 +45,12 @@ from_apt() {
   # The shared libraries are in other packages, whose names carry a version.
   read -ra runtimes <<<"$(apt-cache "${private[@]}" depends "$@" |
     sed -nE 's/^ *Depends: ((libfmt|libssl|zlib)[0-9][^ ]*)$/\1/p' | tr '\n' ' ')"
-  (cd "$folder/lists" && apt-get "${private[@]}" download "$@" "${runtimes[@]}") || return
+  (cd "$folder/lists" && apt-get "${private[@]}" download "$@" ${runtimes[@]+"${runtimes[@]}"}) || return
   for archive in "$folder"/lists/*.deb; do dpkg -x "$archive" "$folder" || return; done
   # The compiler looks for a processor's own headers, such as OpenSSL's, only under /usr.
-  cp -r "$folder"/usr/include/*-linux-*/. "$folder/usr/include" || return
+  for own in "$folder"/usr/include/*-linux-*; do
+    [[ ! -d $own ]] || cp -r "$own/." "$folder/usr/include" || return
+  done
   rm -rf "$folder/lists" && mark "$folder" "$@"
 }
 

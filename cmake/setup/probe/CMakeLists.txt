@@ -33,6 +33,9 @@ foreach(package CLI11 nlohmann_json fmt OpenSSL ZLIB GTest)
 endforeach()
 list(JOIN missing " " missing)
 
+find_path(gloo gloo/algorithm.h)
+
+file(WRITE ${CMAKE_BINARY_DIR}/gloo.txt "${gloo}")
 file(WRITE ${CMAKE_BINARY_DIR}/prefix.txt "${LibTorch_PREFIX}")
 file(WRITE ${CMAKE_BINARY_DIR}/version.txt "${LibTorch_VERSION}")
 file(WRITE ${CMAKE_BINARY_DIR}/cuda.txt "${LibTorch_CUDA_MAJOR}")
