@@ -7,6 +7,7 @@ project(Lockstep VERSION 1.0.0 LANGUAGES CXX
 
 option(LOCKSTEP_WITH_TORCH "Build what needs LibTorch; OFF leaves only compare" ON)
 option(LOCKSTEP_WITH_CUDA "Compile the CUDA kernels where nvcc is found" ON)
+option(LOCKSTEP_WITH_COLLECTIVES "Build --data-parallel where the headers of Gloo or NCCL are found" ON)
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
 option(LOCKSTEP_BUILD_TOOLS "Build the programs and the Python package" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_BUILD_TESTS "Build the tests where GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})
@@ -32,6 +33,7 @@ if(LOCKSTEP_WITH_TORCH)
   string(REGEX MATCH "^[0-9]+\\.[0-9]+" LibTorch_SERIES ${LibTorch_VERSION})
   include(cmake/Cuda.cmake)
   include(cmake/Kernels.cmake)
+  include(cmake/Collectives.cmake)
 
   if(LOCKSTEP_CUDA_USABLE)
     set(device_backend cuda)

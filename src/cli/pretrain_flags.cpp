@@ -2,6 +2,7 @@
 
 #include "cli/common/flags.h"
 #include "cli/common/output.h"
+#include "cli/common/supervised.h"
 #include "engine/limits.h"
 #include "lockstep/error.h"
 #include "run/zoo_file.h"
@@ -24,6 +25,7 @@ constexpr const char* kFooter = R"(Examples:
 
 Under torchrun, mpirun or srun, each rank writes DIR/rank-N.
 It takes its own GPU, or its share of the cores.
+Ranks train apart, unless --data-parallel has them train each model together.
 
 Exit codes:
   0  Every model passed.
@@ -80,6 +82,20 @@ void declare_flags(Flags& flags, PretrainRequest& request, ZooChoice& zoo) {
                {"torch", "on", "off"});
   flags.on_or_off("--cudnn", "cuDNN in LibTorch. Default: on", run.device.cudnn);
 
+  flags.start_group("Ranks");
+  flags.integer("--shards", "Batches in a step. Default: 1, or one for each rank", training.shards,
+                1, engine::kMostShards);
+  CLI::Option* together = flags.set(
+      "--data-parallel", "Share the shards among the launcher's ranks", run.data_parallel);
+  flags
+      .integer("--check-every", "Ranks cross-check every Nth step; 0 for none. Default: 20",
+               training.check_every, 0, engine::kMostSteps)
+      ->needs(together);
+  flags
+      .time("--rank-timeout", "The longest wait for another rank. Default: 10m",
+            run.rank_timeout_seconds)
+      ->needs(together);
+
   flags.start_group("Checks");
   CLI::Option* no_verify =
       flags.set("--no-verify", "Skip the checks of the results", training.verify, false);
@@ -113,10 +129,12 @@ std::optional<PretrainRequest> parse_pretrain_flags(int argc, char** argv) {
   Flags flags("pretrain", kDescription, kFooter);
   PretrainRequest request;
   ZooChoice zoo;
+  request.settings.training.shards = kShardForEachRank;
   declare_flags(flags, request, zoo);
   if (!flags.parse(argc, argv)) return std::nullopt;
 
   RunSettings& run = request.settings;
+  if (!run.data_parallel) run.training.shards = std::max(run.training.shards, 1);
   run.size = zoo.file.empty() ? zoo.size : "custom";
   run.models = models_of(zoo);
   if (zoo.only) keep_only(run.models, *zoo.only);

@@ -53,6 +53,13 @@ std::vector<std::string> evidence_of_pass(const RunRecord& run) {
   for (const auto& [kind, count] : witnessed) {
     parts.push_back(fmt::format("{} matched the {} bit for bit", count, kind));
   }
+  if (run.data_parallel && run.rank && run.rank->world_size > 1) {
+    const auto checked_by_ranks = std::ranges::count_if(run.models, [](const ModelRecord& model) {
+      return model.exchange && model.exchange->cross_checks > 0;
+    });
+    parts.push_back(fmt::format("{} ranks trained together, and cross-checked {}",
+                                run.rank->world_size, count_of(checked_by_ranks, "model")));
+  }
   return parts;
 }
 
@@ -75,7 +82,9 @@ std::vector<std::string> zoo_lines(const std::vector<ModelDefinition>& zoo) {
 std::string opening_line(const RunRecord& run) {
   const std::string threads =
       run.device == "cpu" ? ", " + count_of(run.machine.threads, "thread") : "";
-  return fmt::format("{} of {} on {} ({}{}), LibTorch {}", count_of(run.steps, "step"),
+  const std::string shards =
+      run.shards > 1 ? ", each of " + count_of(run.shards, "shard") + "," : "";
+  return fmt::format("{}{} of {} on {} ({}{}), LibTorch {}", count_of(run.steps, "step"), shards,
                      count_of(run.requested.size(), "model"), run.device, run.device_name, threads,
                      run.torch);
 }

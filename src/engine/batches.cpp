@@ -14,16 +14,32 @@ void append_scalars(std::vector<float>& slots, int step, double rate_factor) {
 
 }  // namespace
 
-Batches::Batches(const Grid& grid, uint32_t run_seed, int steps)
-    : rows_(grid.rows()), steps_(steps), stream_(run_seed + 1) {}
+Batches::Batches(const Grid& grid, uint32_t run_seed, int steps, int shards)
+    : rows_(grid.rows()),
+      steps_(steps),
+      shards_(shards),
+      first_seed_(run_seed + 1),
+      stream_(first_seed_) {}
+
+void Batches::append(int step, int shard) {
+  if (shards_ > 1) {
+    constexpr uint32_t kStride = 0x9E3779B9;  // odd, and far from the seeds of nearby runs
+    stream_ = RandomStream(first_seed_ + kStride * (static_cast<uint32_t>(step) * shards_ + shard));
+  }
+  slots_.resize(slots_.size() + rows_);
+  stream_.fill_normal(std::span(slots_).last(rows_));
+  append_scalars(slots_, step, recipe::rate_factor(step, steps_));
+}
 
 std::span<const float> Batches::draw(int count) {
   slots_.clear();
-  for (int i = 0; i < count; ++i, ++step_) {
-    slots_.resize(slots_.size() + rows_);
-    stream_.fill_normal(std::span(slots_).last(rows_));
-    append_scalars(slots_, step_, recipe::rate_factor(step_, steps_));
-  }
+  for (int i = 0; i < count; ++i) append(step_++, 0);
+  return slots_;
+}
+
+std::span<const float> Batches::of_shard(int step, int shard) {
+  slots_.clear();
+  append(step, shard);
   return slots_;
 }
 
@@ -38,10 +54,10 @@ std::vector<float> repeated_batch(const Grid& grid, uint32_t stream_seed, int co
   return slots;
 }
 
-std::string data_sha256(const Grid& grid, uint32_t run_seed, int steps) {
+std::string data_sha256(const Grid& grid, uint32_t run_seed, int steps, int shards) {
   io::Sha256 hash;
   hash.update(grid.lattice.mask().data(), sizeof(float) * grid.lattice.cells());
-  Batches batches(grid, run_seed, steps);
+  Batches batches(grid, run_seed, steps, shards);
   for (int step = 0; step < steps; ++step)
     hash.update(batches.draw(1).data(), sizeof(float) * grid.rows());
   return hash.hex_digest();

@@ -14,15 +14,21 @@ namespace lockstep::engine {
 /// The batches of a run, from its first step on.
 class Batches {
  public:
-  Batches(const Grid& grid, uint32_t run_seed, int steps);
+  Batches(const Grid& grid, uint32_t run_seed, int steps, int shards = 1);
 
-  int next_step() const { return step_; }
-  /// The slots of the next `count` steps; valid until the next call.
+  int shards() const { return shards_; }
+  /// The slots of the next `count` steps, each of its first shard; valid until the next call.
   std::span<const float> draw(int count);
+  /// One slot. Of several shards, each batch has a stream of its own, so any rank can draw any.
+  std::span<const float> of_shard(int step, int shard);
 
  private:
+  void append(int step, int shard);
+
   int rows_;
   int steps_;
+  int shards_;
+  uint32_t first_seed_;
   int step_ = 0;
   RandomStream stream_;
   std::vector<float> slots_;
@@ -31,7 +37,7 @@ class Batches {
 /// `count` slots with one batch from this stream, at the full rate.
 std::vector<float> repeated_batch(const Grid& grid, uint32_t stream_seed, int count);
 
-/// Over the mask and the noise of every step.
-std::string data_sha256(const Grid& grid, uint32_t run_seed, int steps);
+/// Over the mask and the noise of every step's first shard.
+std::string data_sha256(const Grid& grid, uint32_t run_seed, int steps, int shards = 1);
 
 }  // namespace lockstep::engine

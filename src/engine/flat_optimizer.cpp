@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/flat_layout.h"
 #include "engine/recipe.h"
 
 namespace lockstep::engine {
@@ -11,14 +12,10 @@ using kernels::AdamW;
 using kernels::BlockSum;
 using kernels::Section;
 
-int64_t round_up(int64_t value, int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
-
 }  // namespace
 
 FlatOptimizer::FlatOptimizer(kernels::Runner& runner, const std::vector<ParameterInfo>& parameters,
-                             double lr)
+                             double lr, int slices)
     : runner_(runner), lr_(lr), parameters_(parameters.size()) {
   // This layout fixes the order of the norm's sum, so it is part of the numerics.
   for (const Group group : recipe::kGroups) {
@@ -32,7 +29,11 @@ FlatOptimizer::FlatOptimizer(kernels::Runner& runner, const std::vector<Paramete
     groups_[static_cast<size_t>(group)] = {first, size_ - first};
   }
   size_ = round_up(size_, BlockSum::kBlock);
-  for (auto& memory : buffers_) memory = runner.allocate(size_ * sizeof(float));
+  gradient_size_ = slices > 0 ? sliced_size(size_, slices) : size_;
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    const bool is_gradient = static_cast<Quantity>(i) == Quantity::kGradients;
+    buffers_[i] = runner.allocate((is_gradient ? gradient_size_ : size_) * sizeof(float));
+  }
   scalars_ = runner.allocate(sizeof(kernels::StepScalars));
 }
 
@@ -43,6 +44,11 @@ std::vector<ParameterAddress> FlatOptimizer::addresses() const {
         {buffer(Quantity::kWeights) + span.first, buffer(Quantity::kGradients) + span.first});
   }
   return all;
+}
+
+FlatBuffers FlatOptimizer::flat_buffers() const {
+  return {std::span(buffer(Quantity::kGradients), gradient_size_),
+          std::span(buffer(Quantity::kWeights), size_)};
 }
 
 void FlatOptimizer::record(kernels::Recorder& recorder) const {

@@ -12,9 +12,11 @@ namespace lockstep::engine {
 /// Weights, gradients and moments as four flat buffers, with fused clipping and AdamW over them.
 class FlatOptimizer {
  public:
-  FlatOptimizer(kernels::Runner& runner, const std::vector<ParameterInfo>& parameters, double lr);
+  FlatOptimizer(kernels::Runner& runner, const std::vector<ParameterInfo>& parameters, double lr,
+                int slices = 0);
 
   std::vector<ParameterAddress> addresses() const;
+  FlatBuffers flat_buffers() const;
   /// Where the update finds its `kernels::StepScalars`, on the device.
   float* scalars() const { return static_cast<float*>(scalars_.get()); }
 
@@ -40,6 +42,7 @@ class FlatOptimizer {
   std::vector<Span> parameters_;
   std::array<Span, 3> groups_;
   int64_t size_ = 0;
+  int64_t gradient_size_ = 0;
   std::array<std::shared_ptr<void>, 4> buffers_;
   std::shared_ptr<void> scalars_;
 };

@@ -14,7 +14,7 @@ class FusedEngine final : public Engine {
       : model_(model),
         settings_(settings),
         runner_(runner),
-        optimizer_(runner, model.parameters, model.lr),
+        optimizer_(runner, model.parameters, model.lr, settings.slices),
         ring_(runner.allocate(sizeof(float) * kFeedSlots * slot_size(settings.grid))),
         cursor_(runner.allocate(sizeof(int64_t))),
         losses_(runner.allocate(sizeof(float) * (settings.loss_capacity + 1))) {
@@ -28,6 +28,7 @@ class FusedEngine final : public Engine {
   std::vector<std::string> update_methods() const override { return {"our AdamW"}; }
   double forward_flops() const override { return flops_; }
   Reals read(Quantity quantity) override { return optimizer_.read(quantity); }
+  FlatBuffers flat_buffers() override { return optimizer_.flat_buffers(); }
 
   void restart(const Values& weights) override {
     optimizer_.write(Quantity::kWeights, weights);
@@ -103,7 +104,8 @@ class FusedEngine final : public Engine {
 
     const Value output = model_.body(input);
     pass.enter_layer(kHeadLayer);
-    float* loss = floats(losses_) + settings_.loss_capacity;
+    float* loss = settings_.slices > 0 ? &optimizer_.flat_buffers().gradient.back()
+                                       : floats(losses_) + settings_.loss_capacity;
     if (settings_.objective == Objective::kTask) {
       mean_squared_error(pass, linear(output, *model_.head), pass.buffer(target), loss);
     } else {

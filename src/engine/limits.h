@@ -7,6 +7,7 @@
 namespace lockstep::engine {
 
 inline constexpr int kMostSteps = 1'000'000;
+inline constexpr int kMostShards = 1 << 16;
 inline constexpr int kMostPositions = 1 << 24;        // batch × t_len × cells
 inline constexpr uint32_t kLargestSeed = 0xFFFFFFFD;  // the probe's stream is seed + 2
 

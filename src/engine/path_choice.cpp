@@ -4,6 +4,7 @@
 
 #include "device/device.h"
 #include "engine/limits.h"
+#include "ranks/group.h"
 
 namespace lockstep {
 namespace engine {
@@ -17,9 +18,15 @@ std::string fused_obstacle(const TrainingSettings& settings, const Device& devic
 
 }  // namespace
 
-ChosenPath choose_path(const Model& model, const TrainingSettings& settings, const Device& device) {
-  const EngineSettings engine{
+EngineSettings engine_settings(const Model& model, const TrainingSettings& settings) {
+  EngineSettings engine{
       {settings.batch, settings.t_len, model.lattice}, Objective::kTask, settings.steps};
+  if (settings.shards > 1) engine.slices = settings.group != nullptr ? settings.group->size() : 1;
+  return engine;
+}
+
+ChosenPath choose_path(const Model& model, const TrainingSettings& settings, const Device& device) {
+  const EngineSettings engine = engine_settings(model, settings);
   std::string reason;
   if (settings.kernels != Kernels::kReference) {
     reason = fused_obstacle(settings, device);
@@ -50,6 +57,10 @@ void check_settings(const ModelDefinition& definition, const TrainingSettings& s
         settings.batch, settings.t_len, definition.lattice.cells(), definition.name,
         engine::kMostPositions));
   }
+  if (settings.shards < 1 || settings.shards > engine::kMostShards) {
+    throw Error(fmt::format("--shards must be from 1 to {}", engine::kMostShards));
+  }
+  if (settings.check_every < 0) throw Error("--check-every must not be negative");
   if (settings.seed > engine::kLargestSeed)
     throw Error(fmt::format("--seed must be at most {}", engine::kLargestSeed));
   const std::string obstacle = engine::fused_obstacle(settings, device);

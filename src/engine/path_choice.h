@@ -12,6 +12,9 @@ struct ChosenPath {
   std::string reason;  // why `Kernels::kAuto` took the reference path
 };
 
+/// Of the engine that trains with these settings.
+EngineSettings engine_settings(const Model& model, const TrainingSettings& settings);
+
 /// Under `Kernels::kFused`, throws rather than fall back.
 ChosenPath choose_path(const Model& model, const TrainingSettings& settings, const Device& device);
 

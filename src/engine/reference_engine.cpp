@@ -1,3 +1,4 @@
+#include <ATen/ops/_foreach_copy.h>
 #include <ATen/ops/_foreach_mul.h>
 #include <ATen/ops/from_blob.h>
 #include <ATen/ops/tensor.h>
@@ -10,6 +11,7 @@
 #include "device/device.h"
 #include "device/precision.h"
 #include "engine/engine.h"
+#include "engine/flat_layout.h"
 #include "engine/loss_scale.h"
 #include "engine/reference_optimizer.h"
 #include "ops/reference/pass.h"
@@ -52,6 +54,13 @@ class ReferenceEngine final : public Engine {
     if (precision == Precision::kFp16) loss_scale_.emplace(options);
     segments_ = {{Part::kForward, "forward", [this] { forward(); }},
                  {Part::kBackward, "backward", [this] { backward(); }}};
+    if (settings.slices > 0) {
+      allocate_flat_gradient();
+      segments_.back().run = [this] {
+        backward();
+        flatten_gradient();
+      };
+    }
     if (settings.objective == Objective::kOperator) return;
     if (options.dtype() == at::kFloat) optimizer_.emplace(weights_, model.parameters, model.lr);
     segments_.push_back({Part::kUpdate, "update", [this] { update(); }});
@@ -65,6 +74,8 @@ class ReferenceEngine final : public Engine {
   void choose_update_method(size_t index) override {
     method_ = static_cast<ReferenceOptimizer::Method>(index);
   }
+
+  FlatBuffers flat_buffers() override { return {{}, {}, &flat_}; }
 
   void restart(const Values& weights) override {
     for (size_t i = 0; i < weights_.size(); ++i) {
@@ -108,6 +119,24 @@ class ReferenceEngine final : public Engine {
   }
 
  private:
+  void allocate_flat_gradient() {
+    constexpr int kAlignment = 16;  // floats; LibTorch's fused AdamW is slower on other addresses
+    std::vector<int64_t> starts{0};
+    for (const at::Tensor& weight : weights_) {
+      starts.push_back(round_up(starts.back() + weight.numel(), kAlignment));
+    }
+    flat_ = losses_.new_zeros({sliced_size(starts.back(), settings_.slices)});
+    for (size_t i = 0; i < weights_.size(); ++i) {
+      flat_views_.push_back(flat_.narrow(0, starts[i], weights_[i].numel()).view_as(weights_[i]));
+    }
+  }
+
+  void flatten_gradient() {
+    at::_foreach_copy_(flat_views_, gradients_);
+    gradients_ = flat_views_;
+    loss_ = flat_[-1].copy_(loss_);
+  }
+
   at::Tensor current_slot() const {
     return ring_.index_select(0, cursor_.remainder(kFeedSlots)).flatten();
   }
@@ -210,6 +239,8 @@ class ReferenceEngine final : public Engine {
   Constants constants_;
   at::Tensor ring_, cursor_, losses_;
   Tensors weights_, gradients_;
+  at::Tensor flat_;  // with `EngineSettings::slices`
+  Tensors flat_views_;
   at::Tensor root_;  // of the backward pass
   at::Tensor loss_;
   std::optional<ReferenceOptimizer> optimizer_;

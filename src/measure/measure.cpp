@@ -62,12 +62,14 @@ void time_parts(engine::Stepper& stepper, Speed& speed) {
 }  // namespace
 
 Speed measure_speed(engine::Stepper& stepper, const Values& weights, const Grid& grid,
-                    std::vector<double> samples) {
+                    std::vector<double> samples, int own_shards, bool among_ranks) {
   Speed speed;
   const size_t from_training = samples.size();
   stepper.restart(weights);
-  sample_further(stepper, samples);
+  if (!among_ranks) sample_further(stepper, samples);
   time_parts(stepper, speed);
+  speed.forward *= own_shards;
+  speed.backward *= own_shards;
 
   const MedianEstimate step = estimate_median(samples);
   speed.steps_per_sample = stepper.block_steps();
@@ -77,10 +79,12 @@ Speed measure_speed(engine::Stepper& stepper, const Values& weights, const Grid&
   speed.median_low = step.low;
   speed.median_high = step.high;
   speed.spread = step.spread;
-  speed.tokens_per_second = grid.rows() / step.median;
-  speed.flops_per_step = 3 * stepper.engine().forward_flops();  // backward counts twice
+  speed.tokens_per_second = 1.0 * own_shards * grid.rows() / step.median;
+  speed.flops_per_step = 3 * own_shards * stepper.engine().forward_flops();  // backward is twice
   speed.flops_per_second = speed.flops_per_step / step.median;
-  if (stepper.engine().fused()) speed.launches_per_step = std::ssize(stepper.engine().segments());
+  if (stepper.engine().fused() && stepper.shards() == nullptr) {
+    speed.launches_per_step = std::ssize(stepper.engine().segments());
+  }
   return speed;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,10 +20,17 @@ class Progress {
   void start() { started_ = true; }
   /// Quick enough for a timed loop.
   void reach(std::string_view task, int64_t pass, int64_t steps_done);
+  /// The work begins or ends a wait for the other ranks.
+  void wait(bool waiting) { waiting_since_ = waiting ? seconds() : -1; }
 
   bool started() const { return started_; }
   double seconds() const { return clock_.seconds(); }
   double idle_seconds() const { return seconds() - reached_at_; }
+  /// Nothing unless it is waiting.
+  std::optional<double> waiting_seconds() const {
+    const double since = waiting_since_;
+    return since < 0 ? std::nullopt : std::optional(seconds() - since);
+  }
 
   /// The record of a stop at this moment. `event` begins its message.
   StopRecord stop(const std::string& cause, const std::string& event) const;
@@ -34,6 +42,7 @@ class Progress {
   std::atomic<int64_t> pass_ = 0;
   std::atomic<int64_t> steps_done_ = 0;
   std::atomic<double> reached_at_ = 0;
+  std::atomic<double> waiting_since_ = -1;
 };
 
 }  // namespace lockstep::ranks

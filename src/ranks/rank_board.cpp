@@ -3,6 +3,17 @@
 #include <fstream>
 
 namespace lockstep::ranks {
+namespace {
+
+const char* file_of(Alarm alarm) {
+  return alarm == Alarm::kRankEnded ? "rank-ended" : "rank-absent";
+}
+
+}  // namespace
+
+void raise_alarm(const std::filesystem::path& out, Alarm alarm) {
+  std::ofstream(out / ".ranks" / file_of(alarm)) << '\n';
+}
 
 RankBoard::RankBoard(const std::filesystem::path& out, const RankRecord& rank,
                      std::chrono::milliseconds patience)
@@ -35,6 +46,16 @@ bool RankBoard::has_ended(int64_t rank, LastHeard& heard) const {
     heard = {text, Clock::now()};
   }
   return Clock::now() - heard.when > patience_;
+}
+
+std::optional<Alarm> RankBoard::alarm() const {
+  // Ranks that give up on an absent one then end, so the absence is the cause.
+  for (const Alarm alarm : {Alarm::kRankAbsent, Alarm::kRankEnded}) {
+    std::error_code error;
+    const auto raised = std::filesystem::last_write_time(folder_ / file_of(alarm), error);
+    if (!error && raised >= first_post_) return alarm;
+  }
+  return std::nullopt;
 }
 
 bool RankBoard::others_may_be_running() {

@@ -7,11 +7,18 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "lockstep/results.h"
 
 namespace lockstep::ranks {
+
+/// Why ranks that train together cannot go on.
+enum class Alarm : uint8_t { kRankEnded, kRankAbsent };
+
+/// Tells every rank's `RankBoard`.
+void raise_alarm(const std::filesystem::path& out, Alarm alarm);
 
 /// Each rank keeps rewriting `<out>/.ranks/<number>`. Failed I/O is no error here: a rank that
 /// cannot be heard is waited for only so long.
@@ -25,6 +32,8 @@ class RankBoard {
   void post(bool ended);
 
   bool others_may_be_running();
+  /// One that was raised since this board was made.
+  std::optional<Alarm> alarm() const;
 
  private:
   using Clock = std::chrono::steady_clock;

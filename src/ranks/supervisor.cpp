@@ -7,12 +7,15 @@
 
 #include <atomic>
 #include <cerrno>
+#include <cmath>
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <utility>
+#include <variant>
 
 #include "host/signals.h"
 #include "lockstep/error.h"
@@ -33,10 +36,13 @@ constexpr int kTicksPerPost = 20;
 constexpr int kTicksToDie = 6;  // a process that is stuck in a driver outlives SIGKILL
 constexpr auto kTimeToReport = 1400ms;
 // Loading LibTorch from a shared file system can take this long.
-constexpr auto kPatience = 60s;
+constexpr double kPatienceSeconds = 60;
 // With no progress for this long, a rank no longer holds up those that have failed.
 constexpr double kStalledSeconds = 600;
 constexpr double kStalledSecondsIfSuspended = 5;
+// A rank that has waited this long when the time is up was held up by another.
+constexpr double kLongWaitSeconds = 2;
+constexpr int kExitUsageOrIo = 2;
 
 #ifdef __linux__
 constexpr bool kGpusSurviveFork = true;
@@ -78,6 +84,23 @@ std::optional<int> reason_to_stop(std::optional<double> timeout_seconds, const P
   leave(signal);
 }
 
+/// Why a rank that trains with others must end now, if it must. A rank that is waiting, and is not
+/// suspended, is not the one at fault. `alarm` is one that the work has had time to notice.
+std::optional<StopRecord> reason_to_part(const Supervision& supervision, const Progress& progress,
+                                         bool suspended, std::optional<Alarm> alarm) {
+  const std::optional<double> waited = suspended ? std::nullopt : progress.waiting_seconds();
+  const bool time_is_up = reason_to_stop(supervision.timeout_seconds, progress) == 0;
+  if (waited > (time_is_up ? kLongWaitSeconds : *supervision.rank_timeout_seconds)) {
+    raise_alarm(supervision.out, Alarm::kRankAbsent);
+    return progress.stop("lost_rank",
+                         fmt::format("gave up on the other ranks after {:.1f} s", *waited));
+  }
+  if (!alarm) return std::nullopt;
+  return *alarm == Alarm::kRankAbsent && !waited
+             ? progress.stop("timeout", "kept the other ranks waiting until they gave up")
+             : progress.stop("lost_rank", "lost the other ranks");
+}
+
 /// One process, which is what debuggers and profilers expect.
 int supervise_thread(const Supervision& supervision, Shared& shared,
                      const std::function<int(Progress&)>& work) {
@@ -115,11 +138,12 @@ void kill_worker(pid_t worker) {
   }
 }
 
-/// Returns the status from `waitpid`.
-int wait_for_worker(const Supervision& supervision, const Shared& shared, pid_t worker,
-                    std::optional<RankBoard>& board) {
+/// Returns the status from `waitpid`, or why it has ended the worker for the other ranks' sake.
+std::variant<int, StopRecord> wait_for_worker(const Supervision& supervision, const Shared& shared,
+                                              pid_t worker, std::optional<RankBoard>& board) {
   const Progress& progress = shared.progress;
   bool suspended = false;
+  std::optional<Alarm> alarm;
   for (int64_t tick = 1;; ++tick) {
     std::this_thread::sleep_for(kTick);
     int status = 0;
@@ -130,6 +154,14 @@ int wait_for_worker(const Supervision& supervision, const Shared& shared, pid_t 
     if (changed == worker) {
       if (WIFEXITED(status) || WIFSIGNALED(status)) return status;
       suspended = WIFSTOPPED(status);
+    }
+    if (board && supervision.rank_timeout_seconds && shared.exit_code < 0) {
+      const auto noticed =
+          tick % kTicksPerPost == 0 ? std::exchange(alarm, board->alarm()) : std::nullopt;
+      if (const auto reason = reason_to_part(supervision, progress, suspended, noticed)) {
+        kill_worker(worker);
+        return *reason;
+      }
     }
     if (const auto signal = reason_to_stop(supervision.timeout_seconds, progress)) {
       kill_worker(worker);
@@ -145,7 +177,7 @@ int wait_for_worker(const Supervision& supervision, const Shared& shared, pid_t 
 }
 
 void wait_for_other_ranks(const Supervision& supervision, const Progress& progress,
-                          RankBoard& board) {
+                          RankBoard& board, bool ended_early) {
   for (int64_t tick = 0; !reason_to_stop(supervision.timeout_seconds, progress); ++tick) {
     if (tick % kTicksPerPost == 0) {
       if (!board.others_may_be_running()) return;
@@ -153,9 +185,17 @@ void wait_for_other_ranks(const Supervision& supervision, const Progress& progre
         supervision.note("waiting for the other ranks, or the launcher would kill them");
       }
       board.post(/*ended=*/true);  // for a rank that has started since
+      if (ended_early) raise_alarm(supervision.out, Alarm::kRankEnded);
     }
     std::this_thread::sleep_for(kTick);
   }
+}
+
+StopRecord crash_of(const Progress& progress, int signal) {
+  // NCCL's watchdog aborts a process whose peer has gone.
+  const bool by_peer = signal == SIGABRT && progress.waiting_seconds();
+  return progress.stop(by_peer ? "lost_rank" : "crash",
+                       fmt::format("was ended by signal {} ({})", signal, ::strsignal(signal)));
 }
 
 /// The work is in a child process, so that we outlive its crash and need not wait for its end.
@@ -163,21 +203,30 @@ int supervise_process(const Supervision& supervision, Shared& shared, bool among
                       const std::function<int(Progress&)>& work) {
   const Progress& progress = shared.progress;
   std::optional<RankBoard> board;
-  if (among_ranks) board.emplace(supervision.out, *supervision.rank, kPatience);
+  const double patience =
+      std::min(kPatienceSeconds, supervision.rank_timeout_seconds.value_or(HUGE_VAL));
+  if (among_ranks) {
+    board.emplace(supervision.out, *supervision.rank,
+                  std::chrono::milliseconds(std::llround(1000 * patience)));
+  }
   const pid_t worker = start_worker(shared, work);
   host::catch_stop_signals();
-  const int status = wait_for_worker(supervision, shared, worker, board);
+  const std::variant<int, StopRecord> end = wait_for_worker(supervision, shared, worker, board);
   if (board) board->post(/*ended=*/true);
-  if (WIFSIGNALED(status)) {
+  const int* status = std::get_if<int>(&end);
+  const bool crashed = status != nullptr && WIFSIGNALED(*status);
+  if (status == nullptr) supervision.on_stop(std::get<StopRecord>(end), progress.started());
+  if (crashed) {
     std::this_thread::sleep_for(kTick);  // a signal to the whole job may reach the worker first
     if (host::stop_signal() != 0) stop(supervision, progress, host::stop_signal());
-    supervision.on_stop(
-        progress.stop("crash", fmt::format("was ended by signal {} ({})", WTERMSIG(status),
-                                           ::strsignal(WTERMSIG(status)))),
-        progress.started());
+    supervision.on_stop(crash_of(progress, WTERMSIG(*status)), progress.started());
   }
-  const int exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : 1;
-  if (board && exit_code != 0) wait_for_other_ranks(supervision, progress, *board);
+  const int exit_code = status != nullptr && WIFEXITED(*status) ? WEXITSTATUS(*status) : 1;
+  if (board && exit_code != 0) {
+    wait_for_other_ranks(
+        supervision, progress, *board,
+        supervision.rank_timeout_seconds && (crashed || exit_code == kExitUsageOrIo));
+  }
   return exit_code;
 }
 

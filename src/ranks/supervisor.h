@@ -21,6 +21,9 @@ struct Supervision {
   /// It may be called on another thread, or in another process than the work's.
   std::function<void(const StopRecord& stop, bool started)> on_stop;
   std::function<void(const std::string& remark)> note;
+  /// Set if the ranks train together: the longest that one may wait for the others. When one gives
+  /// up or ends early, all end within a few seconds.
+  std::optional<double> rank_timeout_seconds = {};
 };
 
 /// Returns the exit code of `work`, or 1 if it crashed. A time-out exits with 1, and SIGINT,

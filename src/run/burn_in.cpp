@@ -60,6 +60,8 @@ std::vector<Trial> burn_in_trials(const RunSettings& settings,
   again.verify = again.measure = again.profile = false;
   TrainingSettings on_libtorch = again;
   on_libtorch.kernels = Kernels::kReference;
+  on_libtorch.shards = 1;  // it tests operators, and each rank does so by itself
+  on_libtorch.group = nullptr;
   on_libtorch.steps = std::min(again.steps, kLibTorchSteps);
   std::vector<Trial> trials;
   for (const ModelDefinition& model : settings.models) {

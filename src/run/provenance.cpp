@@ -37,6 +37,10 @@ void describe_request(const RunSettings& settings, RunRecord& run) {
   run.steps = training.steps;
   run.batch = training.batch;
   run.t_len = training.t_len;
+  run.shards = training.shards;
+  if (settings.data_parallel) {
+    run.data_parallel = {"", "", training.check_every, settings.rank_timeout_seconds};
+  }
   run.precision.compute = kPrecisionNames.at(static_cast<size_t>(training.precision));
   run.kernels = kKernelsNames.at(static_cast<size_t>(training.kernels));
   run.graph = training.graph;

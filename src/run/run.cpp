@@ -12,10 +12,14 @@
 #include "host/limits.h"
 #include "host/memory_cap.h"
 #include "lockstep/error.h"
+#include "ranks/c10d_group.h"
 #include "ranks/identity.h"
 #include "ranks/launch.h"
+#include "ranks/progress.h"
+#include "ranks/rank_board.h"
 #include "results/failures.h"
 #include "run/burn_in.h"
+#include "run/meeting.h"
 #include "run/out_of_memory.h"
 #include "run/recording.h"
 
@@ -31,22 +35,54 @@ constexpr int kMostShifts = 1 << 20;  // far more than any device has multiproce
 // Of the host's free memory. The rest is for page tables, and for others' needs meanwhile.
 constexpr double kUsableShareOfMemory = 0.95;
 
+Preparation prepare_zoo(const RunSettings& settings, RunObserver& observer) {
+  check_data_parallel(settings);
+  Preparation prepared = prepare_run(settings, observer);
+  if (auto& together = prepared.record.data_parallel) {
+    together->backend = ranks::backend_for(*prepared.device);
+  }
+  return prepared;
+}
+
 class ZooRun {
  public:
   ZooRun(const RunSettings& settings, RunObserver& observer)
       : settings_(settings),
         observer_(observer),
-        prepared_(prepare_run(settings, observer)),
-        recording_(settings, prepared_, observer) {}
+        prepared_(prepare_zoo(settings, observer)),
+        recording_(settings_, prepared_, observer) {}
 
   RunRecord run() {
+    progress_.start();
     write_absent_init_files();
     std::optional<Determinism> determinism;
     if (record_.burn_in) determinism.emplace(*prepared_.device);
-    return recording_.finish(first_pass() && burn_in());
+    bool complete = false;
+    try {
+      const auto group = meet_ranks(settings_, prepared_, record_, observer_);
+      settings_.training.group = group.get();
+      complete = first_pass() && burn_in();
+    } catch (const GroupBroken& broken) {
+      record_.stop = progress_.stop(broken.cause(), broken.what());
+      if (broken.cause() == "crash") ranks::raise_alarm(settings_.out, ranks::Alarm::kRankEnded);
+    }
+    return recording_.finish(complete);
   }
 
  private:
+  /// Ranks that train together must take every turn alike.
+  bool on_any_rank(bool holds) const {
+    return settings_.training.group != nullptr ? settings_.training.group->any(holds) : holds;
+  }
+
+  /// Returns `has_failed`. A rank that has not cannot go on without one that has.
+  bool ends_burn_in(bool has_failed) const {
+    if (on_any_rank(has_failed) && !has_failed) {
+      throw GroupBroken("lost_rank", "ended its burn-in, since another rank had failed,");
+    }
+    return has_failed;
+  }
+
   void write_absent_init_files() {
     if (!prepared_.init) return;
     std::vector<std::string> written;
@@ -66,6 +102,7 @@ class ZooRun {
   std::optional<TrainingResult> train_model(const ModelDefinition& model,
                                             const TrainingSettings& training, int64_t pass) {
     const OnProgress on_progress = [&](int steps_done) {
+      progress_.reach(model.name, pass, steps_done);
       return observer_.on_progress(model.name, pass, steps_done);
     };
     if (!on_progress(0)) return std::nullopt;
@@ -101,12 +138,15 @@ class ZooRun {
   bool first_pass() {
     for (size_t i = 0; i < settings_.models.size(); ++i) {
       const ModelDefinition& model = settings_.models[i];
-      if (const ModelRecord* kept = recording_.record_of(model.name)) {
-        if (settings_.tensorboard) directory_.write_tensorboard(*kept);
-        continue;
-      }
+      const ModelRecord* kept = recording_.record_of(model.name);
+      if (kept != nullptr && settings_.tensorboard) directory_.write_tensorboard(*kept);
+      if (!on_any_rank(kept == nullptr)) continue;
       const std::optional<TrainingResult> result = train_model(model, settings_.training, 1);
       if (!result) return false;
+      if (kept != nullptr) {  // it was trained again for another rank's sake
+        if (results::has_failed(*kept)) continue;
+        record_.models.erase(record_.models.begin() + static_cast<ptrdiff_t>(i));
+      }
       // Before any kept models that follow it in the zoo.
       record_.models.insert(record_.models.begin() + static_cast<ptrdiff_t>(i), result->record);
       // A pass is listed once its files are whole. A wrong result must outlive a kill or a full
@@ -131,13 +171,14 @@ class ZooRun {
       so_far.passes = pass;
       so_far.seconds = earlier_seconds + clock_.seconds();
     };
-    if (!needs_another_pass(so_far)) return true;
-    if (std::ranges::any_of(record_.models, results::has_failed)) {
+    if (!on_any_rank(needs_another_pass(so_far))) return true;
+    if (ends_burn_in(std::ranges::any_of(record_.models, results::has_failed))) {
       count_pass(std::max<int64_t>(so_far.passes, 1));
       observer_.on_notice("the burn-in ends here, since a model has failed");
       return true;
     }
-    std::vector<Trial> trials = burn_in_trials(settings_, record_.models, recording_.resumed());
+    std::vector<Trial> trials =
+        burn_in_trials(settings_, record_.models, on_any_rank(recording_.resumed()));
     if (!train_first_of_each(trials)) return false;
     count_pass(std::max<int64_t>(so_far.passes, 1));
     double reported = so_far.seconds;
@@ -147,7 +188,7 @@ class ZooRun {
         const std::optional<TrainingResult> again = train_model(*trial.model, trial.settings, pass);
         if (!again) return false;
         const std::string difference = pass_difference(*trial.first, again->record, pass);
-        if (difference.empty()) continue;
+        if (!ends_burn_in(!difference.empty())) continue;
         count_pass(pass);
         fail_in_burn_in(again->record, difference);
         return true;
@@ -158,7 +199,7 @@ class ZooRun {
         recording_.save();
         observer_.on_burn_in(so_far);
       }
-    } while (needs_another_pass(so_far));
+    } while (on_any_rank(needs_another_pass(so_far)));
     return true;
   }
 
@@ -182,16 +223,19 @@ class ZooRun {
 
   void fail_in_burn_in(const ModelRecord& again, const std::string& difference) {
     ModelRecord& model = *recording_.record_of(again.name);
-    model.wrong_result = !ran_out_of_memory(again);
-    model.error = model.wrong_result ? difference : "during the burn-in: " + again.error;
+    model.rank_fault = again.rank_fault;
+    model.wrong_result = again.rank_fault ? again.wrong_result : !ran_out_of_memory(again);
+    model.error =
+        model.wrong_result && !again.rank_fault ? difference : "during the burn-in: " + again.error;
     recording_.save();
     directory_.write_model(model, nullptr);
     observer_.on_model(model);
   }
 
-  const RunSettings& settings_;
+  RunSettings settings_;
   RunObserver& observer_;
   Stopwatch clock_;
+  ranks::Progress progress_;
   Preparation prepared_;
   Recording recording_;
   RunRecord& record_ = recording_.record();

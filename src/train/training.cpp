@@ -16,6 +16,8 @@
 #include "measure/peak.h"
 #include "models/mixers.h"
 #include "results/known_answers.h"
+#include "train/data_parallel.h"
+#include "train/disagreement.h"
 #include "verify/audited_steps.h"
 #include "verify/second_processor.h"
 #include "verify/verify.h"
@@ -24,6 +26,22 @@ namespace lockstep {
 namespace {
 
 struct Interrupted {};
+
+Values weights_in(engine::Engine& engine) {
+  Values values;
+  for (const std::vector<double>& tensor : engine.read(engine::Quantity::kWeights)) {
+    values.emplace_back(tensor.begin(), tensor.end());
+  }
+  return values;
+}
+
+/// Without the stack trace that LibTorch appends.
+std::string message_of(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return "out of host memory";
+  const auto* libtorch = dynamic_cast<const c10::Error*>(&error);
+  const std::string text = libtorch != nullptr ? libtorch->what_without_backtrace() : error.what();
+  return text.empty() ? "an exception without a message" : text;
+}
 
 /// One model's way from its starting weights to its record.
 class Training {
@@ -39,6 +57,33 @@ class Training {
         grid_{settings.batch, settings.t_len, definition.lattice} {}
 
   void run(const Weights* start) {
+    try {
+      build(start);
+      train();
+    } catch (const GroupBroken&) {
+      throw;
+    } catch (const std::exception& error) {
+      if (company_ == Company::kAwaited) {
+        training::agree_to_start(*settings_.group, record_, message_of(error));
+      }
+      if (company_ == Company::kJoined)
+        throw GroupBroken("crash", "failed (" + message_of(error) + ")");
+      throw;
+    }
+    if (result_.weights) {
+      record_.data_sha256 =
+          engine::data_sha256(grid_, settings_.seed, settings_.steps, settings_.shards);
+      probe();
+    }
+    testify(results::hold_to_known_answer(request(), record_));
+    if (settings_.verify) verify();
+  }
+
+ private:
+  /// Whether other ranks count on this one.
+  enum class Company : uint8_t { kNone, kAwaited, kJoined };
+
+  void build(const Weights* start) {
     describe();
     device_.reset_memory();
     model_ =
@@ -49,17 +94,8 @@ class Training {
     record_.init_weight_norm = weight_norm(model_);
     convert_for_lengths(model_, settings_.t_len);
     starting_ = model_.values;
-
-    train();
-    if (result_.weights) {
-      record_.data_sha256 = engine::data_sha256(grid_, settings_.seed, settings_.steps);
-      probe();
-    }
-    testify(results::hold_to_known_answer(request(), record_));
-    if (settings_.verify) verify();
   }
 
- private:
   void describe() {
     check_settings(definition_, settings_, device_);
     record_.mixer = find_mixer(definition_.mixer).label;
@@ -88,6 +124,7 @@ class Training {
     run.steps = settings_.steps;
     run.batch = settings_.batch;
     run.t_len = settings_.t_len;
+    run.shards = settings_.shards;
     return run;
   }
 
@@ -107,13 +144,17 @@ class Training {
     record_.graph = stepper.replays_graph();
     record_.setup_seconds = setup.seconds();
 
-    std::vector<double> samples = loop(stepper);
+    std::vector<double> samples =
+        settings_.group != nullptr ? loop_among_ranks(stepper) : loop(stepper);
     const int64_t host_bytes = host::peak_host_bytes();
     const std::optional<int64_t> device_bytes = device_.peak_device_bytes();
     if (record_.error.empty()) {
       keep_weights(*path.engine);
       if (settings_.measure) {
-        record_.speed = measure::measure_speed(stepper, starting_, grid_, std::move(samples));
+        record_.speed = measure::measure_speed(
+            stepper, starting_, grid_, std::move(samples),
+            record_.exchange ? static_cast<int>(record_.exchange->shards) : settings_.shards,
+            record_.exchange.has_value());
         record_.speed->peak_host_bytes = host_bytes;
         record_.speed->peak_device_bytes = device_bytes;
       }
@@ -131,8 +172,9 @@ class Training {
     report(static_cast<int>(record_.losses.size()));
     const results::AnswerCheck check = verify::hold_to_second_processor(
         {model_, starting_, settings_, record_.losses, stepper, bytes});
-    const bool saw_it_all = check.record.steps == std::ssize(record_.losses) &&
-                            check.record.batch == grid_.batch && check.record.t_len == grid_.t_len;
+    const bool saw_it_all =
+        check.record.steps == std::ssize(record_.losses) && check.record.batch == grid_.batch &&
+        check.record.t_len == grid_.t_len && check.record.shards == settings_.shards;
     if (!record_.error.empty() && check.record.passed && saw_it_all) {
       record_.error +=
           ", as it is on a second processor: the model diverges, and a lower lr may help";
@@ -157,13 +199,51 @@ class Training {
       next_check = clock.seconds() + kLossCheckSeconds;
       if (!read_losses(stepper)) return {};
     }
-    device_.synchronize();
-    record_.seconds = clock.seconds();
-    record_.steps_per_second = settings_.steps / record_.seconds;
+    end_loop(clock);
     read_losses(stepper);
     std::vector<double> samples = timeline->intervals();
     for (double& seconds : samples) seconds /= block;
     return samples;
+  }
+
+  /// Every rank must leave this loop at the same step, so no clock decides anything in it.
+  std::vector<double> loop_among_ranks(engine::Stepper& stepper) {
+    training::DataParallel ranks(*stepper.shards(), settings_, [&] { return on_host(stepper); });
+    company_ = Company::kJoined;
+    training::agree_to_start(*settings_.group, record_, "");
+    ranks.start();
+    const auto timeline = device_.timeline();
+    const Stopwatch clock;
+    timeline->mark();
+    while (stepper.steps_done() < settings_.steps && !ranks.diverged()) {
+      stepper.advance(1, [&](int step) { ranks.step(step); });
+      timeline->mark();
+      report(stepper.steps_done());
+    }
+    if (stepper.steps_done() == settings_.steps) end_loop(clock);
+    record_.exchange = ranks.finish();
+    company_ = Company::kNone;
+    record_.exchange->tokens_per_second =
+        record_.steps_per_second * settings_.shards * grid_.rows();
+    read_losses(stepper);
+    return timeline->intervals();
+  }
+
+  void end_loop(const Stopwatch& clock) {
+    device_.synchronize();
+    record_.seconds = clock.seconds();
+    record_.steps_per_second = settings_.steps / record_.seconds;
+  }
+
+  training::HostEngine on_host(const engine::Stepper& stepper) const {
+    training::HostEngine host{verify::second_processor(device_).runner, nullptr, nullptr};
+    host.engine =
+        engine::make_fused_engine(model_, engine::engine_settings(model_, settings_), *host.runner);
+    host.engine->restart(weights_in(stepper.engine()));
+    host.shards = std::make_unique<engine::Shards>(
+        *host.engine, c10::kCPU, host.runner.get(),
+        engine::Batches(grid_, settings_.seed, settings_.steps, settings_.shards));
+    return host;
   }
 
   /// False, with the failure recorded, if one is not finite.
@@ -178,11 +258,7 @@ class Training {
   }
 
   void keep_weights(engine::Engine& engine) {
-    const engine::Reals trained = engine.read(engine::Quantity::kWeights);
-    for (size_t i = 0; i < trained.size(); ++i) {
-      std::transform(trained[i].begin(), trained[i].end(), model_.values[i].begin(),
-                     [](double weight) { return static_cast<float>(weight); });
-    }
+    model_.values = weights_in(engine);
     if (settings_.verify) {
       optimizer_ = {engine.read(engine::Quantity::kFirstMoments),
                     engine.read(engine::Quantity::kSecondMoments), settings_.steps};
@@ -257,18 +333,11 @@ class Training {
   TrainingResult& result_;
   ModelRecord& record_;
   Grid grid_;
+  Company company_ = settings_.group != nullptr ? Company::kAwaited : Company::kNone;
   Model model_;
   std::optional<engine::OptimizerState> optimizer_;  // after the last step, for the audit
   Values starting_;                                  // after any conversion
 };
-
-/// Without the stack trace that LibTorch appends.
-std::string message_of(const std::exception& error) {
-  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return "out of host memory";
-  const auto* libtorch = dynamic_cast<const c10::Error*>(&error);
-  const std::string text = libtorch != nullptr ? libtorch->what_without_backtrace() : error.what();
-  return text.empty() ? "an exception without a message" : text;
-}
 
 }  // namespace
 
@@ -292,6 +361,13 @@ TrainingResult train(const ModelDefinition& definition, const TrainingSettings& 
   } catch (const Interrupted&) {
     result.interrupted = true;
     error += error.empty() ? "interrupted" : "; interrupted";
+  } catch (const training::Disagreement& disagreement) {
+    const RankFault& fault = result.record.rank_fault.emplace(disagreement.fault);
+    result.record.wrong_result =
+        fault.kind != "setup" && std::ranges::count(fault.ranks, settings.group->rank()) > 0;
+    error = disagreement.message;
+  } catch (const GroupBroken&) {
+    throw;
   } catch (const std::exception& thrown) {
     error += (error.empty() ? "" : "; ") + message_of(thrown);
   }

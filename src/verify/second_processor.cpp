@@ -7,6 +7,8 @@
 
 #include "core/stopwatch.h"
 #include "core/text.h"
+#include "engine/path_choice.h"
+#include "engine/shards.h"
 #include "host/limits.h"
 #include "kernels/cpu/runner.h"
 #include "verify/verify.h"
@@ -28,8 +30,9 @@ Steps read_steps(engine::Engine& engine, int count) {
   return {{losses.begin(), losses.end()}, engine.read(Quantity::kWeights)};
 }
 
-Grid affordable_grid(const FusedTraining& training, kernels::Runner& host,
-                     const WitnessLimits& limits) {
+/// The run's settings, shrunk if need be, for one process.
+TrainingSettings affordable_settings(const FusedTraining& training, kernels::Runner& host,
+                                     const WitnessLimits& limits) {
   constexpr double kUsualShareOfPeak = 0.3;
   const Grid own{training.settings.batch, training.settings.t_len, training.model.lattice};
   double rate = 0;
@@ -43,21 +46,36 @@ Grid affordable_grid(const FusedTraining& training, kernels::Runner& host,
   if (const auto free = host::available_bytes()) bytes = std::min(bytes, 0.5 * *free);
   double share = std::min(1.0, bytes / static_cast<double>(training.bytes + 1));
   if (seconds > limits.step_seconds) share = std::min(share, limits.seconds / seconds);
-  return shrunk(own, static_cast<int64_t>(share * own.rows()));
+  const Grid grid = shrunk(own, static_cast<int64_t>(share * own.rows()));
+  TrainingSettings settings = training.settings;
+  settings.batch = grid.batch;
+  settings.t_len = grid.t_len;
+  if (grid.rows() < own.rows() || settings.shards * seconds > limits.step_seconds) {
+    settings.shards = std::min(settings.shards, 2);
+  }
+  settings.group = nullptr;
+  return settings;
 }
 
-Steps step_on_host(const FusedTraining& training, const engine::EngineSettings& settings,
+Steps step_on_host(const FusedTraining& training, const TrainingSettings& settings,
                    kernels::Runner& host, double seconds) {
   constexpr int kFewestSteps = 2;  // so that one meets moments that are not zero
-  const auto engine = engine::make_fused_engine(training.model, settings, host);
+  const engine::EngineSettings sizes = engine::engine_settings(training.model, settings);
+  const auto engine = engine::make_fused_engine(training.model, sizes, host);
   engine->restart(training.starting);
-  engine::Batches batches(settings.grid, training.settings.seed, training.settings.steps);
+  engine::Batches batches(sizes.grid, settings.seed, settings.steps, settings.shards);
+  std::optional<engine::Shards> shards;
+  if (settings.shards > 1) shards.emplace(*engine, c10::kCPU, &host, batches);
   const Stopwatch clock;
   int done = 0;
   for (; done < std::ssize(training.losses) && (done < kFewestSteps || clock.seconds() < seconds);
        ++done) {
-    engine->feed(done, batches.draw(1));
-    engine->step();
+    if (shards) {
+      shards->step(done);
+    } else {
+      engine->feed(done, batches.draw(1));
+      engine->step();
+    }
   }
   return read_steps(*engine, done);
 }
@@ -71,13 +89,13 @@ Steps replay(engine::Stepper& stepper, const Values& starting, int count) {
 }
 
 /// The training's own numbers where it has them, and otherwise those of its step replayed.
-Steps steps_on_device(const FusedTraining& training, const engine::EngineSettings& settings,
-                      int count) {
-  if (settings.grid.batch != training.settings.batch ||
-      settings.grid.t_len != training.settings.t_len) {
+Steps steps_on_device(const FusedTraining& training, const TrainingSettings& settings, int count) {
+  if (settings.batch != training.settings.batch || settings.t_len != training.settings.t_len ||
+      settings.shards != training.settings.shards) {
+    const engine::EngineSettings sizes = engine::engine_settings(training.model, settings);
     Device& device = training.stepper.device();
-    const auto engine = engine::make_fused_engine(training.model, settings, *device.runner());
-    engine::Stepper stepper(*engine, device, training.starting, settings.grid, training.settings);
+    const auto engine = engine::make_fused_engine(training.model, sizes, *device.runner());
+    engine::Stepper stepper(*engine, device, training.starting, sizes.grid, settings);
     return replay(stepper, training.starting, count);
   }
   Steps steps{{training.losses.begin(), training.losses.begin() + count}, {}};
@@ -128,8 +146,7 @@ results::AnswerCheck hold_to_second_processor(const FusedTraining& training,
                                               const WitnessLimits& limits) {
   const Stopwatch clock;
   const SecondProcessor second = second_processor(training.stepper.device());
-  const engine::EngineSettings settings{affordable_grid(training, *second.runner, limits),
-                                        engine::Objective::kTask, training.settings.steps};
+  const TrainingSettings settings = affordable_settings(training, *second.runner, limits);
   const Steps want = step_on_host(training, settings, *second.runner, limits.seconds);
   const int count = static_cast<int>(want.losses.size());
   const auto difference =
@@ -140,8 +157,9 @@ results::AnswerCheck hold_to_second_processor(const FusedTraining& training,
   check.record.processor = second.name;
   check.record.passed = !difference;
   check.record.steps = count;
-  check.record.batch = settings.grid.batch;
-  check.record.t_len = settings.grid.t_len;
+  check.record.batch = settings.batch;
+  check.record.t_len = settings.t_len;
+  check.record.shards = settings.shards;
   check.record.seconds = clock.seconds();
   if (difference) {
     check.record.first_differing_step = difference->step;

@@ -64,6 +64,10 @@ void Output::on_start(const RunRecord& /*run*/) {
   if (progress_ != nullptr) progress_->start();
 }
 
+void Output::on_waiting(bool waiting) {
+  if (progress_ != nullptr) progress_->wait(waiting);
+}
+
 bool Output::on_progress(const std::string& model, int64_t pass, int steps_done) {
   if (progress_ != nullptr) progress_->reach(model, pass, steps_done);
   return true;

@@ -27,6 +27,7 @@ class Output : public RunObserver {
   void on_start(const RunRecord& run) override;
   void on_notice(const std::string& text) override { note(text); }
   bool on_progress(const std::string& model, int64_t pass, int steps_done) override;
+  void on_waiting(bool waiting) override;
 
  protected:
   bool shows_status() const { return shows_status_; }

@@ -8,6 +8,7 @@
 #include "ranks/launch.h"
 #include "ranks/supervisor.h"
 #include "results/run_directory.h"
+#include "run/meeting.h"
 #include "run/provenance.h"
 
 namespace lockstep::cli {
@@ -44,6 +45,10 @@ void report_stop(const RunSettings& settings, Output& output, const Job& job,
 
 void join_any_launch(RunSettings& settings) {
   std::optional<Launch>& launch = settings.launch = detect_launch();
+  if (launch && settings.training.shards == kShardForEachRank) {
+    settings.training.shards = static_cast<int>(launch->rank.world_size);
+  }
+  run::check_data_parallel(settings);
   if (launch) launch->record = ranks::join_launch(settings.out, *launch, settings.resume);
 }
 
@@ -54,7 +59,9 @@ int run_supervised(const RunSettings& settings, Output& output, const Job& job) 
       .timeout_seconds = job.timeout_seconds,
       .on_stop = [&](const StopRecord& stop,
                      bool started) { report_stop(settings, output, job, stop, started); },
-      .note = [&](const std::string& remark) { output.note(remark); }};
+      .note = [&](const std::string& remark) { output.note(remark); },
+      .rank_timeout_seconds =
+          settings.data_parallel ? std::optional(settings.rank_timeout_seconds) : std::nullopt};
   return ranks::supervise(supervision, [&](ranks::Progress& progress) {
     output.tell(progress);
     return run_job(output, job);

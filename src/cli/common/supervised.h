@@ -21,7 +21,11 @@ struct Job {
   std::optional<double> timeout_seconds;
 };
 
-/// Sets `settings.launch`, if a launcher started this process.
+/// In place of `TrainingSettings::shards`, until the launch is known.
+inline constexpr int kShardForEachRank = 0;
+
+/// Sets `settings.launch`, if a launcher started this process. Throws `Error` if that cannot do
+/// what the settings ask.
 void join_any_launch(RunSettings& settings);
 
 /// Runs the job under the supervisor, prints its verdict however it ends, and returns the exit

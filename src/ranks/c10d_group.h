@@ -1,0 +1,33 @@
+#pragma once
+
+// A `RankGroup` over LibTorch's c10d: Gloo between CPUs, and NCCL between NVIDIA GPUs.
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "lockstep/run.h"
+#include "ranks/group.h"
+
+namespace lockstep::ranks {
+
+/// "gloo" or "nccl". Throws `Error`, saying why, if this build has none for the device.
+std::string backend_for(const Device& device);
+
+/// Throws `Error` unless the launcher's variables tell the ranks where to meet.
+void check_meeting_place(const Launch& launch);
+
+struct Meeting {
+  Launch launch;
+  std::filesystem::path out;  // that all ranks share
+  std::string place;          // this rank's host and card
+  std::string purpose;        // in words; a rank with another one than rank 0 is refused
+  double timeout_seconds = 0;
+  std::function<void(bool)> on_waiting;
+};
+
+/// Returns once every rank has come.
+std::unique_ptr<RankGroup> connect(const Meeting& meeting, const Device& device);
+
+}  // namespace lockstep::ranks

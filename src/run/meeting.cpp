@@ -1,0 +1,71 @@
+#include "run/meeting.h"
+
+#include <fmt/format.h>
+
+#include "core/text.h"
+#include "io/sha256.h"
+#include "ranks/c10d_group.h"
+#include "ranks/identity.h"
+
+namespace lockstep::run {
+namespace {
+
+/// All that decides which collectives a rank calls, or what the bytes in them mean.
+std::string purpose_of(const RunSettings& settings, const Preparation& prepared,
+                       const DataParallelRecord& together) {
+  io::Sha256 zoo;
+  for (const ModelDefinition& model : settings.models) {
+    const std::string row = model.name + prepared.definitions.at(model.name);
+    zoo.update(row.data(), row.size());
+  }
+  const RunRecord& run = prepared.record;
+  return fmt::format(
+      "{} with hash {:.8}, --steps {} --batch {} --t-len {} --shards {} --seed {} --precision {} "
+      "--check-every {} --repeat {} --duration {}, {} over {}, version {}",
+      count_of(settings.models.size(), "model"), zoo.hex_digest(), run.steps, run.batch, run.t_len,
+      run.shards, run.seed, run.precision.compute, together.check_every, settings.repeat,
+      settings.duration_seconds, count_of(settings.launch->rank.world_size, "rank"),
+      together.backend, run.build.version);
+}
+
+}  // namespace
+
+void check_data_parallel(const RunSettings& settings) {
+  if (!settings.data_parallel) return;
+  if (!settings.launch) {
+    throw Error(
+        "--data-parallel needs torchrun, mpirun or srun; --shards alone does the same steps in one "
+        "process");
+  }
+  const int64_t ranks = settings.launch->rank.world_size;
+  if (settings.training.shards < ranks) {
+    throw Error(fmt::format("--shards {} is too few for {} ranks; each needs at least one",
+                            settings.training.shards, ranks));
+  }
+  if (!(settings.rank_timeout_seconds > 0)) throw Error("--rank-timeout must be more than 0");
+  if (ranks > 1) ranks::check_meeting_place(*settings.launch);
+}
+
+std::unique_ptr<RankGroup> meet_ranks(const RunSettings& settings, const Preparation& prepared,
+                                      RunRecord& record, RunObserver& observer) {
+  if (!record.data_parallel) return nullptr;
+  DataParallelRecord& together = *record.data_parallel;
+  const std::string id = ranks::random_id();
+  if (settings.launch->rank.world_size == 1) {
+    together.id = id;
+    return nullptr;
+  }
+  const MachineRecord& machine = record.machine;
+  auto group = ranks::connect(
+      {.launch = *settings.launch,
+       .out = settings.out,
+       .place = machine.host + (machine.gpu_uuid.empty() ? "" : " (" + machine.gpu_uuid + ")"),
+       .purpose = purpose_of(settings, prepared, together),
+       .timeout_seconds = settings.rank_timeout_seconds,
+       .on_waiting = [&observer](bool waiting) { observer.on_waiting(waiting); }},
+      *prepared.device);
+  together.id = group->gather_text(id)[0];
+  return group;
+}
+
+}  // namespace lockstep::run
