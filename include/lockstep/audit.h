@@ -15,8 +15,12 @@ namespace lockstep {
 /// backward passes. Their results are left as they are. It must end on the thread that made it.
 class Audit {
  public:
+  /// How much of a large call is judged. A sample of its rows is quicker, but may miss a wrong one.
+  enum class Coverage { kSample, kWhole };
+
   /// Throws `Error` if another audit is running in this process.
-  Audit();
+  Audit() : Audit(Coverage::kSample) {}
+  explicit Audit(Coverage coverage);
   Audit(const Audit&) = delete;
   Audit& operator=(const Audit&) = delete;
   ~Audit();

@@ -73,7 +73,7 @@ Call preserved(const Call& call) {
 
 class Audit::State {
  public:
-  State() {
+  explicit State(Coverage coverage) : coverage_(coverage) {
     [[maybe_unused]] static const torch::Library* const registered = [] {
       auto* library = new torch::Library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
       library->fallback(torch::CppFunction::makeFromBoxedFunction<&intercept>());
@@ -155,7 +155,8 @@ class Audit::State {
       return backlog_.add(call, std::move(outputs), place(), most_nudges);
     }
     lock.unlock();
-    const audit::Judgement judgement = audit::judge(call, outputs, most_nudges);
+    const audit::Judgement judgement =
+        audit::judge(call, outputs, most_nudges, coverage_ == Coverage::kWhole);
     lock.lock();
     if (judgement.is_wrong()) backlog_.clear();  // so that the earliest finding comes first
     note(call, judgement, place());
@@ -192,12 +193,13 @@ class Audit::State {
   }
 
   static inline std::atomic<State*> running_ = nullptr;
+  const Coverage coverage_;
   std::set<audit::StandIn> wrong_families_;  // of backends' operators that were wrong going forward
   audit::Backlog backlog_{[this](const auto&... judged) { note(judged...); }};
   c10::impl::IncludeDispatchKeyGuard included_{kKey};
 };
 
-Audit::Audit() : state_(std::make_unique<State>()) {}
+Audit::Audit(Coverage coverage) : state_(std::make_unique<State>(coverage)) {}
 
 Audit::~Audit() = default;
 

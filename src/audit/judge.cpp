@@ -94,6 +94,50 @@ std::optional<Judgement> judge_samples(const Call& call, const std::vector<Outpu
   return std::nullopt;
 }
 
+/// The length of an operator's lists, if it treats each of their items apart; otherwise 0.
+size_t separate_items(const Call& call) {
+  const bool apart =
+      call.name_has({"::_foreach_", "::_fused_"}) && call.arguments[0].isTensorList();
+  return apart ? call.arguments[0].toListRef().size() : 0;
+}
+
+Call with_one_item(Call call, size_t item) {
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    c10::IValue& value = call.arguments[i];
+    if (value.isList() && !value.toListRef().empty()) {
+      c10::impl::GenericList alone(value.toList().elementType());
+      alone.push_back(value.toListRef().at(item));
+      value = alone;
+    } else if (call.op.schema().arguments()[i].name() == "scalars") {  // a list as a tensor
+      value = value.toTensor().narrow(0, static_cast<int64_t>(item), 1);
+    }
+  }
+  return call;
+}
+
+/// An optimizer's lists hold a whole model, which may not fit in memory in float64.
+Judgement judge_each_item(const Call& call, const std::vector<Output>& outputs, int most_nudges,
+                          bool whole) {
+  Judgement all;
+  for (size_t item = 0; item < separate_items(call); ++item) {
+    const std::string index = "[" + std::to_string(item) + "]";
+    std::vector<Output> own;
+    for (const auto& [name, tensor] : outputs) {
+      if (name.ends_with(index)) own.push_back({name.substr(0, name.rfind('[')) + "[0]", tensor});
+    }
+    Judgement one = judge(with_one_item(call, item), own, most_nudges, whole);
+    if (one.is_wrong()) {
+      std::string& name = one.worst ? one.worst->name : one.misshapen;
+      name = name.substr(0, name.rfind('[')) + index;
+      return one;
+    }
+    if (!one.not_judged.empty()) all.not_judged = one.not_judged;
+    all.sampled |= one.sampled;
+    all.distance.share = std::max(all.distance.share, one.distance.share);
+  }
+  return all;
+}
+
 }  // namespace
 
 std::string reason_to_pass_over(const Call& call) {
@@ -115,20 +159,23 @@ bool is_sampled(const Call& call, const std::vector<Output>& outputs) {
   return most_elements(call, outputs) > kMostUnsampled;
 }
 
-Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_nudges) {
+Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_nudges, bool whole) {
   try {
     for (const auto& [name, tensor] : outputs) {
       if (tensor.defined() && tensor.is_floating_point() && roundoff(tensor.scalar_type()) == 0) {
         throw Error("its output's type has no budget");
       }
     }
-    if (is_sampled(call, outputs)) {
-      if (auto judgement = judge_samples(call, outputs)) return *judgement;
-    }
     // Scratch space counts here, since the twin needs as much.
-    for (const at::Tensor& x : tensors_of(call, outputs)) {
-      if (x.numel() > kMostWhole) throw Error("it is too large to repeat whole");
+    const bool fits = std::ranges::all_of(
+        tensors_of(call, outputs), [](const at::Tensor& x) { return x.numel() <= kMostWhole; });
+    if (is_sampled(call, outputs)) {
+      if (separate_items(call) > 1) return judge_each_item(call, outputs, most_nudges, whole);
+      if (!whole || !fits) {
+        if (auto judgement = judge_samples(call, outputs)) return *judgement;
+      }
     }
+    if (!fits) throw Error("it is too large to repeat whole");
     return try_against_twin(call, outputs, call, std::identity(), most_nudges);
   } catch (const std::exception& error) {
     Judgement judgement;

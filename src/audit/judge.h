@@ -22,7 +22,9 @@ std::string reason_to_pass_over(const Call& call);
 /// Whether it is so large that a sample of its rows is tried first.
 bool is_sampled(const Call& call, const std::vector<Output>& outputs);
 
-/// `call` holds the arguments as they were before it. Each nudge repeats the twin.
-Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_nudges);
+/// `call` holds the arguments as they were before it. Each nudge repeats the twin. With `whole`, a
+/// call is sampled only if it is too large to repeat.
+Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_nudges,
+                bool whole = false);
 
 }  // namespace lockstep::audit

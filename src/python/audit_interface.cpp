@@ -49,9 +49,10 @@ Json json_of(const AuditRecord& record) {
 
 }  // namespace
 
-extern "C" const char* lockstep_audit_begin() {
-  return answer([] {
-    running = std::make_unique<Audit>();
+extern "C" const char* lockstep_audit_begin(int sample) {
+  return answer([&] {
+    running =
+        std::make_unique<Audit>(sample != 0 ? Audit::Coverage::kSample : Audit::Coverage::kWhole);
     return Json::object();
   });
 }

@@ -38,7 +38,8 @@ def faulty(operator, spoil):
 
     def kernel(keys, *arguments, **named):
         result = healthy.call_boxed(keys, *arguments, **named)
-        return result if result.dtype == torch.float64 else spoil(result)
+        first = result[0] if isinstance(result, list) else result
+        return result if first.dtype == torch.float64 else spoil(result)
 
     library = torch.library.Library("aten", "IMPL")
     library.impl(operator, kernel, key, with_keyset=True)
@@ -52,6 +53,14 @@ def one_element_doubled(result):
     flat = result.view(-1)
     flat[flat.abs().argmax()] *= 2
     return result
+
+
+def exit_code_of(script):
+    with mock.patch("sys.argv", [script]), contextlib.redirect_stdout(io.StringIO()):
+        try:
+            runpy.run_path(str(script))
+        except SystemExit as ended:
+            return ended.code
 
 
 def small_model():
@@ -106,22 +115,13 @@ class AuditTest(AuditCase):
         torch.testing.assert_close(audited, plain, rtol=0, atol=0)
 
     def test_a_wrong_operator_is_named_with_its_module_and_a_script_that_shows_it(self):
-        def exit_code(script):
-            with (
-                mock.patch("sys.argv", [script]),
-                contextlib.redirect_stdout(io.StringIO()),
-                self.assertRaises(SystemExit) as ended,
-            ):
-                runpy.run_path(str(script))
-            return ended.exception.code
-
         for operator, place in ("gelu", "Sequential.1.0"), ("gelu_backward", "Sequential.1.0, b"):
             with self.subTest(operator):
                 with faulty(operator, one_element_doubled):
                     error = self.failure_of(lambda: train_step(small_model()))
                     (script,) = error.report.reproducers
-                    self.assertEqual(exit_code(script), 1)
-                self.assertEqual(exit_code(script), 0)
+                    self.assertEqual(exit_code_of(script), 1)
+                self.assertEqual(exit_code_of(script), 0)
                 (finding,) = error.report.findings
                 self.assertRegex(finding, rf"^aten::{operator} is wrong on {DEVICE}\S* \({place}")
                 self.assertIn(f"{finding}\n", str(error))
@@ -139,6 +139,35 @@ class AuditTest(AuditCase):
             error = self.failure_of(work, out=self.out / "file" / "audit")
         self.assertRegex(str(error), r"aten::tanh is wrong.*\nThe reproducers could not be saved")
         self.assertIsInstance(error.__context__, ValueError)
+
+    def test_one_wrong_element_of_a_large_call_is_found_unless_it_is_sampled(self):
+        x = torch.full((1024, 256), 0.5, device=DEVICE)
+        x[100, 7] = 1
+        with faulty("tanh", one_element_doubled):
+            self.assertIn("at [100, 7]", str(self.failure_of(x.tanh)))
+        with lockstep.audit(sample=True, quiet=True) as report:
+            x.tanh()
+        self.assertEqual(report.operators[0].sampled, 1)
+
+    def test_each_item_of_a_large_list_is_judged(self):
+        sizes = (200_000, 3, 7)
+        weights = [torch.randn(size, device=DEVICE, requires_grad=True) for size in sizes]
+        for weight in weights:
+            weight.grad = torch.randn_like(weight)
+        for form in ("foreach", "fused"):
+            with lockstep.audit(quiet=True) as report:
+                torch.optim.AdamW(weights, **{form: True}).step()
+                torch._foreach_addcmul(weights, weights, weights, torch.tensor([1.0, 2, 3]))
+            self.assertEqual(report.judged, report.calls, report)
+
+        def spoil_last(results):
+            results[-1][4] += 1
+            return results
+
+        with faulty("_foreach_tanh", spoil_last):
+            error = self.failure_of(lambda: torch._foreach_tanh([x.grad for x in weights]))
+            self.assertEqual(exit_code_of(*error.report.reproducers), 1)
+        self.assertIn("of result[2] (float32[7]) is off; at [4]", str(error))
 
     def test_a_block_that_computes_nothing_does_not_pass(self):
         self.assertIn("could be judged", str(self.failure_of(lambda: torch.rand(3))))
@@ -161,6 +190,13 @@ class AuditTest(AuditCase):
             other.join()
             torch.ones(3)
         self.assertEqual([operator.name for operator in report.operators], ["aten::ones"])
+
+    def test_inference_is_audited(self):
+        model = small_model().eval()
+        with lockstep.audit(quiet=True) as report, torch.inference_mode():
+            model(torch.ones(4, 8, device=DEVICE))
+        self.assertEqual(report.judged, report.calls, report)
+        self.assertIn("aten::gelu", [operator.name for operator in report.operators])
 
     def test_compiled_code_and_checkpoints_are_audited(self):
         from torch.utils.checkpoint import checkpoint

@@ -76,7 +76,7 @@ def _library() -> ctypes.CDLL:
     return ctypes.CDLL(str(NATIVE / "audit.so"))
 
 
-def _call(name: str, *arguments: bytes) -> dict[str, Any]:
+def _call(name: str, *arguments: bytes | int) -> dict[str, Any]:
     function = getattr(_library(), f"lockstep_audit_{name}")
     function.restype = ctypes.c_char_p
     answer: dict[str, Any] = json.loads(function(*arguments))
@@ -112,12 +112,16 @@ def _failure(report: Report, out: str | os.PathLike[str] | None) -> AuditError:
 
 
 @contextlib.contextmanager
-def audit(*, out: str | os.PathLike[str] | None = None, quiet: bool = False) -> Iterator[Report]:
+def audit(
+    *, out: str | os.PathLike[str] | None = None, sample: bool = False, quiet: bool = False
+) -> Iterator[Report]:
     """Holds every operator that the block calls to float64, on the very inputs that it got.
 
     It covers this thread and its backward passes, on any device, and changes no result. At the end
     it prints a table, unless `quiet`. If an operator was wrong, it saves a script that shows the
     fault, in the folder `out` or a new temporary one, and raises `AuditError`.
+
+    With `sample`, a large call is judged by some of its rows. It is quicker, but may miss a fault.
     """
     _library()
     import torch
@@ -127,7 +131,7 @@ def audit(*, out: str | os.PathLike[str] | None = None, quiet: bool = False) -> 
     report = Report()
     # Tracing would call operators on tensors without values, and compiled kernels call none.
     with torch.compiler.set_stance("force_eager"):
-        _call("begin")
+        _call("begin", bool(sample))
         try:
             with following_places(lambda place: _call("enter_layer", place.encode())):
                 yield report
