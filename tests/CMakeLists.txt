@@ -51,6 +51,7 @@ if(LOCKSTEP_WITH_TORCH)
     target_link_libraries(preload_${name} PRIVATE lockstep_internal lockstep::torch)
   endforeach()
   target_sources(preload_known_fault PRIVATE audit/faults.cpp verify/faulty_operator.cpp)
+  target_sources(preload_machine_fault PRIVATE verify/faulty_operator.cpp)
 endif()
 
 # The fuzzers run the readers of untrusted files under ASan and UBSan.

@@ -18,6 +18,7 @@
 #include "compare/overall.h"
 #include "compare/pair.h"
 #include "compare/places.h"
+#include "compare/probes.h"
 #include "compare/ranks.h"
 #include "compare/scaling.h"
 #include "compare/slow_runs.h"
@@ -134,6 +135,7 @@ Comparison compare_runs(Mode mode, std::vector<LoadedRun> runs, const CompareOpt
     compare_few(comparison, options);
   }
   assess_scaling(comparison, options);
+  find_hot_cards(comparison);
   recall_earlier_failures(comparison);
   find_lost_gpus(comparison, options.strict);
   if (options.strict) {

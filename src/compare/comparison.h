@@ -42,6 +42,7 @@ struct JudgedRun {
   Finding finding;
   bool outlier = false;
   double memory_ratio = kNotMeasured;  // the largest of any model, over the baseline or run A
+  std::string hot;                     // why its card counts as hot; empty if it does not
   // Of a fleet:
   std::vector<std::optional<Cell>> cells;  // one for each of `Comparison::models`
   std::optional<size_t> bit_group;  // runs with all the same fused bits; 0 is the largest group

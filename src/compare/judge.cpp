@@ -133,6 +133,9 @@ Judgement judge_required_bits(const LoadedModel& left, const LoadedModel& right)
 std::optional<std::string> different_work(const Subject& left, const Subject& right) {
   const ModelRecord& a = left.model.record;
   const ModelRecord& b = right.model.record;
+  if (a.probe.has_value() != b.probe.has_value()) {
+    return "one run is a diagnosis, and the other a training";
+  }
   if (left.run.batch != right.run.batch || left.run.t_len != right.run.t_len) {
     return fmt::format("the runs have different sizes: batch {}, t_len {} and batch {}, t_len {}",
                        left.run.batch, left.run.t_len, right.run.batch, right.run.t_len);
@@ -161,6 +164,9 @@ bool promises_bits(const Subject& subject) {
 }
 
 Judgement judge_model(const Subject& left, const Subject& right) {
+  if (left.model.record.probe && right.model.record.probe) {
+    return judge_alone(left.model);  // each has passed, whatever its seed
+  }
   for (const auto& obstacle : {different_work(left, right), different_start(left, right)}) {
     if (obstacle) {
       return {Verdict::kNotComparable, Evidence::kNone, *obstacle};
@@ -200,6 +206,9 @@ Judgement judge_alone(const LoadedModel& model) {
             .reason = model.fault->reason,
             .first_unequal_step = model.first_wrong_step,
             .cause = model.fault->cause};
+  }
+  if (model.record.probe) {
+    return {Verdict::kAgree, Evidence::kProbe, "passed against " + model.record.probe->oracle};
   }
   if (model.known) {
     return {Verdict::kAgree, model.checked ? Evidence::kFloat64Check : Evidence::kBits,

@@ -8,6 +8,7 @@
 #include <set>
 #include <utility>
 
+#include "compare/probes.h"
 #include "io/bytes.h"
 #include "results/failures.h"
 #include "results/known_answers.h"
@@ -90,7 +91,21 @@ std::optional<std::string> training_failure(const ModelRecord& model, int64_t st
   return evidence_failure(model);
 }
 
+LoadedModel examine_probe(ModelRecord probe) {
+  LoadedModel loaded;
+  loaded.fault = probe_fault(probe);
+  if (const auto failure = evidence_failure(probe); failure && !loaded.fault) {
+    loaded.fault = {Verdict::kDiffer, *failure};
+  }
+  loaded.record = std::move(probe);
+  return loaded;
+}
+
 LoadedModel examine_model(const RunRecord& run, ModelRecord model) {
+  if (run.diagnosis) {
+    return examine_probe(std::move(model));
+  }
+  model.probe.reset();  // outside a diagnosis it is no evidence
   LoadedModel loaded;
   if (const auto failure = verification_failure(model)) {
     loaded.failed_check = true;
@@ -157,6 +172,9 @@ LoadedRun examine_run(std::string path, RunRecord record) {
   run.path = std::move(path);
   run.fault = why_unfinished(record);
   run.started = start_of(record);
+  if (record.diagnosis) {
+    run.sensors = results::summarize_sensors(*record.diagnosis);
+  }
   for (ModelRecord& model : std::exchange(record.models, {})) {
     LoadedModel& loaded = run.models.emplace_back(examine_model(record, std::move(model)));
     if (std::optional<AuditRecord>& audit = loaded.record.audit) {

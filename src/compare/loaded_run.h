@@ -10,6 +10,7 @@
 
 #include "compare/verdict.h"
 #include "lockstep/results.h"
+#include "results/diagnosis.h"
 
 namespace lockstep::compare {
 
@@ -32,6 +33,7 @@ struct LoadedRun {
   std::optional<Finding> fault;     // the run is unreadable or unfinished
   std::optional<double> started;    // seconds since 1970
   std::map<std::string, OperatorRecord> operators;  // the audits of all its models, merged
+  results::SensorSummary sensors;                   // of a diagnosis
 
   bool readable() const { return !fault || fault->verdict != Verdict::kUnreadable; }
   bool on_gpu() const { return !record.device.empty() && record.device != "cpu"; }

@@ -154,6 +154,9 @@ LoadedRun load_run(const std::string& path, const std::vector<std::string>& only
         drop_details(model);
       }
     }
+    if (!keep_details && run.record.diagnosis) {
+      run.record.diagnosis->readings = std::vector<SensorReading>();
+    }
   } catch (const std::exception& error) {  // running out of memory, too, spoils only this run
     run.models.clear();
     run.fault = {Verdict::kUnreadable, error.what()};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "compare/probes.h"
 #include "core/text.h"
 
 namespace lockstep::compare {
@@ -51,8 +52,9 @@ std::string tally(const Comparison& comparison) {
     parts.push_back(fmt::format("{} left out", left_out));
   }
   const std::string whole =
-      fleet ? count_of(comparison.runs.size(), "run")
-            : count_of(comparison.models.size() + comparison.not_shared.size(), "model");
+      fleet
+          ? count_of(comparison.runs.size(), "run")
+          : count_of(comparison.models.size() + comparison.not_shared.size(), row_noun(comparison));
   return parts.empty() ? "nothing was compared" : whole + ": " + join(parts);
 }
 

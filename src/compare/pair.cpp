@@ -8,6 +8,7 @@
 #include "compare/copies.h"
 #include "compare/judge.h"
 #include "compare/loss_curve.h"
+#include "compare/probes.h"
 #include "core/text.h"
 
 namespace lockstep::compare {
@@ -124,10 +125,18 @@ void note_different_paths(Comparison& comparison) {
 void compare_speeds(Comparison& comparison, std::optional<double> max_slowdown) {
   std::vector<SpeedRatio> ratios;
   std::vector<std::string> untimed;
+  const bool has_rates = std::ranges::any_of(
+      comparison.models, [](const ModelOutcome& model) { return model.speed.has_value(); });
+  const auto is_expected = [&](const std::string& name) {
+    return std::ranges::any_of(comparison.runs, [&](const LoadedRun& run) {
+      const LoadedModel* model = run.find(name);
+      return model == nullptr || should_be_timed(model->record);
+    });
+  };
   for (const ModelOutcome& model : comparison.models) {
     if (model.speed) {
       ratios.push_back(*model.speed);
-    } else {
+    } else if (!has_rates || is_expected(model.name)) {
       untimed.push_back(model.name);
     }
   }

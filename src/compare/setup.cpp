@@ -1,5 +1,7 @@
 #include "compare/setup.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 #include <utility>
@@ -31,6 +33,7 @@ std::string distinct_values(const LoadedRun& run, std::string ModelRecord::*fiel
 std::vector<std::pair<const char*, std::string>> setup_of(const LoadedRun& loaded) {
   const RunRecord& run = loaded.record;
   const bool ours = run.format_version > 0;
+  const auto of_training = [&](int64_t size) { return run.diagnosis ? "" : std::to_string(size); };
   return {
       {"tool", ours ? "Lockstep " + run.build.version : "the Python tool"},
       {"device", run.device},
@@ -43,9 +46,9 @@ std::vector<std::pair<const char*, std::string>> setup_of(const LoadedRun& loade
       {"rounding mode", run.machine.float_mode},
       {"platform", run.platform},
       {"seed", std::to_string(run.seed)},
-      {"steps", std::to_string(run.steps)},
-      {"batch", std::to_string(run.batch)},
-      {"t_len", std::to_string(run.t_len)},
+      {"steps", of_training(run.steps)},
+      {"batch", of_training(run.batch)},
+      {"t_len", of_training(run.t_len)},
       {"shards", run.shards > 1 ? std::to_string(run.shards) : ""},
       {"data-parallel over", run.data_parallel ? run.data_parallel->backend : ""},
       {"size", ours ? run.size : "small"},
@@ -59,6 +62,7 @@ std::vector<std::pair<const char*, std::string>> setup_of(const LoadedRun& loade
       {"graph", flag_text(run.graph)},
       {"float64 check", flag_text(run.verify)},
       {"burn-in passes", run.burn_in ? std::to_string(run.burn_in->passes) : ""},
+      {"seconds", run.diagnosis ? fmt::format("{:g}", run.diagnosis->seconds_allowed) : ""},
       {"numerics_version", run.numerics_version ? std::to_string(*run.numerics_version) : ""},
       {"torch", run.torch},
       {"CUDA", run.torch_cuda.value_or("")},
@@ -98,7 +102,7 @@ std::vector<std::string> cautions_about(const LoadedRun& run) {
   size_t without_weights = 0;
   for (const LoadedModel& model : run.models) {
     fallbacks.insert(model.record.cpu_fallbacks.begin(), model.record.cpu_fallbacks.end());
-    without_weights += !model.fault && model.weights_file.empty() ? 1 : 0;
+    without_weights += !model.fault && !model.record.probe && model.weights_file.empty() ? 1 : 0;
   }
   if (!fallbacks.empty()) {
     cautions.push_back(

@@ -9,6 +9,7 @@
 #include "compare/grouping.h"
 #include "compare/judge.h"
 #include "compare/places.h"
+#include "compare/probes.h"
 #include "compare/ranks.h"
 
 namespace lockstep::compare {
@@ -92,16 +93,21 @@ std::string slow_text(const Comparison& comparison, size_t run, const Standing& 
                      standing.fewer_threads ? "; it had fewer threads" : "");
 }
 
+/// Probes time different parts of a card, so one alone can make it slow.
+std::optional<std::string> slowdown_of(const Standing& standing, bool of_each, double limit) {
+  return of_each ? any_slowdown(standing.ratios, limit)
+                 : mean_slowdown(mean_speed(standing.ratios), limit);
+}
+
 /// Against a baseline each model is gated, as in a pair. Among peers only the means are.
 void apply_gate(Comparison& comparison, size_t run, const Standing& standing, double limit) {
   Gate gate = gate_for(standing.ratios, limit);
-  gate.one_model = comparison.has_baseline ? gate.one_model : kNotMeasured;
+  const bool of_each = comparison.has_baseline || comparison.runs[run].record.diagnosis;
+  gate.one_model = of_each ? gate.one_model : kNotMeasured;
   if (!comparison.gate || gate.mean > comparison.gate->mean) {
     comparison.gate = gate;
   }
-  const auto slowdown = comparison.has_baseline ? any_slowdown(standing.ratios, limit)
-                                                : mean_slowdown(mean_speed(standing.ratios), limit);
-  if (slowdown) {
+  if (const auto slowdown = slowdown_of(standing, of_each, limit)) {
     JudgedRun& outcome = comparison.run_outcomes[run];
     outcome.slow = slow_text(comparison, run, standing, *slowdown);
     comparison.findings.push_back({Verdict::kSlower, outcome.slow, Cause::kSlow, run});
@@ -117,7 +123,9 @@ void find_slow_runs(Comparison& comparison, const CompareOptions& options) {
   for (size_t run = 0; run < standings.size(); ++run) {
     const Standing& standing = standings[run];
     const std::vector<LoadedModel>& models = comparison.runs[run].models;
-    const bool all_timed = std::all_of(models.begin(), models.end(), is_timed);
+    const bool all_timed = std::ranges::all_of(models, [](const LoadedModel& model) {
+      return is_timed(model) || !should_be_timed(model.record);
+    });
     if (standing.ratios.empty() || !all_timed) {
       untimed.push_back(run);
     }
@@ -125,9 +133,9 @@ void find_slow_runs(Comparison& comparison, const CompareOptions& options) {
       continue;
     }
     JudgedRun& outcome = comparison.run_outcomes[run];
-    const SpeedRatio mean = mean_speed(standing.ratios);
-    outcome.speed = mean.typical;
-    if (const auto slowdown = mean_slowdown(mean, 0)) {
+    outcome.speed = mean_speed(standing.ratios).typical;
+    if (const auto slowdown =
+            slowdown_of(standing, comparison.runs[run].record.diagnosis.has_value(), 0)) {
       outcome.slow = slow_text(comparison, run, standing, *slowdown);
     }
     if (max_slowdown && (run > 0 || !comparison.has_baseline)) {

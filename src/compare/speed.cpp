@@ -17,7 +17,7 @@ Interval widened(const Interval& interval, double factor) {
 }
 
 double noise_of(const RunRecord& run) {
-  if (run.device.starts_with("cuda") && run.graph.value_or(true)) {
+  if (run.device.starts_with("cuda") && run.graph.value_or(true) && !run.diagnosis) {
     return kGraphProcessNoise;
   }
   return run.device == "cpu" ? kCpuProcessNoise : kGpuProcessNoise;

@@ -20,9 +20,10 @@ bool has_fused_path(const RunRecord& run) {
 /// trained the model fused, if any did.
 std::string gap_in(const LoadedRun& run, const LoadedModel* model, std::optional<int> numerics) {
   if (model == nullptr) {
-    return "it lacks models that another run has";
+    return fmt::format("it lacks {} that another run has",
+                       run.record.diagnosis ? "probes" : "models");
   }
-  if (model->fault) {
+  if (model->fault || model->record.probe) {
     return {};
   }
   if (!model->checked) {

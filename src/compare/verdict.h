@@ -22,7 +22,7 @@ enum class Verdict : uint8_t {
 };
 
 /// What a verdict on a model rests on.
-enum class Evidence : uint8_t { kNone, kBits, kFloat64Check, kLosses };
+enum class Evidence : uint8_t { kNone, kBits, kFloat64Check, kLosses, kProbe };
 
 /// Why something fails, from the least grave. It only tells kinds of `kDiffer` apart: read it
 /// through `cause_of`.
@@ -109,6 +109,8 @@ inline std::string_view name_of(Evidence evidence) {
       return "float64_check";
     case Evidence::kLosses:
       return "losses";
+    case Evidence::kProbe:
+      return "probe";
     default:
       return "none";
   }

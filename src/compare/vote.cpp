@@ -29,6 +29,8 @@ class Ballot {
       if (model != nullptr && model->fault) {
         vote_.cells[run] =
             Cell{judge_alone(*model), model->fault->excused ? Blame::kNone : Blame::kItself};
+      } else if (model != nullptr && model->record.probe) {
+        vote_.cells[run] = Cell{judge_alone(*model)};  // its oracle needs no vote
       } else if (model != nullptr) {
         voters_.push_back(run);
       }

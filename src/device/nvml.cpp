@@ -62,6 +62,12 @@ bool Nvml::ask(const char* function, Arguments... arguments) const {
   return call != nullptr && call(gpu_, arguments...) == kNvmlSuccess;
 }
 
+template <typename... Arguments>
+double Nvml::ask_number(const char* function, Arguments... arguments) const {
+  unsigned number = 0;
+  return ask(function, arguments..., &number) ? number : kNotMeasured;
+}
+
 std::string Nvml::pci_address() const {
   struct {  // nvmlPciInfo_t
     std::array<char, 16> short_address;
@@ -94,6 +100,36 @@ std::vector<std::string> Nvml::throttle_reasons() const {
     if ((bits & mask) != 0) reasons.emplace_back(reason);
   }
   return reasons;
+}
+
+double Nvml::power_limit_watts() const {
+  return ask_number("nvmlDeviceGetEnforcedPowerLimit") / 1000;
+}
+
+/// Since Ampere the plain call gives the mean of the last second, which would blur the probes.
+double Nvml::watts() const {
+  struct {                 // nvmlFieldValue_t
+    unsigned field = 186;  // NVML_FI_DEV_POWER_INSTANT
+    unsigned scope = 0;
+    std::array<long long, 2> times = {};
+    int type = 0, status = 0;
+    std::array<unsigned, 2> value = {};
+  } now;
+  const bool known = ask("nvmlDeviceGetFieldValues", 1, static_cast<void*>(&now));
+  return (known && now.status == kNvmlSuccess ? now.value[0]
+                                              : ask_number("nvmlDeviceGetPowerUsage")) /
+         1000;
+}
+
+SensorReading Nvml::read_sensors() const {
+  constexpr int kDieSensor = 0, kMultiprocessorClock = 1, kMemoryClock = 2;
+  SensorReading reading;
+  reading.watts = watts();
+  reading.celsius = ask_number("nvmlDeviceGetTemperature", kDieSensor);
+  reading.clock_mhz = ask_number("nvmlDeviceGetClockInfo", kMultiprocessorClock);
+  reading.memory_clock_mhz = ask_number("nvmlDeviceGetClockInfo", kMemoryClock);
+  reading.throttled_by = throttle_reasons();
+  return reading;
 }
 
 }  // namespace lockstep

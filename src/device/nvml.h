@@ -27,11 +27,19 @@ class Nvml {
   bool sees_clocks() const { return gpu_ != nullptr && read_reasons_ != nullptr; }
   /// What is holding the clocks down at this moment. Idling and set clocks do not count.
   std::vector<std::string> throttle_reasons() const;
+  double power_limit_watts() const;
+  /// Without its time and its probe.
+  SensorReading read_sensors() const;
 
  private:
   /// Calls one of NVML's functions on our GPU. False if either is absent, or the call fails.
   template <typename... Arguments>
   bool ask(const char* function, Arguments... arguments) const;
+
+  /// For a function that ends in a pointer to its answer. NaN if there is none.
+  template <typename... Arguments>
+  double ask_number(const char* function, Arguments... arguments) const;
+  double watts() const;
 
   void* library_ = nullptr;
   int (*shut_down_)() = nullptr;

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "host/limits.h"
+#include "lockstep/error.h"
 
 namespace lockstep::host {
 namespace {
@@ -56,6 +57,15 @@ std::vector<int> allowed_cores([[maybe_unused]] pid_t process) {
     std::iota(cores.begin(), cores.end(), 0);
   }
   return cores;
+}
+
+void bind_thread(int core) {
+#ifdef __linux__
+  cpu_set_t only = {};
+  CPU_SET(core, &only);
+  if (::sched_setaffinity(0, sizeof only, &only) == 0) return;
+#endif
+  throw Error("cannot keep a thread on core " + std::to_string(core));
 }
 
 int usable_cores() {

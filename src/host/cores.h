@@ -12,6 +12,15 @@ namespace lockstep::host {
 /// The numbers of the cores that a process may run on; never empty.
 std::vector<int> allowed_cores(pid_t process);
 
+#ifdef __linux__
+inline constexpr bool kBindsThreads = true;
+#else
+inline constexpr bool kBindsThreads = false;
+#endif
+
+/// Keeps the calling thread on one core. Throws `Error` if the system does not.
+void bind_thread(int core);
+
 /// How many threads this process can keep busy: its cores, or fewer under a container's quota.
 int usable_cores();
 

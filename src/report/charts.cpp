@@ -127,7 +127,7 @@ std::string dots_of(const DotRow& row, const LogAxis& axis) {
 }  // namespace
 
 std::string line_chart(const std::vector<Curve>& curves, const std::string& description,
-                       double floor) {
+                       double floor, const char* x_unit) {
   LogAxis axis;
   axis.include(floor);
   size_t steps = 0;
@@ -149,8 +149,8 @@ std::string line_chart(const std::vector<Curve>& curves, const std::string& desc
         kPlotLeft, y, kPlotRight, kPlotLeft - 4, tick_text(tick));
   }
   svg += fmt::format(
-      R"(<text x="{0}" y="{2}">step 0</text><text x="{1}" y="{2}" text-anchor="end">{3}</text>)",
-      kPlotLeft, kPlotRight, kChartHeight - 6, steps - 1);
+      R"(<text x="{0}" y="{2}">{4} 0</text><text x="{1}" y="{2}" text-anchor="end">{3}</text>)",
+      kPlotLeft, kPlotRight, kChartHeight - 6, steps - 1, x_unit);
   for (const Curve& curve : curves) {
     svg += fmt::format(R"(<path class="curve s{}" d="{}"/>)", curve.series,
                        path_of(curve, steps, axis, floor));

@@ -14,9 +14,10 @@ struct Curve {
   size_t series = 0;           // 0 or 1
 };
 
-/// Curves by step on a log scale. `floor`, if positive, is where zeros are drawn.
+/// Curves by step, or by another unit, on a log scale. `floor`, if positive, is where zeros are
+/// drawn.
 std::string line_chart(const std::vector<Curve>& curves, const std::string& description,
-                       double floor = 0);
+                       double floor = 0, const char* x_unit = "step");
 
 struct DotRow {
   std::string label;

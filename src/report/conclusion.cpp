@@ -5,20 +5,30 @@
 #include <algorithm>
 #include <array>
 
+#include "compare/probes.h"
 #include "core/text.h"
 
 namespace lockstep::report {
 namespace {
 
 /// From the weakest.
-enum class Basis : uint8_t { kNone, kLosses, kUncheckedBits, kFloat64, kWitness, kBits, kKnown };
+enum class Basis : uint8_t {
+  kNone,
+  kLosses,
+  kUncheckedBits,
+  kFloat64,
+  kWitness,
+  kBits,
+  kKnown,
+  kProbe
+};
 
 struct BasisWords {
   const char* key;
   const char* phrase;  // {} is "both runs" or "all 8 runs"
 };
 
-constexpr std::array<BasisWords, 7> kBasisWords = {{
+constexpr std::array<BasisWords, 8> kBasisWords = {{
     {"none", "trained, but nothing checked the results"},
     {"losses", "had similar losses, which is weak evidence"},
     {"equal_bits", "had equal bits in {}, unchecked"},
@@ -26,6 +36,7 @@ constexpr std::array<BasisWords, 7> kBasisWords = {{
     {"second_processor", "matched float64 and a second processor"},
     {"equal_bits", "had equal bits in {}"},
     {"known_answer", "matched the known answers, bit for bit"},
+    {"probe", "passed in every round"},
 }};
 
 Basis basis_of(const Comparison& comparison, const ModelOutcome& outcome) {
@@ -37,6 +48,9 @@ Basis basis_of(const Comparison& comparison, const ModelOutcome& outcome) {
   };
   if (!is_pass(outcome.judgement.verdict)) {
     return Basis::kNone;
+  }
+  if (outcome.judgement.evidence == compare::Evidence::kProbe) {
+    return Basis::kProbe;
   }
   if (in_every_run([](const LoadedModel& model) { return model.known; })) {
     return Basis::kKnown;
@@ -73,7 +87,7 @@ std::string pass_sentence(const Comparison& comparison) {
                          ? "both runs"
                          : fmt::format("all {} runs", comparison.runs.size());
   runs = all_have_all ? runs : "the runs that have them";
-  const std::string models = count_of(bases.size(), "model");
+  const std::string models = count_of(bases.size(), row_noun(comparison));
   return fmt::format(
       "{} {}{}.", count == std::ssize(bases) ? models : fmt::format("{} of {} only", count, models),
       fmt::format(fmt::runtime(kBasisWords.at(static_cast<size_t>(weakest)).phrase), runs),
@@ -91,8 +105,8 @@ std::string extent(const Comparison& comparison) {
             : std::ranges::count_if(comparison.models, [&](const ModelOutcome& model) {
                 return shares_it(finding_of(model.judgement));
               });
-  const std::string whole =
-      fleet ? count_of(comparison.runs.size(), "run") : count_of(comparison.models.size(), "model");
+  const std::string whole = fleet ? count_of(comparison.runs.size(), "run")
+                                  : count_of(comparison.models.size(), row_noun(comparison));
   const auto others =
       std::ranges::count(comparison.run_outcomes, true, &JudgedRun::outlier) - count;
   return count == 0

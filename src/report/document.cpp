@@ -7,10 +7,12 @@
 #include <map>
 
 #include "compare/places.h"
+#include "compare/probes.h"
 #include "core/text.h"
 #include "report/conclusion.h"
 #include "report/machines.h"
 #include "report/operators.h"
+#include "report/probes.h"
 #include "report/tables.h"
 
 namespace lockstep::report {
@@ -46,13 +48,14 @@ class ModelRemarks {
     models.push_back(model);
   }
 
-  std::vector<std::string> items(size_t model_count) const {
+  std::vector<std::string> items(const Comparison& comparison) const {
+    const size_t model_count = comparison.models.size();
     std::vector<std::string> items;
     for (const std::string& sentence : sentences_) {
       const std::vector<std::string>& models = models_.at(sentence);
       const bool all = models.size() == model_count && model_count > 3;
-      items.push_back((all ? fmt::format("All {} models", model_count) : join(models)) + ": " +
-                      sentence);
+      items.push_back((all ? "All " + count_of(model_count, row_noun(comparison)) : join(models)) +
+                      ": " + sentence);
     }
     return items;
   }
@@ -133,32 +136,37 @@ Document make_document(const Comparison& comparison) {
       notes.add(model.name, note);
     }
   }
-  const size_t model_count = comparison.models.size();
-  Section all_notes = {"Notes", {}, notes.items(model_count)};
+  Section all_notes = {"Notes", {}, notes.items(comparison)};
   all_notes.items.insert(all_notes.items.end(), comparison.notes.begin(), comparison.notes.end());
+  std::ranges::move(skip_notes(comparison), std::back_inserter(all_notes.items));
   if (comparison.gate) {
     all_notes.items.push_back(gate_note(*comparison.gate));
   }
   const std::vector<AuditColumn> audits = audit_columns(comparison);
-  Section all_evidence = {"Evidence", {}, evidence.items(model_count)};
+  Section all_evidence = {"Evidence", {}, evidence.items(comparison)};
   std::ranges::transform(audits, std::back_inserter(all_evidence.items), audit_note);
-  Section findings = {"Findings", {}, failures.items(model_count)};
+  Section findings = {"Findings", {}, failures.items(comparison)};
   for (const Finding& finding : comparison.findings) {
     // A fleet lists the others under their machines.
     if (comparison.mode != Mode::kFleet || (!finding.run && finding.host.empty())) {
       findings.items.push_back(finding_text(comparison, finding));
     }
   }
-  Document document = {.subjects = subjects_of(comparison),
-                       .results = results_section(comparison),
-                       .remarks = {all_evidence, all_notes, {"Warnings", {}, comparison.warnings}},
-                       .problems = {findings},
-                       .history = history_section(comparison),
-                       .speed = speed_section(comparison),
-                       .operators = operators_section(audits),
-                       .setup = setup_section(comparison),
-                       .verdict = headline(comparison),
-                       .conclusion = conclusion(comparison)};
+  const bool diagnoses = holds_only_diagnoses(comparison);
+  Document document = {
+      .subjects = subjects_of(comparison),
+      .results = diagnoses ? probes_section(comparison) : results_section(comparison),
+      .remarks = {all_evidence,
+                  all_notes,
+                  {"Warnings", {}, comparison.warnings},
+                  hot_section(comparison)},
+      .problems = {findings},
+      .history = history_section(comparison),
+      .speed = diagnoses ? sensors_section(comparison) : speed_section(comparison),
+      .operators = operators_section(audits),
+      .setup = setup_section(comparison),
+      .verdict = headline(comparison),
+      .conclusion = conclusion(comparison)};
   if (comparison.mode == Mode::kFleet) {
     add_fleet_sections(comparison, document);
   }

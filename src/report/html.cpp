@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "compare/probes.h"
 #include "core/text.h"
 #include "core/version.h"
 #include "report/charts.h"
@@ -122,10 +123,16 @@ std::string fleet_grid(const Comparison& comparison) {
         count_of(order.size() - count, count < kGridRowsShown ? "healthy run" : "other run"),
         table_of(folded));
   }
-  return html_section("Runs by models", html, "grid");
+  return html_section(fmt::format("Runs by {}s", row_noun(comparison)), html, "grid");
 }
 
 std::string html_speed(const Comparison& comparison, const Section& table) {
+  if (holds_only_diagnoses(comparison)) {
+    return is_empty(table)
+               ? ""
+               : html_section(table.title, sensor_figures(comparison) + html_body_of(table),
+                              "sensors");
+  }
   const std::string figure = speed_figure(comparison);
   const std::string details = is_empty(table) ? "" : folded_away("As a table", html_body_of(table));
   return figure.empty() ? "" : html_section(table.title, figure + details, "speed");

@@ -107,6 +107,22 @@ std::string layer_chart(const Shown& shown, const std::string& /*name*/) {
                             escape_xml(join({budgets.begin(), budgets.end()}, " and ")) + "</p>";
 }
 
+/// The last reading up to each whole second, for as long as a diagnosis may last.
+std::vector<double> by_second(const RunRecord& run, double SensorReading::*figure) {
+  std::vector<double> values;
+  if (!run.diagnosis) {
+    return values;
+  }
+  double last = kNotMeasured;
+  for (const SensorReading& reading : run.diagnosis->readings) {
+    if (reading.seconds > 0 && reading.seconds <= results::kMostDiagnosisSeconds) {
+      values.resize(std::max(values.size(), static_cast<size_t>(std::ceil(reading.seconds))), last);
+    }
+    last = reading.*figure;
+  }
+  return values;
+}
+
 DotRow ratio_row(const std::string& label, const Interval& ratio) {
   std::string text =
       reading_of(ratio) == "faster" ? ratio_text(ratio.value) + "× as fast" : "within noise";
@@ -168,18 +184,45 @@ std::string machine_speed_figure(const Comparison& comparison) {
       dot_chart(rows, 1), all);
 }
 
+std::string sensor_figures(const Comparison& comparison) {
+  std::vector<const LoadedRun*> shown;
+  for (const LoadedRun& run : comparison.runs) {
+    if (run.record.diagnosis && !run.record.diagnosis->readings.empty()) shown.push_back(&run);
+  }
+  if (shown.empty()) {
+    return {};
+  }
+  if (comparison.mode == Mode::kFleet) {
+    shown = {std::ranges::max(shown, {},
+                              [](const LoadedRun* run) { return run->sensors.peak_celsius; })};
+  }
+  std::string figures;
+  for (const auto& [title, figure] : {std::pair{"Power in watts", &SensorReading::watts},
+                                      {"Temperature in °C", &SensorReading::celsius},
+                                      {"Clock in MHz", &SensorReading::clock_mhz}}) {
+    std::vector<Curve> curves;
+    for (const LoadedRun* run : shown)
+      curves.push_back({by_second(run->record, figure), curves.size()});
+    figures += fmt::format("<figure><figcaption>{}</figcaption>{}</figure>\n", title,
+                           line_chart(curves, std::string(title) + " by second", 0, "second"));
+  }
+  std::vector<std::string> names;
+  for (const LoadedRun* run : shown) names.push_back(short_place(*run));
+  return legend(names) + "<div class=\"multiples\">\n" + figures + "</div>";
+}
+
 std::string loss_figures(const Comparison& comparison) {
-  return small_multiples(comparison, "losses", "Loss curves",
-                         "The loss at each step, on a log scale.", true,
-                         [](const Shown& shown, const std::string& name) {
-                           std::vector<Curve> curves;
-                           for (size_t series = 0; series < shown.size(); ++series) {
-                             if (shown[series] != nullptr) {
-                               curves.push_back({shown[series]->losses, series});
-                             }
-                           }
-                           return line_chart(curves, "Loss of " + name + " by step");
-                         });
+  return small_multiples(
+      comparison, "losses", "Loss curves", "The loss at each step, on a log scale.", true,
+      [](const Shown& shown, const std::string& name) {
+        std::vector<Curve> curves;
+        for (size_t series = 0; series < shown.size(); ++series) {
+          if (shown[series] != nullptr && !shown[series]->probe) {
+            curves.push_back({shown[series]->losses, series});
+          }
+        }
+        return curves.empty() ? "" : line_chart(curves, "Loss of " + name + " by step");
+      });
 }
 
 std::string loss_difference_figures(const Comparison& comparison) {
@@ -189,7 +232,7 @@ std::string loss_difference_figures(const Comparison& comparison) {
       "the bottom, at 1e-08. Training amplifies rounding, so a late rise is normal unless both "
       "runs are fused.",
       false, [](const Shown& shown, const std::string& name) -> std::string {
-        if (shown.size() < 2 || shown[0] == nullptr || shown[1] == nullptr) {
+        if (shown.size() < 2 || shown[0] == nullptr || shown[1] == nullptr || shown[0]->probe) {
           return {};
         }
         Curve curve;

@@ -16,4 +16,7 @@ std::string loss_figures(const Comparison& comparison);
 std::string loss_difference_figures(const Comparison& comparison);
 std::string check_figures(const Comparison& comparison);
 
+/// Power, temperature and clock over time: of a pair, or else of the hottest card.
+std::string sensor_figures(const Comparison& comparison);
+
 }  // namespace lockstep::report

@@ -38,13 +38,14 @@ Json failed_models_of(const Comparison& comparison, const JudgedRun& run) {
 }
 
 void add_runs(Json& json, const Comparison& comparison) {
-  for (const char* key : {"runs", "outliers", "slow"}) json[key] = Json::array();
+  for (const char* key : {"runs", "outliers", "slow", "hot"}) json[key] = Json::array();
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
     const JudgedRun& outcome = comparison.run_outcomes[run];
     Json& entry = json["runs"].emplace_back(json_object(run_fields(comparison, run)));
     entry["failed_models"] = failed_models_of(comparison, outcome);
     if (outcome.outlier) json["outliers"].push_back(comparison.runs[run].path);
     if (!outcome.slow.empty()) json["slow"].push_back(comparison.runs[run].path);
+    if (!outcome.hot.empty()) json["hot"].push_back(comparison.runs[run].path);
   }
 }
 

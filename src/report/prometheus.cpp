@@ -75,7 +75,14 @@ void add_run(Gauges& gauges, const LoadedRun& run, const JudgedRun& outcome) {
                  with(labels, "kind", kind), static_cast<double>(count));
     }
   }
+  gauges.set("gpu_peak_celsius", "The card's highest temperature in a diagnosis.", labels,
+             run.sensors.peak_celsius);
   for (const LoadedModel& model : run.models) {
+    if (const std::optional<ProbeRecord>& probe = model.record.probe) {
+      gauges.set("probe_rate", "A probe's median rate.",
+                 with(with(labels, "probe", model.record.name), "unit", probe->unit), probe->rate);
+      continue;
+    }
     gauges.set("step_seconds", "The median time of a training step.",
                with(labels, "model", model.record.name),
                1 / compare::step_rate(model.record).value);

@@ -109,6 +109,11 @@ bool has_known_answer(const RunRecord& run, const ModelRecord& model) {
   return answer_for(run, model) != nullptr;
 }
 
+std::vector<double> known_losses(const RunRecord& run, const ModelRecord& model) {
+  const KnownAnswer* answer = answer_for(run, model);
+  return answer == nullptr ? std::vector<double>() : losses_of(*answer);
+}
+
 std::optional<AnswerCheck> hold_to_known_answer(const RunRecord& run, const ModelRecord& model) {
   const KnownAnswer* answer = answer_for(run, model);
   if (answer == nullptr) return std::nullopt;

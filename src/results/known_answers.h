@@ -31,6 +31,9 @@ struct AnswerCheck {
 /// For this definition, these settings and these starting weights, on the fused path.
 bool has_known_answer(const RunRecord& run, const ModelRecord& model);
 
+/// The losses of that answer; none if there is no answer.
+std::vector<double> known_losses(const RunRecord& run, const ModelRecord& model);
+
 /// Nothing if there is no answer, or if the model failed with losses that are right as far as they
 /// go. Ignores `run.models` and `model.witness`.
 std::optional<AnswerCheck> hold_to_known_answer(const RunRecord& run, const ModelRecord& model);

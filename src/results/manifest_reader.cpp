@@ -7,6 +7,7 @@
 #include "io/atomic_file.h"
 #include "io/json_file.h"
 #include "lockstep/error.h"
+#include "results/diagnosis.h"
 #include "results/manifest.h"
 #include "results/record_fields.h"
 
@@ -188,10 +189,11 @@ RunRecord read_manifest(const Json& json) {
   run.format_version = 0;
   RecordReader::require_keys(json, root, {});
   RecordReader::read_key(json, root, "format_version", run.format_version);
-  if (run.format_version > kFormatVersion) {
+  const bool diagnosis = json.contains("diagnosis") && !json["diagnosis"].is_null();
+  const int newest = diagnosis ? kDiagnosisFormatVersion : kFormatVersion;
+  if (run.format_version > newest) {
     throw Error("its format_version is " + std::to_string(run.format_version) +
-                ", and this build reads up to " + std::to_string(kFormatVersion) +
-                "; upgrade Lockstep");
+                ", and this build reads up to " + std::to_string(newest) + "; upgrade Lockstep");
   }
   RecordReader::require_keys(json, root, {"models", "seed", "steps", "batch", "t_len"});
   RecordReader::read(json, root, run);

@@ -18,6 +18,12 @@ void add_warning(std::vector<std::string>& warnings, const std::string& warning)
   if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
 }
 
+/// A diagnosis means to reach the power limit, and keeps its own log of the clocks.
+const Nvml& nvml_for_timings(const Preparation& prepared) {
+  static const Nvml no_gpu("");
+  return prepared.record.diagnosis ? no_gpu : *prepared.nvml;
+}
+
 }  // namespace
 
 Recording::Recording(const RunSettings& settings, const Preparation& prepared,
@@ -27,7 +33,7 @@ Recording::Recording(const RunSettings& settings, const Preparation& prepared,
       observer_(observer),
       record_(prepared.record),
       directory_(ranks::result_directory(settings), settings.resume),
-      watch_(*prepared.nvml,
+      watch_(nvml_for_timings(prepared),
              record_.device == "cpu" ? static_cast<int>(record_.machine.threads) : 1) {
   keep_finished_models();
   continue_earlier_run();

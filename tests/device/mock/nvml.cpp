@@ -50,6 +50,35 @@ int nvmlDeviceGetTotalEccErrors(void* gpu, int kind, int counter, unsigned long 
   return 0;
 }
 
+int nvmlDeviceGetEnforcedPowerLimit(void* /*gpu*/, unsigned* milliwatts) {
+  *milliwatts = 700'000;
+  return 0;
+}
+
+int nvmlDeviceGetPowerUsage(void* /*gpu*/, unsigned* milliwatts) {
+  *milliwatts = 75'000;
+  return 0;
+}
+
+/// Only the hot GPU knows its power of the moment.
+int nvmlDeviceGetFieldValues(void* gpu, int /*count*/, void* field) {
+  constexpr int kStatusWord = 7, kValueWord = 8;
+  auto* words = static_cast<unsigned*>(field);
+  words[kStatusWord] = gpu == &hot_gpu && words[0] == 186 ? 0 : kNotSupported;
+  words[kValueWord] = 691'500;
+  return 0;
+}
+
+int nvmlDeviceGetTemperature(void* /*gpu*/, int /*sensor*/, unsigned* celsius) {
+  *celsius = 88;
+  return 0;
+}
+
+int nvmlDeviceGetClockInfo(void* /*gpu*/, int clock, unsigned* megahertz) {
+  *megahertz = clock == 1 ? 1410 : 3201;
+  return 0;
+}
+
 int nvmlDeviceGetCurrentClocksThrottleReasons(void* gpu, unsigned long long* reasons) {
   *reasons = *static_cast<unsigned long long*>(gpu);
   return 0;

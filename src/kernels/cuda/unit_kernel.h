@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "kernels/unit_work.h"
+
+namespace lockstep::kernels::cuda {
+
+/// Every warp does the same work, and writes a report. A block has `local_words` of shared memory.
+void launch_unit_work(uint32_t seed, int blocks, int warps, int local_words, UnitReport* reports,
+                      cudaStream_t stream);
+
+}  // namespace lockstep::kernels::cuda

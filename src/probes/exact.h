@@ -1,0 +1,37 @@
+#pragma once
+
+// Small whole numbers, whose sums are exact in any order, and the comparison that they allow.
+
+#include <ATen/core/Tensor.h>
+
+#include <string>
+
+#include "probes/probe.h"
+
+namespace lockstep::probes {
+
+/// On the host, in int64, from `least` to `most`.
+at::Tensor whole_numbers(Round& round, at::IntArrayRef shape, int64_t least, int64_t most);
+
+/// (m, k) and (n, k) give (m, n). All are int64 on the host, and LibTorch computes none of it.
+at::Tensor exact_product(const at::Tensor& rows, const at::Tensor& columns);
+
+/// Counts the elements as checked, or throws `WrongResult` with the first that differs. A NaN
+/// equals nothing. Waits for the device. `first_row` is that of `got` in the whole of `what`.
+void expect_equal(Round& round, const at::Tensor& got, const at::Tensor& want,
+                  const std::string& what, int64_t first_row = 0);
+
+/// While it lives, LibTorch keeps partial sums in float32, and narrows factors to TF32 only if
+/// told.
+class ExactSums {
+ public:
+  explicit ExactSums(bool tf32 = false);
+  ExactSums(const ExactSums&) = delete;
+  ExactSums& operator=(const ExactSums&) = delete;
+  ~ExactSums();
+
+ private:
+  bool matmul_tf32_, cudnn_tf32_, fp16_reduction_, bf16_reduction_;
+};
+
+}  // namespace lockstep::probes

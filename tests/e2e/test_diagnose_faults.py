@@ -1,0 +1,143 @@
+"""diagnose on machines with a planted fault, of which the program knows nothing."""
+
+import os
+import shlex
+import socket
+import sys
+import unittest
+
+from diagnose_case import DiagnoseCase, probes_of
+from pretrain_case import BIN, DEVICE, ENVIRONMENT, compare, finish, manifest_of, needs_module
+
+# The usual stress test: each product is held to the first, within 1e-3.
+SELF_COMPARISON = """
+import ctypes, sys, torch
+ctypes.CDLL(sys.argv[1])
+torch.manual_seed(0)
+a, b = torch.randn(2, 256, 256, device=sys.argv[2]).bfloat16()
+first = a.mm(b)
+print(all(torch.allclose(a.mm(b), first, rtol=1e-3, atol=1e-3) for _ in range(2500)))
+"""
+
+
+def library_of(kind):
+    return BIN / "tests" / f"libpreload_{kind}_fault.so"
+
+
+def with_fault(name, kind="machine"):
+    library = library_of(kind)
+    folders = [str(library.parent), *filter(None, [ENVIRONMENT.get("LD_LIBRARY_PATH")])]
+    return {
+        "LD_PRELOAD": library.name,
+        "LD_LIBRARY_PATH": ":".join(folders),
+        "LOCKSTEP_FAULT": name,
+    }
+
+
+class FaultTest(DiagnoseCase):
+    def caught(self, fault, probe, pattern, *flags, kind="machine", env=None):
+        env = with_fault(fault, kind) | (env or {})
+        done = self.diagnose("--only", probe, *(flags or ["--once"]), env=env, expect=1)
+        record = probes_of(self.out)[probe]
+        self.assertTrue(record["wrong_result"], record["error"])
+        self.assertRegex(record["error"], pattern)
+        return done
+
+    def test_one_bit_of_one_product_is_named_and_can_be_repeated(self):
+        pattern = r"a product of .*: 1 of \d+ values is wrong; at \[3, 5\] it is"
+        done = self.caught("OneBitOnce", "products_bf16", pattern)
+        manifest = manifest_of(self.out)
+        record = probes_of(self.out)["products_bf16"]
+        command = record["probe"]["command"]
+        self.assertEqual(record["probe"]["failed_seed"], manifest["seed"])
+        report = " ".join(compare(self.out, expect=1).split())
+        for text in (done.stdout, report):
+            for fact in (
+                socket.gethostname(),
+                manifest["machine"]["gpu_uuid"],
+                record["error"],
+                command,
+            ):
+                self.assertIn(fact, text)
+            self.assertIn(f"with seed {manifest['seed']}", text)
+
+        again = command.replace("lockstep-diagnose", shlex.quote(str(BIN / "diagnose")))
+        finish(["sh", "-c", again], env=with_fault("OneBitOnce"), cwd=self.scratch, expect=1)
+        self.assertEqual(
+            probes_of(self.scratch / "again")["products_bf16"]["error"], record["error"]
+        )
+
+    def test_a_fault_that_repeats_exactly(self):
+        self.caught("OneOutputAlways", "products_bf16", r"at \[3, 5\]", "--seed", 1)
+
+    def test_one_tile_in_2000_products(self):
+        self.caught(
+            "OneTileIn2000", "products_fp32", r"of \d+ values are wrong; at \[0, ", "--seed", 1
+        )
+
+    def test_factors_narrowed_to_tf32(self):
+        self.caught("NarrowedPrecision", "products_fp32", "values are wrong", kind="known")
+
+    def test_a_row_index_that_wraps(self):
+        self.caught(
+            "RowIndexWraps", "sizes", r"655\d\d rows with a bias .* at \[65536, ", kind="known"
+        )
+
+    def test_a_stuck_bit(self):
+        done = self.caught("StuckBit", "memory", r"at address 0x\w+: 1 of .* at \[1234\]")
+        got, want = (
+            int(word.strip(","), 16)
+            for word in probes_of(self.out)["memory"]["error"].split()[-3::2]
+        )
+        self.assertEqual(got ^ want, 1 << 21, done.stdout)
+
+    @unittest.skipUnless(DEVICE == "cpu" and len(os.sched_getaffinity(0)) > 1, "needs two cores")
+    def test_one_core(self):
+        first, *others, last = sorted(os.sched_getaffinity(0))
+        blamed = f"core {last} .* the others" if others else f"cores {first}, {last} .* no majority"
+        pattern = f"^the vector and matrix instructions of {blamed}$"
+        self.caught("OneCore", "units", pattern, env={"LOCKSTEP_FAULTY_CORE": str(last)})
+
+    @unittest.skipUnless(DEVICE.startswith("cuda"), "needs an NVIDIA GPU")
+    def test_one_multiprocessor(self):
+        pattern = "^the matrix instructions of multiprocessor 7 gave other bits than the others$"
+        self.caught("OneMultiprocessor", "units", pattern)
+
+    def test_an_attention_kernel_that_ignores_its_causal_flag(self):
+        self.caught(
+            "KernelIgnoresCausalFlag", "operators_bf16", r"_scaled_dot_product_\w+ is wrong"
+        )
+        self.assertTrue(list((self.out / "operators_bf16" / "audit").glob("*/reproduce.py")))
+
+    def test_a_mask_that_never_reaches_the_kernel(self):
+        self.caught("AttentionDropsMask", "operators_fp32", "sees tokens that its mask hides")
+
+    def test_a_wrong_gradient_of_an_embedding(self):
+        self.caught("EmbeddingGradient", "operators_fp16", "embedding_dense_backward is wrong")
+
+    def test_a_biased_generator(self):
+        self.caught("BiasedGenerator", "operators_fp32", "the mean of uniform draws is 0.48")
+
+    def test_a_changed_rounding_mode_spoils_the_known_answers(self):
+        env = with_fault("") | {"LD_PRELOAD": "libpreload_rounding.so"}
+        done = self.diagnose("--only", "training", "--once", env=env, expect=1)
+        self.assertRegex(done.stdout, "lstm_2d_sparse differs from the known answer at step 0")
+
+    def test_a_probe_that_cannot_run_hides_no_other(self):
+        flags = ("--only", "products_fp32,products_int8")
+        done = self.diagnose(*flags, env=with_fault("ProductThrows"), expect=1)
+        self.assertRegex(done.stdout, "products_fp32 +FAILED: it could not run: out of memory\n")
+        self.assertRegex(done.stdout, "products_int8 +ok")
+        self.assertIn("Cause: unfinished", compare(self.out, expect=1))
+
+    def test_a_hang_ends_when_the_time_is_up(self):
+        flags = ("--only", "products_fp32", "--seed", 5)
+        done = self.diagnose(*flags, seconds=6, env=with_fault("ProductHangs"), expect=1)
+        self.assertRegex(done.stdout, "FAIL on .* timed out in products_fp32 .* --seed 5 ")
+        self.assertIn("Cause: hung", compare(self.out, expect=1))
+
+    @needs_module("torch")
+    def test_comparing_products_with_each_other_misses_a_fault_that_repeats(self):
+        for fault, passes in (("OneOutputAlways", "True"), ("OneTileIn2000", "False")):
+            script = [sys.executable, "-c", SELF_COMPARISON, library_of("machine"), DEVICE]
+            self.assertEqual(finish(script, env={"LOCKSTEP_FAULT": fault}).stdout.strip(), passes)
