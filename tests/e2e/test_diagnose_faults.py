@@ -84,7 +84,14 @@ class FaultTest(DiagnoseCase):
         )
 
     def test_a_stuck_bit(self):
-        done = self.caught("StuckBit", "memory", r"at address 0x\w+: 1 of .* at \[1234\]")
+        done = self.caught(
+            "StuckBit",
+            "memory",
+            r"at address 0x\w+: 1 of .* at \[1234\]",
+            "--once",
+            "--memory",
+            "64M",
+        )
         got, want = (
             int(word.strip(","), 16)
             for word in probes_of(self.out)["memory"]["error"].split()[-3::2]
