@@ -58,7 +58,6 @@ struct Round {
   int64_t checked = 0;
   std::string coverage = {};
   std::vector<Timing> timings = {};
-  int64_t parameters = 0;  // of the models that it trains; rates compare only at equal sizes
   std::optional<AuditRecord> audit = {};
   std::map<std::string, std::string> audit_files = {};
 

@@ -41,7 +41,6 @@ void Tally::add(const Round& round) {
   const double seconds = round.clock.seconds();
   shortest_turn_ = shortest_turn_ == 0 ? seconds : std::min(shortest_turn_, seconds);
   record_.seconds += seconds;
-  record_.n_params = round.parameters;
   record_.audit = round.audit;
   record_.probe->checked += round.checked;
   if (!round.coverage.empty()) record_.probe->coverage = round.coverage;

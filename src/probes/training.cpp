@@ -10,7 +10,6 @@
 #include "engine/stepper.h"
 #include "lockstep/error.h"
 #include "probes/probe.h"
-#include "probes/room.h"
 #include "results/known_answers.h"
 
 namespace lockstep::probes {
@@ -20,13 +19,9 @@ namespace {
 constexpr int kLeastSteps = 3;
 constexpr int kMostShifts = 1 << 20;
 
+/// The small models would leave most of a GPU idle.
 const char* size_for(const Round& round) {
-  constexpr double kLeastSecondsForLarge = 3600;
-  constexpr int64_t kLeastBytesForLarge = int64_t{32} << 30;
-  if (round.device.id().is_cpu()) return "small";
-  const int64_t bytes = own_memory(round.device).value_or(DeviceMemory{}).total;
-  return round.run_seconds >= kLeastSecondsForLarge && bytes >= kLeastBytesForLarge ? "large"
-                                                                                    : "medium";
+  return round.device.id().is_cpu() ? "small" : "medium";
 }
 
 std::vector<double> known_losses(const ModelDefinition& definition,
@@ -91,7 +86,6 @@ void check_training(Round& round) {
         round, zoo[i], now + (round.seconds - now) / static_cast<double>(zoo.size() - i));
     step_of_each.work += step.work;
     step_of_each.seconds += step.seconds;
-    round.parameters += parameter_count(zoo[i]);
   }
   round.timings = {step_of_each};
   round.coverage = fmt::format("the {} {} models", zoo.size(), size_for(round));
