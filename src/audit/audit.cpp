@@ -130,6 +130,7 @@ class Audit::State {
     if (judgement.not_judged.empty()) {
       const c10::impl::ExcludeDispatchKeyGuard unseen(kAbove);
       before = preserved(call);
+      audit::note_allowances(before);
     }
     op.redispatchBoxed(keys, &stack);
 
@@ -145,11 +146,6 @@ class Audit::State {
   void judge(const Call& call, std::vector<audit::Output> outputs) {
     constexpr int kMostNudges = 32;
     std::unique_lock lock(mutex);
-    const bool reads_saved = audit::stand_in_for(call) != nullptr && call.name_has({"backward"});
-    if (reads_saved) backlog_.clear();
-    if (reads_saved && wrong_families_.contains(audit::stand_in_for(call))) {
-      return note(call, {.not_judged = "it reads what a wrong call saved for it"}, {});
-    }
     const int most_nudges = operators[call.name()].worst_share > 1 ? 1 : kMostNudges;
     if (audit::Backlog::takes(call, outputs)) {
       return backlog_.add(call, std::move(outputs), place(), most_nudges);
@@ -167,8 +163,12 @@ class Audit::State {
     constexpr size_t kMostReproducers = 8;  // each holds a call's tensors
     OperatorRecord& record = operators[call.name()];
     ++record.calls;
-    if (!judgement.not_judged.empty()) {
-      record.not_judged = judgement.not_judged;
+    const audit::StandIn family = audit::stand_in_for(call);
+    const bool backward = call.name_has({"backward"});
+    const bool inherits = backward && wrong_families_.contains(family);
+    if (inherits || !judgement.not_judged.empty()) {
+      record.not_judged =
+          inherits ? "it reads what a wrong call saved for it" : judgement.not_judged;
       return;
     }
     ++record.judged;
@@ -176,8 +176,7 @@ class Audit::State {
     const bool first_wrong = judgement.is_wrong() && !(record.worst_share > 1);
     record.worst_share = std::fmax(record.worst_share, judgement.distance.share);
     if (!first_wrong) return;
-    const audit::StandIn family = audit::stand_in_for(call);
-    if (family != nullptr && !call.name_has({"backward"})) wrong_families_.insert(family);
+    if (family != nullptr && !backward) wrong_families_.insert(family);
     findings.push_back(audit::finding_message(call, judgement, where));
     if (findings.size() <= kMostReproducers) files.merge(audit::reproducer(call, judgement));
   }
@@ -195,7 +194,8 @@ class Audit::State {
   static inline std::atomic<State*> running_ = nullptr;
   const Coverage coverage_;
   std::set<audit::StandIn> wrong_families_;  // of backends' operators that were wrong going forward
-  audit::Backlog backlog_{[this](const auto&... judged) { note(judged...); }};
+  audit::Backlog backlog_{coverage_ == Coverage::kWhole,
+                          [this](const auto&... judged) { note(judged...); }};
   c10::impl::IncludeDispatchKeyGuard included_{kKey};
 };
 

@@ -9,11 +9,13 @@
 #include <atomic>
 #include <utility>
 
+#include "audit/sample.h"
+
 namespace lockstep::audit {
 namespace {
 
-constexpr int64_t kMostBytes = 32 << 20;
-constexpr int64_t kMostBytesOfACall = kMostBytes / 4;
+constexpr int64_t kMostBytes = 64 << 20;
+constexpr int64_t kMostBytesOfACall = kMostBytes / 8;
 constexpr size_t kMostCalls = 1024;
 
 /// In whole cache lines, which also aligns every type.
@@ -47,10 +49,11 @@ bool Backlog::takes(const Call& call, const std::vector<Output>& outputs) {
   const auto on_host = [](const Output& out) {
     return out.tensor.defined() && out.tensor.is_cpu();
   };
-  const bool may_be_in_flight = std::ranges::any_of(tensors_in(call.arguments), on_device) &&
-                                std::ranges::any_of(outputs, on_host);
-  return !may_be_in_flight && !budget_depends_on_device(call) && !is_sampled(call, outputs) &&
-         bytes_to_copy(call, outputs) <= kMostBytesOfACall;
+  // From a device, a copy to the host may still be under way. On the host, a sample is less work.
+  const bool at_once = std::ranges::any_of(tensors_of(call, outputs), on_device)
+                           ? std::ranges::any_of(outputs, on_host)
+                           : is_sampled(call, outputs);
+  return !at_once && bytes_to_copy(call, outputs) <= kMostBytesOfACall;
 }
 
 void Backlog::add(const Call& call, std::vector<Output> outputs, std::string place,
@@ -65,7 +68,7 @@ void Backlog::add(const Call& call, std::vector<Output> outputs, std::string pla
   }
   entries_.push_back(
       {std::move(copied), std::move(devices), std::move(outputs), std::move(place), most_nudges});
-  if (entries_.size() == kMostCalls || bytes_ + kMostBytesOfACall > kMostBytes) clear();
+  if (entries_.size() == kMostCalls || bytes_ + kMostBytesOfACall > kMostBytes) hand_over();
 }
 
 at::Tensor Backlog::copy(const at::Tensor& tensor) {
@@ -85,23 +88,39 @@ at::Tensor Backlog::copy(const at::Tensor& tensor) {
 }
 
 void Backlog::clear() {
+  hand_over();
+  collect();
+}
+
+void Backlog::hand_over() {
+  collect();
   if (entries_.empty()) return;
-  std::vector<Entry> entries = std::exchange(entries_, {});
   bytes_ = 0;
-  if (const auto device = std::exchange(copying_, std::nullopt)) {
-    at::accelerator::synchronizeDevice(device->index());
-  }
-  std::atomic<size_t> next = 0;
-  const c10::impl::LocalDispatchKeySet keys = c10::impl::tls_local_dispatch_key_set();
-  on_each_thread([&] {
-    const c10::impl::ForceDispatchKeyGuard as_the_caller(keys);
-    for (size_t i = next++; i < entries.size(); i = next++) {
-      Entry& entry = entries[i];
-      entry.judgement = judge(entry.call, entry.outputs, entry.most_nudges);
-      if (!entry.judgement.is_wrong()) entry.judgement.worst.reset();  // its tensors are large
-    }
-  });
-  for (Entry& entry : entries) {
+  pinned_.reset();
+  const std::optional<c10::Device> gpu = std::exchange(copying_, std::nullopt);
+  if (gpu) at::accelerator::synchronizeDevice(gpu->index());
+  const auto judge_all =
+      [whole = whole_, keys = c10::impl::tls_local_dispatch_key_set()](std::vector<Entry> entries) {
+        std::atomic<size_t> next = 0;
+        on_each_thread([&] {
+          const c10::impl::ForceDispatchKeyGuard as_the_caller(keys);
+          for (size_t i = next++; i < entries.size(); i = next++) {
+            Entry& entry = entries[i];
+            entry.judgement = judge(entry.call, entry.outputs, entry.most_nudges, whole);
+            if (!entry.judgement.is_wrong())
+              entry.judgement.worst.reset();  // its tensors are large
+          }
+        });
+        return entries;
+      };
+  handed_over_ = std::async(gpu ? std::launch::async : std::launch::deferred, judge_all,
+                            std::exchange(entries_, {}));
+  if (!gpu) collect();
+}
+
+void Backlog::collect() {
+  if (!handed_over_.valid()) return;
+  for (Entry& entry : handed_over_.get()) {
     if (entry.judgement.is_wrong()) {
       auto device = entry.devices.begin();
       entry.call = map_tensors(entry.call, [&](const at::Tensor& x) {

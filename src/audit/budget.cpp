@@ -46,19 +46,12 @@ double growth(double terms) {
   return std::sqrt(terms) + std::min(terms, 0x1p16) / 32;
 }
 
-bool may_narrow(const Call& call) {
-  return call.name_has({"_rnn", "convolution", "::mm", "addmm", "bmm", "addmv", "::mv"});
-}
-
-bool is_norms_gradient(const Call& call) {
-  return call.name_has({"layer_norm_backward", "group_norm_backward"});
-}
-
 /// The roundoff to which the settings in force let this operator narrow float32 factors.
 double narrowing(const Call& call, c10::Device device) {
   const bool recurrent = call.name_has({"_rnn"});
   const bool convolves = call.name_has({"convolution"});
-  if (!may_narrow(call) || device.is_mps()) return 0;
+  const bool multiplies = call.name_has({"::mm", "addmm", "bmm", "addmv", "::mv"});
+  if (!(recurrent || convolves || multiplies) || device.is_mps()) return 0;
   const auto backend = device.is_cuda() ? at::Float32Backend::CUDA : at::Float32Backend::MKLDNN;
   const auto allowed = [&](at::Float32Op kind) {
     const at::Float32Precision precision = at::globalContext().float32Precision(backend, kind);
@@ -84,6 +77,14 @@ bool convolves_sample_by_sample(const Call& backward) {
   return std::ranges::find(kOwn, backend) != kOwn.end();
 }
 
+bool accumulates_in_place(const Call& call, bool on_cpu) {
+  if (call.name_has({"index_add", "index_put", "::scatter", "cumsum", "col2im"})) return true;
+  if (!call.name_has({"backward"})) return false;
+  if (call.name() == "aten::convolution_backward") return convolves_sample_by_sample(call);
+  return call.name_has({"embedding", "pool", "upsample", "pad", "unfold"}) ||
+         (on_cpu && call.name_has({"layer_norm", "group_norm"}));
+}
+
 }  // namespace
 
 double roundoff(at::ScalarType type) {
@@ -107,17 +108,11 @@ double coarsest_roundoff(const Tensors& tensors) {
   return coarsest;
 }
 
-bool accumulates_in_place(const Call& call) {
-  if (call.name_has({"index_add", "index_put", "::scatter", "cumsum", "col2im"})) return true;
-  if (!call.name_has({"backward"})) return false;
-  const bool on_cpu = tensors_in(call.arguments).at(0).is_cpu();
-  if (call.name() == "aten::convolution_backward") return convolves_sample_by_sample(call);
-  return call.name_has({"embedding", "pool", "upsample", "pad", "unfold"}) ||
-         (on_cpu && is_norms_gradient(call));
-}
-
-bool budget_depends_on_device(const Call& call) {
-  return may_narrow(call) || is_norms_gradient(call);
+void note_allowances(Call& call) {
+  const Tensors inputs = tensors_in(call.arguments);
+  if (inputs.empty()) return;
+  call.narrowing = narrowing(call, inputs[0].device());
+  call.accumulates_in_place = accumulates_in_place(call, inputs[0].is_cpu());
 }
 
 Budget budget_for(const Call& call, const at::Tensor& output, double accumulated) {
@@ -133,7 +128,7 @@ Budget budget_for(const Call& call, const at::Tensor& output, double accumulated
   // Narrow types are computed in float32, whose special functions may be off by a few roundoffs.
   double inner = std::min(coarsest, roundoff(at::kFloat)) * (3 + growth(terms));
   double least_steps = 1;  // of float16's subnormal numbers
-  if (coarsest == roundoff(at::kFloat)) inner += narrowing(call, output.device());
+  if (coarsest == roundoff(at::kFloat)) inner += call.narrowing;
   if (stand_in_for(call) != nullptr || call.name_has({"upsample"})) {
     // These keep their stages in the inputs' type, and vendors approximate their gates.
     inner += std::max(coarsest, call.name_has({"_rnn", "lstm_mps"}) ? 0x1p-18 : 0);

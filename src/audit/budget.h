@@ -11,11 +11,8 @@ double roundoff(at::ScalarType type);
 /// The largest among these tensors' types.
 double coarsest_roundoff(const Tensors& tensors);
 
-/// Whether LibTorch lets this operator add its terms one by one in the type of its inputs.
-bool accumulates_in_place(const Call& call);
-
-/// Whether its budget follows from where it ran, or from LibTorch's settings at that moment.
-bool budget_depends_on_device(const Call& call);
+/// As the call is made: it may be judged later, from a copy on the host.
+void note_allowances(Call& call);
 
 /// An element may be off by `relative` of its size, and by `absolute`.
 struct Budget {

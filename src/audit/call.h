@@ -20,6 +20,9 @@ using TensorMap = std::function<at::Tensor(const at::Tensor&)>;
 struct Call {
   c10::OperatorHandle op;
   Stack arguments;
+  // What its budget owes to the device and to LibTorch's settings. `note_allowances` sets these.
+  double narrowing = 0;               // the roundoff to which it may narrow float32 factors
+  bool accumulates_in_place = false;  // it may add its terms one by one in its inputs' type
 
   /// "aten::add.Tensor"
   std::string name() const { return c10::toString(op.operator_name()); }

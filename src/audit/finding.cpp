@@ -1,6 +1,5 @@
 #include "audit/finding.h"
 
-#include <ATen/Context.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <torch/csrc/jit/serialization/pickle.h>
@@ -130,16 +129,13 @@ print(f"PyTorch {{torch.__version__}} on {{device}}: the {measure} is {{share:.3
 sys.exit(0 if share <= 1 else 1)
 )";
 
-/// Python that puts the same TF32 settings in force.
-std::string tf32_settings(c10::Device device) {
-  if (!device.is_cuda()) return {};
+/// Python that allows TF32 if the call was allowed it.
+std::string tf32_settings(const Call& call) {
+  if (!device_of(call).is_cuda()) return {};
   std::string text;
-  for (const auto& [name, kind] : {std::pair{"cuda.matmul", at::Float32Op::MATMUL},
-                                   {"cudnn.conv", at::Float32Op::CONV},
-                                   {"cudnn.rnn", at::Float32Op::RNN}}) {
-    const bool on = at::globalContext().float32Precision(at::Float32Backend::CUDA, kind) ==
-                    at::Float32Precision::TF32;
-    text += fmt::format("torch.backends.{}.fp32_precision = \"{}\"\n", name, on ? "tf32" : "ieee");
+  for (const char* name : {"cuda.matmul", "cudnn.conv", "cudnn.rnn"}) {
+    text += fmt::format("torch.backends.{}.fp32_precision = \"{}\"\n", name,
+                        call.narrowing > 0 ? "tf32" : "ieee");
   }
   return text;
 }
@@ -180,7 +176,7 @@ std::map<std::string, std::string> reproducer(const Call& call, const Judgement&
   if (judgement.worst->complex) output = "torch.view_as_real(" + output + ")";
   const std::string script = fmt::format(
       fmt::runtime(kScript), fmt::arg("name", call.name()), fmt::arg("device", device.str()),
-      fmt::arg("version", TORCH_VERSION), fmt::arg("settings", tf32_settings(device)),
+      fmt::arg("version", TORCH_VERSION), fmt::arg("settings", tf32_settings(call)),
       fmt::arg("arguments", fmt::format("{}", fmt::join(lines, "\n"))),
       fmt::arg("op", op + "." + (name.overload_name.empty() ? "default" : name.overload_name)),
       fmt::arg("names", fmt::format("{}", fmt::join(names, ", "))),

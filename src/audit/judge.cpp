@@ -1,9 +1,8 @@
 #include "audit/judge.h"
 
-#include <ATen/ops/cat.h>
-
 #include <algorithm>
 
+#include "audit/sample.h"
 #include "audit/trial.h"
 #include "audit/twin.h"
 #include "lockstep/error.h"
@@ -11,88 +10,7 @@
 namespace lockstep::audit {
 namespace {
 
-constexpr int64_t kMostUnsampled = 1 << 17;  // elements of a call's largest tensor
-constexpr int64_t kSampleElements = 1 << 14;
 constexpr int64_t kMostWhole = 1 << 28;  // 2 GiB in float64
-
-/// Bytes are left out: a backend's scratch space is made of them.
-int64_t most_elements(const Call& call, const std::vector<Output>& outputs) {
-  int64_t most = 0;
-  for (const at::Tensor& x : tensors_of(call, outputs)) {
-    if (x.scalar_type() != at::kByte || stand_in_for(call) == nullptr)
-      most = std::max(most, x.numel());
-  }
-  return most;
-}
-
-/// About `count` rows of a dimension, in runs that spread from the first row to the last.
-at::Tensor some_rows(const at::Tensor& tensor, int64_t dimension, int64_t count) {
-  const int64_t runs = std::clamp<int64_t>(count, 2, 8);
-  const int64_t length = std::max<int64_t>(count / runs, 1);
-  Tensors parts;
-  for (int64_t run = 0; run < runs; ++run) {
-    const int64_t start = (tensor.size(dimension) - length) * run / (runs - 1);
-    parts.push_back(tensor.narrow(dimension, start, length));
-  }
-  return at::cat(parts, dimension);
-}
-
-/// How many rows to keep of each leading dimension, for `share` of the whole. A later one is cut
-/// only if those before it are too short, as a batch of 4 is. A matrix keeps all of its columns.
-std::vector<int64_t> rows_to_keep(at::IntArrayRef sizes, double share) {
-  std::vector<int64_t> rows;
-  for (const int64_t size : sizes.slice(0, sizes.size() - (sizes.size() > 1 ? 1 : 0))) {
-    if (share > 0.25 || size == 0) break;
-    rows.push_back(std::min(size, std::max<int64_t>(2, static_cast<int64_t>(size * share))));
-    share *= 1.0 * size / rows.back();
-  }
-  return rows;
-}
-
-/// No table says which operators work row by row. If a sample of the inputs' rows gives the same
-/// rows of the outputs, this one does. If not, nothing follows, and more of it must be judged.
-std::optional<Judgement> judge_sample(const Call& call, const std::vector<Output>& outputs,
-                                      const std::vector<int64_t>& rows) {
-  const at::Tensor& first = outputs.at(0).tensor;
-  const bool recurrent = call.name_has({"_rnn", "lstm_mps"});
-  const TensorMap pick = [&](const at::Tensor& x) {
-    at::Tensor part = x;
-    for (int64_t d = 0; d < std::ssize(rows); ++d) {
-      if (rows[d] == first.size(d) || x.dim() < std::min(first.dim(), d + 2)) continue;
-      // A recurrent network's states are (layers, lines, width).
-      const bool state = recurrent && d == 0 && x.dim() == 3 && x.size(0) != first.size(0);
-      const int64_t own = state ? 1 : d;
-      if (x.size(own) == first.size(d)) part = some_rows(part, own, rows[d]);
-    }
-    return part;
-  };
-  // A product's second factor may have as many rows by chance.
-  const c10::IValue factor =
-      call.name_has({"::mm", "addmm"}) ? call.argument({"mat2"}) : c10::IValue();
-  const Call part = map_tensors(call, [&](const at::Tensor& x) {
-    return factor.isTensor() && x.is_same(factor.toTensor()) ? x : pick(x);
-  });
-  try {
-    Judgement judgement = try_against_twin(call, outputs, part, pick, 2);
-    judgement.sampled = true;
-    if (judgement.worst && judgement.distance.share <= 0.5) return judgement;
-  } catch (const std::exception&) {  // the sample's sizes do not fit each other
-  }
-  return std::nullopt;
-}
-
-/// The smallest sample that passes.
-std::optional<Judgement> judge_samples(const Call& call, const std::vector<Output>& outputs) {
-  const at::Tensor& first = outputs.at(0).tensor;
-  if (!first.defined()) return std::nullopt;
-  std::vector<int64_t> rows =
-      rows_to_keep(first.sizes(), 1.0 * kSampleElements / most_elements(call, outputs));
-  for (; !rows.empty(); rows.pop_back()) {
-    if (rows.back() == first.size(std::ssize(rows) - 1)) continue;  // it cuts nothing more
-    if (auto judgement = judge_sample(call, outputs, rows)) return judgement;
-  }
-  return std::nullopt;
-}
 
 /// The length of an operator's lists, if it treats each of their items apart; otherwise 0.
 size_t separate_items(const Call& call) {
@@ -155,10 +73,6 @@ std::string reason_to_pass_over(const Call& call) {
   return {};
 }
 
-bool is_sampled(const Call& call, const std::vector<Output>& outputs) {
-  return most_elements(call, outputs) > kMostUnsampled;
-}
-
 Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_nudges, bool whole) {
   try {
     for (const auto& [name, tensor] : outputs) {
@@ -172,7 +86,7 @@ Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_n
     if (is_sampled(call, outputs)) {
       if (separate_items(call) > 1) return judge_each_item(call, outputs, most_nudges, whole);
       if (!whole || !fits) {
-        if (auto judgement = judge_samples(call, outputs)) return *judgement;
+        if (auto judgement = judge_sample(call, outputs)) return *judgement;
       }
     }
     if (!fits) throw Error("it is too large to repeat whole");

@@ -19,12 +19,8 @@ struct Judgement {
 /// Why no such call can be judged; empty if it may be.
 std::string reason_to_pass_over(const Call& call);
 
-/// Whether it is so large that a sample of its rows is tried first.
-bool is_sampled(const Call& call, const std::vector<Output>& outputs);
-
 /// `call` holds the arguments as they were before it. Each nudge repeats the twin. With `whole`, a
 /// call is sampled only if it is too large to repeat.
-Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_nudges,
-                bool whole = false);
+Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_nudges, bool whole);
 
 }  // namespace lockstep::audit

@@ -53,7 +53,9 @@ class Trial {
  public:
   Trial(const Call& whole, const std::vector<Output>& outputs, const Call& part,
         const TensorMap& pick)
-      : whole_(whole), outputs_(outputs), host_(map_tensors(part, on_host)) {
+      : whole_(whole), outputs_(outputs), host_(map_tensors(part, [&](const at::Tensor& x) {
+          return is_scratch(whole, x) ? at::Tensor() : on_host(x);
+        })) {
     // Reading the inputs has waited for the device, and so for a copy that does not block.
     for (const Output& expected : run_twin(host_)) {
       if (!expected.tensor.defined() || expected.tensor.numel() == 0) continue;
@@ -84,7 +86,7 @@ class Trial {
     constexpr int kEnoughToPass = 8;
     Judgement judgement = weigh();
     if (judgement.distance.share <= kAmple || !misshapen_.empty()) return judgement;
-    if (accumulates_in_place(whole_)) count_accumulated_terms();
+    if (whole_.accumulates_in_place) count_accumulated_terms();
     for (Comparison& c : comparisons_) c.terms = hidden_terms(c);
     judgement = weigh();
     while (nudges_ < most_nudges &&

@@ -18,5 +18,9 @@ Call nudged(const Call& call, double roundoff, uint64_t seed);
 using StandIn = Stack (*)(const Call& in_float64);
 /// Null for an operator that is portable itself.
 StandIn stand_in_for(const Call& call);
+/// Whether this is a backend's own working space, which a stand-in has no use for.
+inline bool is_scratch(const Call& call, const at::Tensor& tensor) {
+  return tensor.scalar_type() == at::kByte && stand_in_for(call) != nullptr;
+}
 
 }  // namespace lockstep::audit

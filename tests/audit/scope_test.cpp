@@ -140,6 +140,78 @@ TEST_F(AuditScope, TheMessageGivesTheCallAndItsWorstElement) {
           R"(mat2=float32\[3, 4\] strides \(4, 1\)$)")));
 }
 
+TEST_F(AuditScope, CallsThatAreJudgedLaterKeepTheirOrderPlaceAndInputs) {
+  const auto spoil = spoil_result(0, [](const auto& y, int) { y[-1].fill_(7); });
+  const std::array faults{inject("sin", spoil), inject("cos", spoil)};
+  std::vector<float> outside(8, 1);
+  const at::Tensor small = at::ones({8}, device_->id());
+  const at::Tensor large = at::ones({1 << 22}, device_->id());
+  Audit audit;
+  at::from_blob(outside.data(), {8}).exp();
+  outside[0] = 2;  // as NumPy might, unseen by the dispatcher
+  audit.enter_layer("first");
+  small.sin();
+  audit.enter_layer("second");
+  large.cos();
+  EXPECT_THAT(audit.record().findings, ElementsAre(ContainsRegex("^aten::sin is wrong on " +
+                                                                 small.device().str() + " .first."),
+                                                   ContainsRegex("^aten::cos .*second")));
+}
+
+TEST_F(AuditScope, EachKindOfSampleReachesTheLastElement) {
+  const auto ones = [&](at::IntArrayRef sizes) { return at::ones(sizes, device_->id()); };
+  const std::map<std::string, std::function<void()>> calls{
+      {"mm",
+       [&] {
+         ones({40, 4096}).mm(ones({4096, 50}));
+       }},
+      {"addmm",
+       [&] {
+         ones({400}).addmm(ones({400, 400}), ones({400, 400}));
+       }},
+      {"sin",
+       [&] {
+         ones({2, 3, 500, 64}).sin();
+       }},
+      {"_foreach_sin", [&] {
+         at::_foreach_sin({ones({3}), ones({500, 400})});
+       }}};
+  for (const auto& [name, call] : calls) {
+    const AuditRecord healthy = audited(call);
+    EXPECT_TRUE(healthy.passed) << name;
+    EXPECT_EQ(record_of(healthy, "aten::" + name).sampled, 1) << name;
+    const auto fault = inject(name, [](Stack& stack, const Healthy& run, int) {
+      run(stack);
+      const c10::IValue& y = stack[0].isList() ? stack[0].toListRef().back() : stack[0];
+      y.toTensor().view(-1)[-1].fill_(-7);
+    });
+    EXPECT_THAT(audited(call).findings, ElementsAre(StartsWith("aten::" + name + " is wrong")));
+  }
+}
+
+TEST_F(AuditScope, ALayersThreeGradientsAreEachSampled) {
+  const std::map<std::string, std::function<at::Tensor()>> layers{
+      {"convolution_backward",
+       [&] {
+         return at::conv1d(normal({500, 40, 8}), normal({48, 40, 3}), normal({48}));
+       }},
+      {"native_layer_norm_backward", [&] {
+         return at::layer_norm(normal({4000, 48}), {48}, normal({48}), normal({48}));
+       }}};
+  for (const auto& [name, layer] : layers) {
+    const auto step = [&forward = layer] { forward().sin().sum().backward(); };
+    const AuditRecord healthy = audited(step);
+    EXPECT_TRUE(healthy.passed) << name;
+    EXPECT_EQ(record_of(healthy, "aten::" + name).sampled, 1) << name;
+    for (const int result : {0, 1, 2}) {
+      const auto fault =
+          inject(name, spoil_result(result, [](const auto& y, int) { y[-1].add_(1000); }));
+      EXPECT_THAT(audited(step).findings,
+                  ElementsAre(HasSubstr("of result[" + std::to_string(result) + "]")));
+    }
+  }
+}
+
 TEST_F(AuditScope, ACopyMustKeepEveryBit) {
   const at::Tensor from = at::randn({50, 20}).t();
   const at::Tensor to = at::empty({20, 50}, device_->id());

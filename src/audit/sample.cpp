@@ -1,0 +1,156 @@
+#include "audit/sample.h"
+
+#include <ATen/ops/cat.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "audit/trial.h"
+#include "audit/twin.h"
+
+namespace lockstep::audit {
+namespace {
+
+constexpr int64_t kMostUnsampled = 1 << 17;  // elements of a call's largest tensor
+constexpr int64_t kSampleElements = 1 << 14;
+constexpr int64_t kSide = 32;  // of the sample of a weight's gradient
+
+int64_t most_elements(const Call& call, const std::vector<Output>& outputs) {
+  int64_t most = 0;
+  for (const at::Tensor& x : tensors_of(call, outputs)) {
+    if (!is_scratch(call, x)) most = std::max(most, x.numel());
+  }
+  return most;
+}
+
+/// About `count` rows of a dimension, in runs that spread from the first row to the last.
+at::Tensor some_rows(const at::Tensor& tensor, int64_t dimension, int64_t count) {
+  if (std::max<int64_t>(count, 2) >= tensor.size(dimension)) return tensor;
+  const int64_t runs = std::clamp<int64_t>(count, 2, 8);
+  const int64_t length = std::max<int64_t>(count / runs, 1);
+  Tensors parts;
+  for (int64_t run = 0; run < runs; ++run) {
+    const int64_t start = (tensor.size(dimension) - length) * run / (runs - 1);
+    parts.push_back(tensor.narrow(dimension, start, length));
+  }
+  return at::cat(parts, dimension);
+}
+
+std::optional<Judgement> try_part(const Call& call, const std::vector<Output>& outputs,
+                                  const Call& part, const TensorMap& pick) {
+  try {
+    Judgement judgement = try_against_twin(call, outputs, part, pick, 2);
+    judgement.sampled = true;
+    if (judgement.worst && judgement.distance.share <= 0.5) return judgement;
+  } catch (const std::exception&) {  // the sample's sizes do not fit each other
+  }
+  return std::nullopt;
+}
+
+/// Rows of the first factor. If the sums are long, as in a weight's gradient, then some columns of
+/// the second too, which gives as many results from far fewer inputs.
+std::optional<Judgement> sample_product(const Call& call, const std::vector<Output>& outputs) {
+  constexpr int64_t kLongSum = 1 << 12;
+  const at::Tensor& result = outputs.at(0).tensor;
+  const size_t first = call.arguments.size() == 2 ? 0 : 1;  // addmm's bias comes before it
+  const bool long_sums = first == 0 && call.arguments[0].toTensor().size(1) >= kLongSum;
+  const int64_t rows =
+      long_sums ? kSide : result.size(0) * kSampleElements / most_elements(call, outputs);
+  const int64_t columns = long_sums ? kSide : result.size(1);
+  Call part = call;
+  for (size_t i = 0; i <= first; ++i) {
+    const at::Tensor x = call.arguments[i].toTensor();
+    if (x.dim() == 2) part.arguments[i] = some_rows(x, 0, rows);
+  }
+  part.arguments[first + 1] = some_rows(call.arguments[first + 1].toTensor(), 1, columns);
+  return try_part(call, outputs, part, [&](const at::Tensor& y) {
+    return some_rows(some_rows(y, 0, rows), 1, columns);
+  });
+}
+
+/// How many rows to keep of each leading dimension, for `share` of the whole. A later one is cut
+/// only if those before it are too short, as a batch of 4 is. A matrix keeps all of its columns.
+std::vector<int64_t> rows_to_keep(at::IntArrayRef sizes, double share) {
+  std::vector<int64_t> rows;
+  for (const int64_t size : sizes.slice(0, sizes.size() - (sizes.size() > 1 ? 1 : 0))) {
+    if (share > 0.25 || size == 0) break;
+    rows.push_back(std::min(size, std::max<int64_t>(2, static_cast<int64_t>(size * share))));
+    share *= 1.0 * size / rows.back();
+  }
+  return rows;
+}
+
+/// Cuts every tensor where it is as long as the first output.
+std::optional<Judgement> sample_alike(const Call& call, const std::vector<Output>& outputs) {
+  const at::Tensor& first = outputs.at(0).tensor;
+  if (!first.defined()) return std::nullopt;
+  const bool recurrent = call.name_has({"_rnn", "lstm_mps"});
+  std::vector<int64_t> rows =
+      rows_to_keep(first.sizes(), 1.0 * kSampleElements / most_elements(call, outputs));
+  const TensorMap pick = [&](const at::Tensor& x) {
+    at::Tensor part = x;
+    for (int64_t d = 0; d < std::ssize(rows) && x.dim() >= std::min(first.dim(), d + 2); ++d) {
+      // A recurrent network's states are (layers, lines, width).
+      const bool state = recurrent && d == 0 && x.dim() == 3 && x.size(0) != first.size(0);
+      const int64_t own = state ? 1 : d;
+      if (x.size(own) == first.size(d)) part = some_rows(part, own, rows[d]);
+    }
+    return part;
+  };
+  for (; !rows.empty(); rows.pop_back()) {
+    if (rows.back() == first.size(std::ssize(rows) - 1)) continue;  // it cuts nothing more
+    if (auto judgement = try_part(call, outputs, map_tensors(call, pick), pick)) return judgement;
+  }
+  return std::nullopt;
+}
+
+/// A layer's backward pass, in two parts: the input's gradient by rows, and the parameters' by
+/// output channels. `channels` gives the dimension that those are of each argument that has them.
+std::optional<Judgement> sample_gradients(const Call& call, const std::vector<Output>& outputs,
+                                          const std::map<std::string, int64_t>& channels) {
+  const c10::List<bool> wanted = call.arguments.back().toBoolList();
+  Call of_input = call;
+  of_input.arguments.back() = std::array<bool, 3>{wanted[0], false, false};
+  std::optional<Judgement> first = wanted[0] ? sample_alike(of_input, outputs) : Judgement{};
+  if (!first || !(wanted[1] || wanted[2])) return first;
+
+  Call of_parameters = call;
+  of_parameters.arguments.back() = std::array<bool, 3>{false, wanted[1], wanted[2]};
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    const auto dimension = channels.find(call.op.schema().arguments()[i].name());
+    if (dimension == channels.end()) continue;
+    c10::IValue& value = of_parameters.arguments[i];
+    value = map_tensors(
+        value, [&](const at::Tensor& x) { return some_rows(x, dimension->second, kSide); });
+    if (value.isList()) value = std::vector{std::min(value.toIntVector().at(0), kSide)};
+  }
+  const auto second = try_part(call, outputs, of_parameters,
+                               [](const at::Tensor& y) { return some_rows(y, 0, kSide); });
+  return second && second->distance.share < first->distance.share ? first : second;
+}
+
+}  // namespace
+
+bool is_sampled(const Call& call, const std::vector<Output>& outputs) {
+  return !outputs.empty() && most_elements(call, outputs) > kMostUnsampled;
+}
+
+std::optional<Judgement> judge_sample(const Call& call, const std::vector<Output>& outputs) {
+  if (call.name_has({"_rnn_backward", "_rnn_layer_backward", "lstm_mps_backward"})) {
+    return std::nullopt;  // each weight's gradient depends on every line and every feature
+  }
+  if (call.name() == "aten::convolution_backward") {
+    return sample_gradients(call, outputs, {{"grad_output", 1}, {"weight", 0}, {"bias_sizes", 0}});
+  }
+  if (call.name() == "aten::native_layer_norm_backward") {
+    return sample_gradients(
+        call, outputs,
+        {{"grad_out", -1}, {"input", -1}, {"weight", 0}, {"bias", 0}, {"normalized_shape", 0}});
+  }
+  if (call.name() == "aten::mm" || call.name() == "aten::addmm")
+    return sample_product(call, outputs);
+  return sample_alike(call, outputs);
+}
+
+}  // namespace lockstep::audit

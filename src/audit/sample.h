@@ -1,0 +1,16 @@
+#pragma once
+
+// No table says which operators work row by row. If a sample of the inputs' rows gives the same
+// rows of the outputs, this one does. If not, nothing follows, and more of it must be judged.
+
+#include "audit/judge.h"
+
+namespace lockstep::audit {
+
+/// Whether it is so large that a sample is tried first.
+bool is_sampled(const Call& call, const std::vector<Output>& outputs);
+
+/// The judgement of the smallest sample that clearly passes, if any does.
+std::optional<Judgement> judge_sample(const Call& call, const std::vector<Output>& outputs);
+
+}  // namespace lockstep::audit
