@@ -62,12 +62,13 @@ using LineStages = StageList<DecayedSum, OwnTerm, OwnTermBackward, Rotate, Rotat
                              CellsAt<Recurrence<GruCell>>, CellsAt<RecurrenceBackward<GruCell>>>;
 using ScanStages = StageList<WideScan, WideScanBackward>;
 using AttentionStages = StageList<Attend, AttendBackward>;
+using ProductStages = StageList<MatrixProduct>;
+using OuterSumStages = StageList<OuterSum>;
 using NarrowStages =
-    Joined<StreamingStages, RowStages, LineStages, AttentionStages,
-           StageList<MatrixProduct, OuterSum, FilterKernelSum, SelectiveScan, SelectiveScanBackward,
-                     Recurrence<LstmCell>, RecurrenceBackward<LstmCell>, Recurrence<GruCell>,
-                     RecurrenceBackward<GruCell>, S4dKernel, S4dKernelBackward, S4Kernel,
-                     S4KernelBackward>>;
+    Joined<StreamingStages, RowStages, LineStages, AttentionStages, ProductStages, OuterSumStages,
+           StageList<FilterKernelSum, SelectiveScan, SelectiveScanBackward, Recurrence<LstmCell>,
+                     RecurrenceBackward<LstmCell>, Recurrence<GruCell>, RecurrenceBackward<GruCell>,
+                     S4dKernel, S4dKernelBackward, S4Kernel, S4KernelBackward>>;
 /// What a CPU runs.
 using AllStages = Joined<NarrowStages, ScanStages>;
 
@@ -78,18 +79,45 @@ constexpr Kernel kWideKernel = RowStages::kHas<Stage>    ? Kernel::kRows
                                : ScanStages::kHas<Stage> ? Kernel::kScan
                                                          : Kernel::kNarrow;
 
+template <class Stage>
+constexpr bool is_compiled_in(Kernel kernel) {
+  switch (kernel) {
+    using enum Kernel;
+    case kNarrow:
+      return NarrowStages::kHas<Stage>;
+    case kStreaming:
+      return StreamingStages::kHas<Stage>;
+    case kRows:
+      return RowStages::kHas<Stage>;
+    case kLines:
+      return LineStages::kHas<Stage>;
+    case kScan:
+      return ScanStages::kHas<Stage>;
+    case kAttention:
+    case kAnyAttention:
+      return AttentionStages::kHas<Stage>;
+    case kLargeProduct:
+    case kMediumProduct:
+    case kSmallProduct:
+      return ProductStages::kHas<Stage>;
+    case kOuterSum:
+      return OuterSumStages::kHas<Stage>;
+  }
+  return false;
+}
+
 /// Any stage, as bytes that can be copied to a device.
 struct alignas(16) StageSlot {
   static constexpr size_t kCapacity = 336;
 
   alignas(16) std::byte bytes[kCapacity];
   int kind;
-  bool streaming;
+  bool (*runs_in)(Kernel);  // for the host
 
   template <class Stage>
   static StageSlot of(const Stage& stage) {
     static_assert(sizeof(Stage) <= kCapacity && std::is_trivially_copyable_v<Stage>);
-    StageSlot slot{{}, AllStages::index_of<Stage>(), StreamingStages::kHas<Stage>};
+    StageSlot slot{{}, AllStages::index_of<Stage>(), is_compiled_in<Stage>};
     std::memcpy(slot.bytes, &stage, sizeof(Stage));
     return slot;
   }

@@ -96,6 +96,7 @@ struct Lanes {
   }
   /// Starts to fetch what a later item will read or write.
   LOCKSTEP_INLINE void expect(const float* row) const { __builtin_prefetch(row + first); }
+  LOCKSTEP_INLINE void load_ahead(const float* /*row*/) const {}
   /// For whole lanes from 0: 64 aligned floats, dealt to the vectors in an order of the device's.
   LOCKSTEP_INLINE void load_four(const float* from, Vector (&out)[4]) const {
     LOCKSTEP_UNROLL

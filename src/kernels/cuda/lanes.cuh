@@ -35,6 +35,7 @@ struct ThreadLanes {
 
   LOCKSTEP_INLINE bool is_first() const { return column < kColumns; }
   LOCKSTEP_INLINE void expect(const float* /*row*/) const {}
+  LOCKSTEP_INLINE void load_ahead(const float* /*row*/) const {}
   LOCKSTEP_INLINE float load(const float* row) const { return active ? row[column] : 0.0F; }
   LOCKSTEP_INLINE float load_if(bool wanted, const float* row) const {
     return wanted && active ? row[column] : 0.0F;
@@ -152,6 +153,10 @@ struct QuadLanes {
 
   LOCKSTEP_INLINE bool is_first() const { return column < kColumns; }
   LOCKSTEP_INLINE void expect(const float* /*row*/) const {}
+  /// A hint for these kernels alone, as `expect` is for a CPU.
+  LOCKSTEP_INLINE void load_ahead(const float* row) const {
+    if (active) asm volatile("prefetch.L1 [%0];" ::"l"(row + column));
+  }
   LOCKSTEP_INLINE Quad load(const float* row) const { return load_if(true, row); }
   LOCKSTEP_INLINE Quad load_if(bool wanted, const float* row) const {
     return wanted && active ? quad_at(row + column) : float4{};

@@ -1,6 +1,7 @@
 #include "kernels/plan/recorder.h"
 
 #include <algorithm>
+#include <stdexcept>
 #include <utility>
 
 namespace lockstep::kernels {
@@ -95,8 +96,14 @@ Program::Program(Runner& runner, const std::function<void(Recorder&)>& record) {
       for (const int stage : job.stages) slots.push_back(recorder.slots_[stage]);
       launch.most_stages = std::max(launch.most_stages, count);
     }
-    launch.kernel =
-        std::ranges::all_of(slots, &StageSlot::streaming) ? Kernel::kStreaming : planned.kernel;
+    const auto holds_all = [&](Kernel kernel) {
+      return std::ranges::all_of(slots,
+                                 [&](const StageSlot& slot) { return slot.runs_in(kernel); });
+    };
+    launch.kernel = holds_all(Kernel::kStreaming) ? Kernel::kStreaming : planned.kernel;
+    // A GPU would pass over such a stage in silence.
+    if (!holds_all(launch.kernel))
+      throw std::logic_error("a stage was planned for a kernel that lacks it: " + planned.label);
     launch.stages = recorder.table(slots);
     launch.tiles = recorder.table(tiles);
     launch.tile_count = static_cast<int>(tiles.size());

@@ -10,6 +10,8 @@ namespace lockstep::kernels {
 
 inline constexpr int kNarrowHead = 8;  // the only width that `Kernel::kNarrow` takes
 inline constexpr int kWidestHead = 128;
+inline constexpr int kFastHeads[] = {8, 16, 32};  // those of `Kernel::kAttention`
+inline constexpr int kWarpPositions = 32;         // of one head, that a warp takes at a time
 
 /// The widths of head that a team has code for. `kWidestHead` serves any.
 template <int... kCapacities>

@@ -112,6 +112,12 @@ struct DecayedSum {
     LOCKSTEP_NO_UNROLL
     for (int i = 1; i < length; ++i, last += direction) {
       const int row = last + direction;
+      if (i + 1 < length) {  // the store below keeps a compiler from loading these early
+        lanes.load_ahead(v[row]);
+        team.lanes(0, keys.count).load_ahead(k[row]);
+        team.lanes(0, keys.count).load_ahead(q[row + direction]);
+        if (keys.first > 0) lanes.load_ahead(y[row + direction]);
+      }
       const float kept = *decays[larger(row, last)];
       const float share = weight.present() ? *weights[last] : 1.0F;
       const Vec values = lanes.load(v[last]);

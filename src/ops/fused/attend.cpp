@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "ops/fused/pass.h"
@@ -14,11 +15,11 @@ kernels::Placement place_attention(const FusedPass& pass, Value query, int heads
   const int head_width = query.width / heads;
   const bool is_narrow = !pass.wide() && head_width == kernels::kNarrowHead;
   if (is_long || !(is_narrow || pass.tiling().whole_chunks)) {
-    const bool is_usual = head_width == 8 || head_width == 16 || head_width == 32;
+    const bool is_usual = std::ranges::count(kernels::kFastHeads, head_width) > 0;
     placement.kernel = is_usual ? kernels::Kernel::kAttention : kernels::Kernel::kAnyAttention;
   }
   if (is_long) {
-    const int items = roles * heads * kernels::ceil_div(query.length, 32);
+    const int items = roles * heads * kernels::ceil_div(query.length, kernels::kWarpPositions);
     placement.parts = kernels::ceil_div(items, kernels::kAttentionWarps);
   }
   return placement;
