@@ -24,6 +24,20 @@ if(EXISTS ${iconv_prefix}/conda-meta)
 endif()
 find_package(Iconv REQUIRED)
 set(LOCKSTEP_IO_LIBRARIES OpenSSL::Crypto ZLIB::ZLIB Iconv::Iconv)
+# Not required, so that a machine with no network can build.
+find_path(RapidJSON_INCLUDE_DIR rapidjson/encodedstream.h)
+if(NOT RapidJSON_INCLUDE_DIR)
+  message(WARNING "RapidJSON was not found, so this build reads JSON in UTF-8 alone, not UTF-16.")
+endif()
+# For each folder that compiles the one file that uses it.
+function(lockstep_use_rapidjson)
+  if(RapidJSON_INCLUDE_DIR)
+    set_source_files_properties(${PROJECT_SOURCE_DIR}/src/io/decode.cpp PROPERTIES
+      COMPILE_OPTIONS "-idirafter${RapidJSON_INCLUDE_DIR};-DLOCKSTEP_WITH_RAPIDJSON")
+  endif()
+endfunction()
+lockstep_use_rapidjson()
+
 if(LOCKSTEP_BUILD_TOOLS)
   find_package(CLI11 2.1 REQUIRED)
 endif()

@@ -9,10 +9,17 @@ if(TARGET GTest::gmock)
 endif()
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
+lockstep_use_rapidjson()
+set(lacking)
+if(NOT RapidJSON_INCLUDE_DIR)
+  set(lacking LOCKSTEP_LACKS_RAPIDJSON=1)
+endif()
+
 # One CTest entry an executable, since loading LibTorch for every case would take minutes.
 function(lockstep_add_test name)
   lockstep_add_executable(${name} ${ARGN})
   add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${lacking}")
 endfunction()
 
 # CTest shows only the output of what fails. This tells of the cases that were skipped.
@@ -98,7 +105,7 @@ if(LOCKSTEP_BUILD_TOOLS)
     add_test(NAME ${name} COMMAND ${LOCKSTEP_TEST_PYTHON} -B -m unittest -v ${name}
       WORKING_DIRECTORY ${folder})
     set_tests_properties(${name} PROPERTIES
-      ENVIRONMENT LOCKSTEP_BIN_DIR=${PROJECT_BINARY_DIR}
+      ENVIRONMENT "LOCKSTEP_BIN_DIR=${PROJECT_BINARY_DIR};${lacking}"
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${python_dir})
   endforeach()
 endif()

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "io/atomic_file.h"
-#include "io/unicode.h"
+#include "io/decode.h"
 #include "lockstep/error.h"
 
 namespace lockstep::io {
@@ -34,9 +34,12 @@ void check_limit(int64_t count, int64_t limit, const char* what) {
 /// JSON for a bare word or number that the parser would refuse; empty for any other.
 std::string_view respelling(std::string_view word) {
   if (word == "NaN") return "null";
+  // Only `Infinity`, a long number or one with a positive exponent can be out of range.
   constexpr size_t kDigitsInRange = 308;
   const auto is_large = [](char c) { return c == 'I' || c == 'e' || c == 'E'; };
-  if (word.size() <= kDigitsInRange && std::ranges::none_of(word, is_large)) return {};
+  if (word.size() <= kDigitsInRange &&
+      (std::ranges::none_of(word, is_large) || word.find("e-") != word.npos))
+    return {};
   const std::string copy(word);
   char* end = nullptr;
   const double number = std::strtod(copy.c_str(), &end);
@@ -96,7 +99,7 @@ void drop_empty_fractions(nlohmann::json& json) {
 
 nlohmann::json parse_json(std::string bytes, const std::filesystem::path& source) {
   try {
-    return nlohmann::json::parse(to_strict_json(to_plain_utf8(std::move(bytes))));
+    return nlohmann::json::parse(to_strict_json(decode_text(std::move(bytes))));
   } catch (const Error& error) {
     throw Error("cannot read " + source.string() + ": " + error.what());
   } catch (const nlohmann::json::exception& error) {

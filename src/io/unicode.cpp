@@ -4,7 +4,6 @@
 
 #include <bit>
 #include <cstdint>
-#include <utility>
 
 #include "lockstep/error.h"
 
@@ -59,21 +58,6 @@ void append_utf8(std::string& out, char32_t code_point) {
   thread_local Converter converter("UTF-32LE", "UTF-8");
   std::string_view in(std::bit_cast<const char*>(&code_point), sizeof code_point);
   converter.convert(in, out, /*room=*/4);
-}
-
-std::string to_plain_utf8(std::string bytes) {
-  const bool big_endian = bytes.starts_with("\xFE\xFF") || bytes.starts_with('\0');
-  if (bytes.size() >= 2 && (big_endian || bytes.starts_with("\xFF\xFE") || bytes[1] == '\0')) {
-    std::string_view in = bytes;
-    std::string text;
-    Converter(big_endian ? "UTF-16BE" : "UTF-16LE", "UTF-8").convert(in, text, in.size() / 2 * 3);
-    if (!in.empty()) throw Error("it is cut short or not valid UTF-16");
-    bytes = std::move(text);
-  }
-  size_t start = 0;  // converting a file that has a byte order mark may add a second
-  while (bytes.compare(start, 3, "\xEF\xBB\xBF") == 0) start += 3;
-  bytes.erase(0, start);
-  return bytes;
 }
 
 }  // namespace lockstep::io

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "io/atomic_file.h"
+#include "io/decode.h"
 #include "io/json_file.h"
 #include "io/numbered_folders.h"
-#include "io/unicode.h"
 #include "lockstep/error.h"
 
 namespace lockstep::results {
@@ -30,7 +30,7 @@ fs::path next_archive_folder(const fs::path& directory) {
 /// Recognises our files and the Python tool's by two keys, so that cut ones are recognised too.
 bool mentions(const fs::path& file, std::string_view key, std::string_view other_key) {
   try {
-    const std::string text = io::to_plain_utf8(io::read_file(file, io::kMaxJsonBytes));
+    const std::string text = io::decode_text(io::read_file(file, io::kMaxJsonBytes));
     return text.find(key) != std::string::npos && text.find(other_key) != std::string::npos;
   } catch (const Error&) {
     return false;

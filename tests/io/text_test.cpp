@@ -40,10 +40,5 @@ TEST(Unicode, LongTextComesBackWhole) {
   EXPECT_EQ(again, text);
 }
 
-TEST(Unicode, EveryLeadingByteOrderMarkIsDropped) {
-  EXPECT_EQ(to_plain_utf8("\uFEFF\uFEFF{}"), "{}");
-  EXPECT_EQ(to_plain_utf8(std::string("\xFF\xFE\xFF\xFE{\0}\0", 8)), "{}");
-}
-
 }  // namespace
 }  // namespace lockstep::io

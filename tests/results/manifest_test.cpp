@@ -104,6 +104,9 @@ TEST(Manifest, ADefinitionIsTheSameHoweverItIsSpelt) {
 }
 
 TEST(Manifest, ReadsEveryEncodingThatEditorsSave) {
+  EXPECT_EQ(parse("\uFEFF\uFEFF" + with_models("")).batch, 4);
+  EXPECT_TRUE(refuses(with_models("{\"name\": \"caf\xE9s\"}"), "ill-formed UTF-8"));
+  if (std::getenv("LOCKSTEP_LACKS_RAPIDJSON") != nullptr) GTEST_SKIP() << "built without RapidJSON";
   const std::u16string_view text =
       u"{\"seed\": 1, \"steps\": 3.0,\r\n\"batch\": 4, \"t_len\": 6, "
       u"\"models\": [], \"device_name\": \"é😀\"}\r\n";
@@ -113,11 +116,11 @@ TEST(Manifest, ReadsEveryEncodingThatEditorsSave) {
     little += {static_cast<char>(unit), static_cast<char>(unit >> 8)};
     big += {static_cast<char>(unit >> 8), static_cast<char>(unit)};
   }
-  for (const std::string& bytes : {little, big, "\xFF\xFE" + little, "\xFE\xFF" + big}) {
+  for (const std::string& bytes :
+       {little, big, "\xFF\xFE" + little, "\xFE\xFF" + big, "\xFF\xFE\xFF\xFE" + little}) {
     EXPECT_EQ(parse(bytes).device_name, "é😀");
     EXPECT_EQ(parse(bytes).steps, 3);
   }
-  EXPECT_EQ(parse("\xEF\xBB\xBF" + with_models("")).batch, 4);
   EXPECT_TRUE(refuses(little.substr(0, 11), "cut short"));
 }
 
