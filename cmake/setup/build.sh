@@ -66,7 +66,8 @@ configure_for() {
   # -U forgets what an earlier configuration found.
   cmake -S "$root" -B "$build" --no-warn-unused-cli -U 'LibTorch_*' -U fmt_DIR -U CLI11_DIR \
     -U nlohmann_json_DIR -U GTest_DIR -U 'OPENSSL_*' -U 'ZLIB_*' -U 'Iconv_*' \
-    -U LOCKSTEP_TEST_PYTHON -DLOCKSTEP_WITH_TORCH="$with_torch" "${cmake_args[@]}" \
+    -U RapidJSON_INCLUDE_DIR -U LOCKSTEP_TEST_PYTHON \
+    -DLOCKSTEP_WITH_TORCH="$with_torch" "${cmake_args[@]}" \
     ${user_args[@]+"${user_args[@]}"} >"$build/configure.log" 2>&1 ||
     { cat "$build/configure.log" && fail "CMake could not configure $build"; }
   sed -nE 's/^-- (CUDA|Collectives): /run: \1: /p; /^CMake Warning/,/^Call Stack/p' \

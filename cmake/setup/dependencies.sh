@@ -4,7 +4,7 @@
 conda_torch_cpu='libtorch=2.14.*=cpu*'
 # conda-forge has few CUDA builds of each version, so its solver picks one for the driver.
 conda_torch_cuda='libtorch[version=">=2.10,<2.15",build="cuda*"]'
-conda_small=(cli11 nlohmann_json fmt openssl zlib gtest gmock)
+conda_small=(cli11 nlohmann_json rapidjson fmt openssl zlib gtest gmock)
 conda_for_nccl=(nccl libcublas-dev libcusolver-dev libcusparse-dev) # c10d includes their headers
 pypi_torch=torch==2.11.0        # built for CUDA 13
 pypi_torch_cuda12=torch==2.10.0 # the last on PyPI for CUDA 12
@@ -145,11 +145,14 @@ find_small_libraries() {
     "macOS: brew install cli11 nlohmann-json fmt openssl@3 googletest), or put micromamba on PATH."
 }
 
-# Only --data-parallel on CPUs needs them, so the build goes on without. conda-forge has none.
-find_gloo_headers() {
-  if [[ $(found gloo) == *NOTFOUND ]] && have apt-get &&
-    from_apt "$deps/gloo" "Gloo's headers (50 kB)" libgloo-dev; then
-    prefixes=${prefixes:+$prefixes;}$deps/gloo/usr
+# find_headers NAME DESCRIPTION DEBIAN_PACKAGE [CONDA_PACKAGE]. The build goes on without them, and
+# says what it then lacks.
+find_headers() {
+  [[ $(found "$1") == *NOTFOUND ]] || return 0
+  if have apt-get && from_apt "$deps/$1" "$2" "$3"; then
+    prefixes=${prefixes:+$prefixes;}$deps/$1/usr
+  elif [[ -n ${4:-} ]] && have_conda && from_conda "$deps/$1" "$2" "$4"; then
+    prefixes=${prefixes:+$prefixes;}$deps/$1
   fi
 }
 
@@ -166,7 +169,8 @@ find_dependencies() {
     probe
   fi
   find_small_libraries
-  if [[ $with_torch == ON ]]; then find_gloo_headers; fi
+  find_headers rapidjson "RapidJSON's headers (100 kB)" rapidjson-dev rapidjson
+  if [[ $with_torch == ON ]]; then find_headers gloo "Gloo's headers (50 kB)" libgloo-dev; fi
   cmake_args+=("-DLibTorch_ROOT=$libtorch" "-DCMAKE_PREFIX_PATH=$prefixes")
 }
 

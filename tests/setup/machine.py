@@ -83,7 +83,10 @@ class MachineCase(unittest.TestCase):
         # The small libraries are not under test, and looking for them is what takes time.
         probe = self.home / "cmake/setup/probe/CMakeLists.txt"
         probe.write_text(
-            probe.read_text().replace("LANGUAGES CXX", "NONE").replace("list(APPEND missing", "#")
+            probe.read_text()
+            .replace("LANGUAGES CXX", "NONE")
+            .replace("list(APPEND missing", "#")
+            .replace("find_path(", "#")
         )
         self.install("make-torch", MAKE_TORCH)
         self.install("nvcc", "echo release 13.0")

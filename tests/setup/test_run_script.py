@@ -28,6 +28,20 @@ class Pythons(MachineCase):
 
 
 @linux_only
+class Headers(MachineCase):
+    def test_optional_ones_are_fetched_but_no_network_is_no_failure(self):
+        self.install_conda()
+        self.pretrain()
+        probe = self.home / "cmake/setup/probe/CMakeLists.txt"
+        probe.write_text(probe.read_text().replace("${rapidjson}", "rapidjson-NOTFOUND"))
+        self.install("micromamba", "exit 1")
+        self.assertRegex(self.pretrain(LOCKSTEP_CMAKE_ARGS="-DA=1"), "(?s)RapidJSON.*torch=")
+        self.install_conda()
+        self.pretrain(LOCKSTEP_CMAKE_ARGS="-DA=2")
+        self.assertIn("/.deps/rapidjson\n", (self.home / "build/CMakeCache.txt").read_text())
+
+
+@linux_only
 class Gpus(MachineCase):
     def test_a_login_nodes_libtorch_is_replaced_on_a_gpu_node_and_then_kept(self):
         self.install_conda()

@@ -34,8 +34,10 @@ endforeach()
 list(JOIN missing " " missing)
 
 find_path(gloo gloo/algorithm.h)
+find_path(rapidjson rapidjson/encodedstream.h)
 
 file(WRITE ${CMAKE_BINARY_DIR}/gloo.txt "${gloo}")
+file(WRITE ${CMAKE_BINARY_DIR}/rapidjson.txt "${rapidjson}")
 file(WRITE ${CMAKE_BINARY_DIR}/prefix.txt "${LibTorch_PREFIX}")
 file(WRITE ${CMAKE_BINARY_DIR}/version.txt "${LibTorch_VERSION}")
 file(WRITE ${CMAKE_BINARY_DIR}/cuda.txt "${LibTorch_CUDA_MAJOR}")
