@@ -115,6 +115,31 @@ TEST_P(WideBits, UnderEveryPlan) {
   }
 }
 
+/// Reaches every wide kernel with so little work that compute-sanitizer's racecheck can follow.
+class TinyBits : public ::testing::TestWithParam<size_t> {};
+
+TEST_P(TinyBits, UnderEveryPlan) {
+  const auto device = cases::open_test_device();
+  if (device->runner() == nullptr) GTEST_SKIP() << device->no_runner_reason();
+  ModelDefinition row = preset_zoo("small").at(GetParam());
+  row.depth = 2;
+  row.lattice = Lattice({2, 1});
+  row.width = 48;
+  row.heads = row.composition == Composition::kFlatten ? 3 : 2;  // a fast width, and another
+  const TrainingSettings settings =
+      short_run(1, Kernels::kFused, 1, row.mixer == "attention" ? 35 : 18);
+  DeviceWith host(kernels::cpu::make_runner(1));
+  const std::string expected = fingerprint(row, settings, host);
+  ASSERT_EQ(expected.size(), 16) << expected;
+  for (const auto& plan : cases::gpu_plans({device, device->runner()})) {
+    DeviceWith replanned(plan);
+    EXPECT_EQ(fingerprint(row, settings, replanned), expected) << plan->name();
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Zoo, TinyBits, ::testing::Range<size_t>(0, kMediumZoo.size()),
+                         [](const auto& run) { return preset_zoo("small")[run.param].name; });
+
 INSTANTIATE_TEST_SUITE_P(Pinned, WideBits, ::testing::Range<size_t>(0, pinned_runs().size()),
                          [](const auto& run) { return pinned_runs()[run.param].row.name; });
 
