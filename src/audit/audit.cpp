@@ -69,6 +69,15 @@ Call preserved(const Call& call) {
   });
 }
 
+/// Dropout is random, but returns its mask. Given that, it computes what its own gradient does.
+Call dropout_given_mask(const Call& dropout, const c10::IValue& mask) {
+  const bool training = dropout.argument({"train"}).toOptional<bool>().value_or(true);
+  const double kept = training ? 1 - dropout.argument({"p"}).toDouble() : 1;
+  return {.op = c10::Dispatcher::singleton().findSchemaOrThrow("aten::native_dropout_backward", ""),
+          .arguments = {dropout.arguments[0], mask, kept == 0 ? 0 : 1 / kept},
+          .stands_for = dropout.name()};
+}
+
 }  // namespace
 
 class Audit::State {
@@ -138,6 +147,9 @@ class Audit::State {
     const Stack results(stack.end() - std::ssize(op.schema().returns()), stack.end());
     if (!std::ranges::all_of(audit::tensors_in(results), is_plain))
       judgement.not_judged = kNotPlain;
+    if (call.name() == "aten::native_dropout" && judgement.not_judged != kNotPlain) {
+      return judge(dropout_given_mask(call, results[1]), {{"result", results[0].toTensor()}});
+    }
     if (judgement.not_judged.empty()) return judge(before, audit::outputs_of(call, results));
     const std::lock_guard lock(mutex);
     note(before, judgement, {});

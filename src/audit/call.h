@@ -23,9 +23,12 @@ struct Call {
   // What its budget owes to the device and to LibTorch's settings. `note_allowances` sets these.
   double narrowing = 0;               // the roundoff to which it may narrow float32 factors
   bool accumulates_in_place = false;  // it may add its terms one by one in its inputs' type
+  std::string stands_for = {};        // the operator that was really called, if it is another
 
   /// "aten::add.Tensor"
-  std::string name() const { return c10::toString(op.operator_name()); }
+  std::string name() const {
+    return stands_for.empty() ? c10::toString(op.operator_name()) : stands_for;
+  }
   /// Whether "aten::add", without the overload, holds any of these.
   bool name_has(std::initializer_list<std::string_view> parts) const;
   /// The first argument with one of these names, or None. Backends differ in what they call them.

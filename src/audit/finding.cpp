@@ -150,7 +150,7 @@ std::string finding_message(const Call& call, const Judgement& judgement,
 }
 
 std::map<std::string, std::string> reproducer(const Call& call, const Judgement& judgement) {
-  if (!judgement.worst) return {};
+  if (!judgement.worst || !call.stands_for.empty()) return {};
   const c10::Device device = device_of(call);
   Stack saved;
   std::vector<std::string> lines;

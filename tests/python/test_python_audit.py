@@ -38,7 +38,7 @@ def faulty(operator, spoil):
 
     def kernel(keys, *arguments, **named):
         result = healthy.call_boxed(keys, *arguments, **named)
-        first = result[0] if isinstance(result, list) else result
+        first = result[0] if isinstance(result, list | tuple) else result
         return result if first.dtype == torch.float64 else spoil(result)
 
     library = torch.library.Library("aten", "IMPL")
@@ -168,6 +168,17 @@ class AuditTest(AuditCase):
             error = self.failure_of(lambda: torch._foreach_tanh([x.grad for x in weights]))
             self.assertEqual(exit_code_of(*error.report.reproducers), 1)
         self.assertIn("of result[2] (float32[7]) is off; at [4]", str(error))
+
+    def test_a_gpus_form_of_dropout_is_held_to_its_mask(self):
+        x = torch.randn(64, 64, device=DEVICE)
+        with lockstep.audit(quiet=True) as report:
+            for rate, training in (0.1, True), (0.1, False), (1.0, True), (0.5, None):
+                torch.native_dropout(x, rate, training)
+                torch.native_dropout(x.bfloat16().T, rate, training)
+        self.assertEqual(report.judged, report.calls, report)
+        with faulty("native_dropout", lambda results: (results[0] * 0.9, results[1])):
+            error = self.failure_of(lambda: torch.native_dropout(x, 0.1, True))
+        self.assertRegex(str(error), "^aten::native_dropout is wrong")
 
     def test_a_block_that_computes_nothing_does_not_pass(self):
         self.assertIn("could be judged", str(self.failure_of(lambda: torch.rand(3))))
