@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
 
 #include "audit/trial.h"
 #include "audit/twin.h"
@@ -106,9 +105,10 @@ std::optional<Judgement> sample_alike(const Call& call, const std::vector<Output
 }
 
 /// A layer's backward pass, in two parts: the input's gradient by rows, and the parameters' by
-/// output channels. `channels` gives the dimension that those are of each argument that has them.
-std::optional<Judgement> sample_gradients(const Call& call, const std::vector<Output>& outputs,
-                                          const std::map<std::string, int64_t>& channels) {
+/// channels. `channels` names each dimension of an argument that counts those.
+std::optional<Judgement> sample_gradients(
+    const Call& call, const std::vector<Output>& outputs,
+    std::initializer_list<std::pair<std::string, int64_t>> channels) {
   const c10::List<bool> wanted = call.arguments.back().toBoolList();
   Call of_input = call;
   of_input.arguments.back() = std::array<bool, 3>{wanted[0], false, false};
@@ -117,16 +117,16 @@ std::optional<Judgement> sample_gradients(const Call& call, const std::vector<Ou
 
   Call of_parameters = call;
   of_parameters.arguments.back() = std::array<bool, 3>{false, wanted[1], wanted[2]};
-  for (size_t i = 0; i < call.arguments.size(); ++i) {
-    const auto dimension = channels.find(call.op.schema().arguments()[i].name());
-    if (dimension == channels.end()) continue;
-    c10::IValue& value = of_parameters.arguments[i];
-    value = map_tensors(
-        value, [&](const at::Tensor& x) { return some_rows(x, dimension->second, kSide); });
+  for (const auto& channel : channels) {
+    c10::IValue& value = of_parameters.arguments.at(
+        call.op.schema().argumentIndexWithName(channel.first).value_or(-1));
+    value = map_tensors(value,
+                        [&](const at::Tensor& x) { return some_rows(x, channel.second, kSide); });
     if (value.isList()) value = std::vector{std::min(value.toIntVector().at(0), kSide)};
   }
-  const auto second = try_part(call, outputs, of_parameters,
-                               [](const at::Tensor& y) { return some_rows(y, 0, kSide); });
+  const auto second = try_part(call, outputs, of_parameters, [](const at::Tensor& y) {
+    return some_rows(y.dim() > 1 ? some_rows(y, 1, kSide) : y, 0, kSide);
+  });
   return second && second->distance.share < first->distance.share ? first : second;
 }
 
@@ -141,7 +141,9 @@ std::optional<Judgement> judge_sample(const Call& call, const std::vector<Output
     return std::nullopt;  // each weight's gradient depends on every line and every feature
   }
   if (call.name() == "aten::convolution_backward") {
-    return sample_gradients(call, outputs, {{"grad_output", 1}, {"weight", 0}, {"bias_sizes", 0}});
+    return sample_gradients(
+        call, outputs,
+        {{"grad_output", 1}, {"input", 1}, {"weight", 0}, {"weight", 1}, {"bias_sizes", 0}});
   }
   if (call.name() == "aten::native_layer_norm_backward") {
     return sample_gradients(
