@@ -1,7 +1,5 @@
 #include "engine/exchange.h"
 
-#include <algorithm>
-
 #include "engine/sums.h"
 #include "ranks/checksum.h"
 
@@ -38,14 +36,17 @@ Device::Work Exchange::plan_mean(const at::Tensor& out, const at::Tensor& inbox,
                                  kernels::Runner& runner) const {
   ShardTree tree(shards_);
   std::vector<at::Tensor> waiting;
+  std::vector<at::Tensor> places{out};  // for the sum that waits at each depth
   std::vector<Sum> sums;
   for (const std::vector<Node>& of_rank : nodes_) {
     for (const Node& node : of_rank) {
       waiting.push_back(inbox[node.row]);
       for (int joined = tree.push(node.shards); joined > 0; --joined) {
-        const at::Tensor& left = waiting[waiting.size() - 2];
-        sums.push_back({left, left, waiting.back()});
+        const size_t depth = waiting.size() - 2;
+        while (places.size() <= depth) places.push_back(out.new_empty(out.sizes()));
+        sums.push_back({places[depth], waiting[depth], waiting.back()});
         waiting.pop_back();
+        waiting.back() = places[depth];
       }
     }
   }
@@ -53,7 +54,7 @@ Device::Work Exchange::plan_mean(const at::Tensor& out, const at::Tensor& inbox,
   return plan_sums(std::move(sums), &runner);
 }
 
-Exchange::Words Exchange::checksums_of(const std::vector<at::Tensor>& nodes) const {
+Exchange::Words Exchange::checksums_sent(const std::vector<at::Tensor>& nodes) const {
   Words to_each(group_.size());
   for (const at::Tensor& node : nodes) {
     const Words slices = ranks::checksums(node, group_.size());
@@ -64,12 +65,17 @@ Exchange::Words Exchange::checksums_of(const std::vector<at::Tensor>& nodes) con
   return to_each;
 }
 
-Exchange::Words Exchange::scatter(const std::vector<at::Tensor>& nodes) {
+void Exchange::scatter(const std::vector<at::Tensor>& nodes) {
   for (size_t i = 0; i < rounds_.size(); ++i) {
     const at::Tensor sent = i < nodes.size() ? nodes[i] : gradient_.narrow(0, 0, 0);
     group_.all_to_all(rounds_[i].rows, rounds_[i].from_each, sent,
-                      Words(group_.size(), sent.numel() / group_.size()));
+                      Words(group_.size(), sent.numel() / group_.size()), [&] {
+                        if (i == 0) checksums_.sent = checksums_sent(nodes);
+                      });
   }
+}
+
+Exchange::Words Exchange::checksums_received() const {
   const Words rows = ranks::checksums(inbox_, inbox_.size(0));
   Words from_each(group_.size());
   for (size_t rank = 0; rank < nodes_.size(); ++rank) {
@@ -80,10 +86,10 @@ Exchange::Words Exchange::scatter(const std::vector<at::Tensor>& nodes) {
   return from_each;
 }
 
-Exchange::Words Exchange::average_and_gather() {
+void Exchange::average_and_gather() {
   average_();
-  group_.all_gather(gradient_);
-  return ranks::checksums(gradient_, group_.size());
+  group_.all_gather(gradient_, [&] { checksums_.received = checksums_received(); });
+  checksums_.gathered = ranks::checksums(gradient_, group_.size());
 }
 
 }  // namespace lockstep::engine

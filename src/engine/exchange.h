@@ -17,18 +17,23 @@ class Exchange {
  public:
   using Words = RankGroup::Words;
 
+  /// Of the last exchange, by the other rank's number.
+  struct Checksums {
+    Words sent, received;  // in the scatter
+    Words gathered;        // this rank's own is what it sent to all
+  };
+
   Exchange(const Shards& shards, RankGroup& group);
 
-  /// For each rank, the checksum of what `scatter` will send it.
-  Words checksums_of(const std::vector<at::Tensor>& nodes) const;
-  /// Fills `inbox()`, and returns the checksum of what came from each rank.
-  Words scatter(const std::vector<at::Tensor>& nodes);
-  /// Leaves the mean in the gradient. Returns the checksum of each slice as it was sent or came.
-  Words average_and_gather();
+  /// Fills `inbox()` with this rank's slice of every rank's nodes.
+  void scatter(const std::vector<at::Tensor>& nodes);
+  /// Leaves the mean in the gradient.
+  void average_and_gather();
+  const Checksums& checksums() const { return checksums_; }
 
   /// (nodes, slice)
   const at::Tensor& inbox() const { return inbox_; }
-  /// Work that puts the mean of an inbox in `out`, and spoils the inbox.
+  /// Work that puts the mean of an inbox in `out`.
   Device::Work plan_mean(const at::Tensor& out, const at::Tensor& inbox,
                          kernels::Runner& runner) const;
 
@@ -43,12 +48,16 @@ class Exchange {
     int64_t row = 0;  // of the inbox
   };
 
+  Words checksums_sent(const std::vector<at::Tensor>& nodes) const;
+  Words checksums_received() const;
+
   RankGroup& group_;
   int shards_;
   at::Tensor gradient_, own_slice_, inbox_;
   std::vector<std::vector<Node>> nodes_;  // of each rank
   std::vector<Round> rounds_;
   Device::Work average_;
+  Checksums checksums_;
 };
 
 }  // namespace lockstep::engine

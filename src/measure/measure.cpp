@@ -14,6 +14,8 @@ constexpr StoppingRule kPartRule{8, 0.1, 0.05};
 
 void sample_further(engine::Stepper& stepper, std::vector<double>& samples) {
   constexpr int kBlocksAtOnce = 4;  // keeps a GPU's queue full
+  // A step of many shards can take minutes.
+  if (stepper.shards() != nullptr && kStepRule.done(samples, samples.at(0))) return;
   const Stopwatch clock;
   while (!kStepRule.done(samples, clock.seconds())) {
     const auto timeline = stepper.device().timeline();

@@ -152,44 +152,58 @@ class C10dGroup final : public RankGroup {
   }
 
   void all_to_all(const at::Tensor& out, const Words& from_each, const at::Tensor& in,
-                  const Words& to_each) override {
-    wait_for([&, out = out, from_each = from_each, in = in, to_each = to_each]() mutable {
-      backend_->alltoall_base(out, in, from_each, to_each)->wait();
-    });
+                  const Words& to_each, const Meanwhile& meanwhile) override {
+    transfer(
+        [&, out = out, from_each = from_each, in = in, to_each = to_each]() mutable {
+          return Transfers{backend_->alltoall_base(out, in, from_each, to_each)};
+        },
+        meanwhile);
   }
 
-  void all_gather(const at::Tensor& slices) override {
+  void all_gather(const at::Tensor& slices, const Meanwhile& meanwhile) override {
     const std::vector<at::Tensor> each = slices.chunk(size());
-    wait_for([&, whole = slices, own = each[rank()]]() mutable {
-      if (whole.is_cuda()) {
-        backend_->_allgather_base(whole, own)->wait();
-        return;
-      }
-      // c10d's all-gather for Gloo goes through a new buffer, which takes longer than the sending.
-      std::vector<c10::intrusive_ptr<c10d::Work>> transfers;
-      for (int distance = 1; distance < size(); ++distance) {
-        const int sender = (rank() + size() - distance) % size();
-        std::vector<at::Tensor> theirs{each[sender]};
-        std::vector<at::Tensor> ours{own};
-        transfers.push_back(backend_->recv(theirs, sender, 0));
-        transfers.push_back(backend_->send(ours, (rank() + distance) % size(), 0));
-      }
-      for (const auto& transfer : transfers) transfer->wait();
-    });
+    transfer(
+        [&, whole = slices, own = each[rank()]]() mutable {
+          if (whole.is_cuda()) return Transfers{backend_->_allgather_base(whole, own)};
+          // c10d's all-gather for Gloo goes through a new buffer, which takes longer than the
+          // sending.
+          Transfers transfers;
+          for (int distance = 1; distance < size(); ++distance) {
+            const int sender = (rank() + size() - distance) % size();
+            std::vector<at::Tensor> theirs{each[sender]};
+            std::vector<at::Tensor> ours{own};
+            transfers.push_back(backend_->recv(theirs, sender, 0));
+            transfers.push_back(backend_->send(ours, (rank() + distance) % size(), 0));
+          }
+          return transfers;
+        },
+        meanwhile);
   }
 
   void all_reduce(const at::Tensor& values) override {
     std::vector<at::Tensor> tensors{values};
-    wait_for([&] { backend_->allreduce(tensors)->wait(); });
+    transfer([&] { return Transfers{backend_->allreduce(tensors)}; }, [] {});
   }
 
  private:
-  void wait_for(const std::function<void()>& collective) const {
+  using Transfers = std::vector<c10::intrusive_ptr<c10d::Work>>;
+
+  void transfer(const std::function<Transfers()>& start, const Meanwhile& meanwhile) const {
+    Transfers transfers;
     device().synchronize();  // or a card that hangs would seem to be waiting for the others
+    wait_for([&] { transfers = start(); });
+    on_waiting_(true);  // on a GPU, this work may queue behind the transfers
+    meanwhile();
+    wait_for([&] {
+      for (const auto& one : transfers) one->wait();
+      device().synchronize();
+    });
+  }
+
+  void wait_for(const std::function<void()>& others) const {
     on_waiting_(true);
     try {
-      collective();
-      device().synchronize();
+      others();
     } catch (const std::exception& error) {
       const std::string text = error.what();
       throw GroupBroken("lost_rank",

@@ -14,10 +14,19 @@ namespace {
 // The words are added in this many columns, modulo 2⁶⁴, and the columns' sums are mixed.
 constexpr int64_t kColumns = 16;
 
+/// Hardware prefetchers stop at the end of a page. Unless it is inlined, g++ drops this function.
+[[gnu::always_inline]] inline void prefetch_ahead(const float* row, const float* end) {
+  constexpr int64_t kAhead = 1024;
+  if (end - row < kAhead + 2 * kColumns) return;
+  __builtin_prefetch(row + kAhead, 0, 2);
+  __builtin_prefetch(row + kAhead + kColumns, 0, 2);
+}
+
 /// On this thread: waking LibTorch's in every step would take the cores from ours.
 int64_t checksum_on_host(const float* first, int64_t floats) {
   std::array<uint64_t, kColumns> sums{};
   for (const float* row = first; row < first + floats; row += 2 * kColumns) {
+    prefetch_ahead(row, first + floats);
 #pragma GCC unroll 16
     for (int64_t column = 0; column < kColumns; ++column) {
       uint64_t word = 0;
@@ -66,6 +75,7 @@ bool all_finite(const at::Tensor& floats) {
   const auto* first = floats.const_data_ptr<float>();
   const float* end = first + floats.numel();
   for (const float* row = first; row < end; row += zeros.size()) {
+    prefetch_ahead(row, end);
 #pragma GCC unroll 32
     for (size_t column = 0; column < zeros.size(); ++column) zeros[column] += 0 * row[column];
   }

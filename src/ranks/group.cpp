@@ -24,7 +24,7 @@ std::vector<RankGroup::Words> RankGroup::tell(const std::vector<Words>& to_each)
       at::from_blob(sealed.data(), {std::ssize(sealed)}, at::kLong).to(device_.id());
   const at::Tensor out = in.new_empty(in.sizes());
   const Words lengths(size_, length);
-  all_to_all(out, lengths, in, lengths);
+  all_to_all(out, lengths, in, lengths, [] {});
 
   const at::Tensor received = out.cpu();
   std::vector<Words> from_each;

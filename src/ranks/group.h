@@ -3,6 +3,7 @@
 // The ranks of a data-parallel run, as one of them sees them. See docs/data-parallel.md.
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -34,6 +35,8 @@ class GroupBroken : public Error {
 class RankGroup {
  public:
   using Words = std::vector<int64_t>;
+  /// Work for this rank to do while the bytes move. It may read what is sent.
+  using Meanwhile = std::function<void()>;
 
   /// `place` is this rank's host and card.
   RankGroup(int rank, int size, const Device& device, std::string place)
@@ -48,9 +51,9 @@ class RankGroup {
 
   /// Sends consecutive pieces of `in` to the ranks in turn, and fills `out` likewise.
   virtual void all_to_all(const at::Tensor& out, const Words& from_each, const at::Tensor& in,
-                          const Words& to_each) = 0;
+                          const Words& to_each, const Meanwhile& meanwhile) = 0;
   /// Of `size()` equal slices, each rank sends the one with its number and receives the others.
-  virtual void all_gather(const at::Tensor& slices) = 0;
+  virtual void all_gather(const at::Tensor& slices, const Meanwhile& meanwhile) = 0;
   /// The backend's own sum, in place.
   virtual void all_reduce(const at::Tensor& values) = 0;
 

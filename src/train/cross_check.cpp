@@ -33,21 +33,23 @@ class Hearing {
   /// Each rank repeats the work of that rank, on the processor of `shards`.
   void repeat(int distance, engine::Shards& shards) {
     const int owner = (group_.rank() + distance) % group_.size();
+    const at::Tensor& own_inbox = exchange_.inbox();
     Words from_each(group_.size());
     Words to_each(group_.size());
-    from_each[owner] = own_.inbox.numel();
-    to_each[(group_.rank() + group_.size() - distance) % group_.size()] = own_.inbox.numel();
-    at::Tensor inbox = own_.inbox.new_empty(own_.inbox.sizes());
-    group_.all_to_all(inbox.flatten(), from_each, own_.inbox.flatten(), to_each);
+    from_each[owner] = own_inbox.numel();
+    to_each[(group_.rank() + group_.size() - distance) % group_.size()] = own_inbox.numel();
+    at::Tensor inbox = own_inbox.new_empty(own_inbox.sizes());
+    group_.all_to_all(inbox.flatten(), from_each, own_inbox.flatten(), to_each, [] {});
     inbox = inbox.to(shards.gradient().device());
 
     Words opinion(3);
     opinion[kGradient] = fingerprint_of(
         shards.compute(own_.step, engine::share_of(owner, group_.size(), shards.count())));
     opinion[kInbox] = ranks::checksum(inbox);
-    const Device::Work average = exchange_.plan_mean(inbox[0], inbox, *shards.runner());
+    const at::Tensor mean = inbox.new_empty({inbox.size(1)});
+    const Device::Work average = exchange_.plan_mean(mean, inbox, *shards.runner());
     average();
-    opinion[kMean] = ranks::fingerprint(inbox[0]);
+    opinion[kMean] = ranks::fingerprint(mean);
     hear(distance, opinion);
   }
 
@@ -106,7 +108,7 @@ void cross_check(RankGroup& group, engine::Shards& shards, const engine::Exchang
                  const OwnWork& own, const std::function<HostEngine()>& open_host) {
   const at::Tensor mean = shards.gradient().clone();
   Hearing hearing(group, exchange, own);
-  hearing.hear(0, {own.nodes, ranks::checksum(own.inbox),
+  hearing.hear(0, {own.nodes, ranks::checksum(exchange.inbox()),
                    ranks::fingerprint(mean.chunk(group.size())[group.rank()])});
   hearing.repeat(1, shards);
   if (!hearing.has_dispute()) {

@@ -21,7 +21,6 @@ struct HostEngine {
 struct OwnWork {
   int step = 0;
   int64_t nodes = 0;  // from `fingerprint_of`
-  at::Tensor inbox;   // a copy, as it came
 };
 
 int64_t fingerprint_of(const std::vector<at::Tensor>& nodes);

@@ -35,8 +35,7 @@ DataParallel::DataParallel(engine::Shards& shards, const TrainingSettings& setti
       share_(engine::share_of(group_.rank(), group_.size(), shards.count())),
       check_every_(settings.check_every),
       steps_(settings.steps),
-      open_host_(std::move(open_host)),
-      gathered_(group_.size()) {
+      open_host_(std::move(open_host)) {
   if (shards.runner() != nullptr) exchange_.emplace(shards, group_);
   record_.shards = share_.count();
   record_.gradient_bytes = static_cast<int64_t>(shards.gradient().nbytes());
@@ -56,8 +55,9 @@ void DataParallel::charge(double& total) {
 void DataParallel::step(int step) {
   const std::vector<at::Tensor> nodes = shards_.compute(step, share_);
   charge(record_.compute_seconds);
+  call_roll(step, nodes);
   exchange_seconds_.push_back(0);
-  exchange_ ? exchange_in_order(step, nodes) : exchange_by_all_reduce(step, nodes);
+  exchange_ ? exchange_in_order(step, nodes) : exchange_by_all_reduce(nodes);
   record_.exchange_seconds += exchange_seconds_.back();
   shards_.update();
   charge(record_.compute_seconds);
@@ -65,8 +65,7 @@ void DataParallel::step(int step) {
   charge(record_.checking_seconds);
 }
 
-void DataParallel::exchange_by_all_reduce(int step, const std::vector<at::Tensor>& nodes) {
-  call_roll(step, Words(group_.size()), nodes);
+void DataParallel::exchange_by_all_reduce(const std::vector<at::Tensor>& nodes) {
   for (size_t i = 0; i + 1 < nodes.size(); ++i) shards_.gradient().add_(nodes[i]);
   group_.all_reduce(shards_.gradient());
   shards_.average();
@@ -75,18 +74,17 @@ void DataParallel::exchange_by_all_reduce(int step, const std::vector<at::Tensor
 
 void DataParallel::exchange_in_order(int step, const std::vector<at::Tensor>& nodes) {
   double& seconds = exchange_seconds_.back();
-  const Words sent = call_roll(step, exchange_->checksums_of(nodes), nodes);
-  note_spoilt(step, sent, exchange_->scatter(nodes));
+  exchange_->scatter(nodes);
   charge(seconds);
 
   // A number that is not finite soon fills every rank, so this is the last chance to ask who made
   // it.
   std::optional<OwnWork> own;
   if (check_every_ > 0 && (step % check_every_ == 0 || step + 1 == steps_ || overflowed_)) {
-    own = {step, fingerprint_of(nodes), exchange_->inbox().clone()};
+    own = {step, fingerprint_of(nodes)};
     charge(record_.checking_seconds);
   }
-  gathered_ = exchange_->average_and_gather();
+  exchange_->average_and_gather();
   charge(seconds);
   if (own) {
     cross_check(group_, shards_, *exchange_, *own, open_host_);
@@ -95,17 +93,18 @@ void DataParallel::exchange_in_order(int step, const std::vector<at::Tensor>& no
   }
 }
 
-DataParallel::Words DataParallel::call_roll(int step, const Words& checksums,
-                                            const std::vector<at::Tensor>& nodes) {
-  charge(exchange_seconds_.back());
-  const int64_t diverged = losses_are_finite(nodes) ? 0 : 1;
+void DataParallel::call_roll(int step, const std::vector<at::Tensor>& nodes) {
+  const Words zeros(group_.size());
+  const auto last = exchange_ && step > 0 ? exchange_->checksums()
+                                          : engine::Exchange::Checksums{zeros, zeros, zeros};
   const int64_t overflowed = exchange_ && !std::ranges::all_of(nodes, ranks::all_finite) ? 1 : 0;
-  charge(record_.checking_seconds);
+  const int64_t diverged = losses_are_finite(nodes) ? 0 : 1;
   std::vector<Words> to_each;
-  for (const int64_t checksum : checksums) {
-    to_each.push_back({checksum, gathered_[group_.rank()], weights_, spoilt_.empty() ? 0 : 1,
+  for (const int64_t sent : last.sent) {
+    to_each.push_back({sent, last.gathered[group_.rank()], weights_, spoilt_.empty() ? 0 : 1,
                        overflowed, diverged});
   }
+  charge(record_.checking_seconds);
   const std::vector<Words> heard = group_.tell(to_each);
   charge(record_.waiting_seconds);
 
@@ -114,14 +113,12 @@ DataParallel::Words DataParallel::call_roll(int step, const Words& checksums,
     for (const Words& words : heard) by_each.push_back(words[field]);
     return by_each;
   };
-  note_spoilt(step - 1, said(kGathered), gathered_);
-  if (said(kGotSpoilt) != Words(heard.size(), 0) ||
-      said(kWeights) != Words(heard.size(), weights_)) {
+  note_spoilt(step - 1, said(kScattered), last.received);
+  note_spoilt(step - 1, said(kGathered), last.gathered);
+  if (said(kGotSpoilt) != zeros || said(kWeights) != Words(heard.size(), weights_))
     inquire(step - 1);
-  }
-  diverged_ = said(kDiverged) != Words(heard.size(), 0);
-  overflowed_ = said(kOverflowed) != Words(heard.size(), 0);
-  return said(kScattered);
+  overflowed_ = said(kOverflowed) != zeros;
+  diverged_ = said(kDiverged) != zeros;
 }
 
 void DataParallel::note_spoilt(int step, const Words& sent, const Words& received) {
@@ -151,7 +148,7 @@ void DataParallel::inquire(int last_step) {
 ExchangeRecord DataParallel::finish() {
   const auto done = static_cast<int>(exchange_seconds_.size());
   const ExchangeRecord timed = record_;
-  call_roll(done, Words(group_.size()), {});
+  call_roll(done, {});
   inquire(done - 1);
   record_ = timed;
   record_.bus_bytes_per_second = bus_bandwidth(record_.gradient_bytes, group_.size(),

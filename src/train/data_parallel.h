@@ -29,10 +29,10 @@ class DataParallel {
   using Words = RankGroup::Words;
 
   void exchange_in_order(int step, const std::vector<at::Tensor>& nodes);
-  void exchange_by_all_reduce(int step, const std::vector<at::Tensor>& nodes);
-  /// The one point in a step where a rank waits for the others. It tells each the checksum of what
-  /// it is about to send, and hears the same; and it checks the step before.
-  Words call_roll(int step, const Words& checksums, const std::vector<at::Tensor>& nodes);
+  void exchange_by_all_reduce(const std::vector<at::Tensor>& nodes);
+  /// The one point in a step where a rank waits for the others. They compare the checksums of the
+  /// step before.
+  void call_roll(int step, const std::vector<at::Tensor>& nodes);
   void note_spoilt(int step, const Words& sent, const Words& received);
   void inquire(int last_step);
   /// Adds the time since the last call to `total`.
@@ -46,8 +46,7 @@ class DataParallel {
   std::function<HostEngine()> open_host_;
   std::optional<engine::Exchange> exchange_;  // on the fused path
 
-  Words gathered_;       // the checksum of each slice of the last mean
-  int64_t weights_ = 0;  // their checksum
+  int64_t weights_ = 0;  // their checksum, after the last update
   Words spoilt_;         // the step and the sender of the first spoilt message, if any
   bool diverged_ = false;
   bool overflowed_ = false;  // a rank's gradient or loss is not finite
