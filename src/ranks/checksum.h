@@ -3,13 +3,11 @@
 // Checksums that are quick enough for every byte of every step, and equal on every device. Any
 // change within one 64-bit word changes them.
 
+#include <ATen/core/ATen_fwd.h>
+
 #include <cstdint>
 #include <span>
 #include <vector>
-
-namespace at {
-class Tensor;
-}  // namespace at
 
 namespace lockstep::ranks {
 

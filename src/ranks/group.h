@@ -2,6 +2,8 @@
 
 // The ranks of a data-parallel run, as one of them sees them. See docs/data-parallel.md.
 
+#include <ATen/core/ATen_fwd.h>
+
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -9,10 +11,6 @@
 #include <vector>
 
 #include "lockstep/error.h"
-
-namespace at {
-class Tensor;
-}  // namespace at
 
 namespace lockstep {
 
