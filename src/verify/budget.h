@@ -1,7 +1,7 @@
 #pragma once
 
 // The relative errors that are always allowed. They follow from constants and shapes, so no device
-// has a say in them. docs/verification.md has the measurements behind each.
+// has a say in them. docs/verification.md states each, with its reason.
 
 #include <algorithm>
 #include <string_view>
