@@ -69,7 +69,7 @@ void check_memory(Round& round) {
   round.coverage = size_text(room.bytes);
   if (room.free) {
     round.coverage +=
-        fmt::format(", {:.0f}% of the free {}",
+        fmt::format(", {:.2g}% of the free {}",
                     100.0 * static_cast<double>(room.bytes) / static_cast<double>(*room.free),
                     size_text(*room.free));
   }

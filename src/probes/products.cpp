@@ -145,7 +145,10 @@ class Answers {
   /// Returns the terms' powers of two.
   at::Tensor fill(at::Tensor& rows, at::Tensor& columns) const {
     const int64_t largest_product = (int64_t{1} << format_.sum_bits) / columns[0].numel();
-    const int64_t largest = std::min((int64_t{1} << format_.operand_bits) - 1, largest_product);
+    // Without VNNI, x86 adds pairs of int8 products in 16 bits, which seven-bit factors overflow.
+    const bool saturates = format_.operand == at::kChar && round_.device.id().is_cpu();
+    const int bits = format_.operand_bits - (saturates ? 1 : 0);
+    const int64_t largest = std::min((int64_t{1} << bits) - 1, largest_product);
     const int64_t most_bits = std::bit_width(static_cast<uint64_t>(largest + 1)) - 1;
     const auto fill_term = [&](at::Tensor& factors, int64_t term, int64_t limit) {
       const int64_t pixels = factors.stride(1);
@@ -213,6 +216,9 @@ std::vector<Timing> repeat(Round& round, const Format& format, const Case& shape
 void require_support(Round& round, const Format& format) {
   const Device& device = round.device;
   if (is_tf32(format) && !device.has_tf32()) throw Unsupported("this device has no TF32");
+  if (format.operand == at::kFloat8_e4m3fn && device.id().is_cpu()) {
+    throw Unsupported("a CPU only imitates fp8");  // on a Xeon, at ten seconds a product
+  }
   if (format.operand == at::kFloat) return;
   try {
     const at::Tensor zeros = at::empty({32, 32}, at::TensorOptions(device.id())).zero_();

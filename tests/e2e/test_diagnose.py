@@ -57,6 +57,12 @@ class HealthyTest(DiagnoseCase):
         self.assertEqual(memory["checked"], 2 * (1 << 20) // 8)  # each word, and its complement
         self.assertEqual(manifest_of(self.out / ".previous" / "1")["run_id"], first["run_id"])
 
+    @unittest.skipUnless(DEVICE == "cpu", "it limits a CPU's instructions")
+    def test_an_older_cpu_is_not_blamed(self):
+        done = self.diagnose("--only", "products", "--once", env={"ONEDNN_MAX_CPU_ISA": "AVX2"})
+        self.assertRegex(done.stdout, "products_int8 +ok")
+        self.assertRegex(done.stdout, "products_fp8 +skipped: a CPU only imitates fp8")
+
     def test_ranks_make_a_fleet(self):
         command = self.command("--only", "products_fp32", "--once")
         ranks = [self.start(command, env=rank_variables(rank, 2)) for rank in range(2)]
