@@ -9,6 +9,7 @@ import pty
 import re
 import shutil
 import subprocess
+import unittest
 import xml.etree.ElementTree as ElementTree
 
 from made_up_runs import (
