@@ -111,7 +111,9 @@ LoadedModel examine_model(const RunRecord& run, ModelRecord model) {
     loaded.failed_check = true;
     loaded.fault = {Verdict::kDiffer, *failure};
   } else if (!model.error.empty()) {
-    const bool wrong = is_wrong_result(model) || !model.defect.empty();
+    // A model that never finished has no figures, so their absence is no defect.
+    const bool wrong =
+        is_wrong_result(model) || (!model.defect.empty() && !model.weights_sha256.empty());
     loaded.fault = {Verdict::kDiffer, "failed: " + model.error,
                     wrong ? Cause::kWrongResult : Cause::kUnfinished};
     loaded.fault->excused = results::is_bystander(run, model);

@@ -206,6 +206,7 @@ class LastLine(CompareTestCase):
             stop = {"cause": cause, "message": "in gru"}
             return manifest_of(["lstm"], requested=["lstm", "gru"], complete=False, stop=stop)
 
+        never_began = {"losses": [], "loss_first": None, "weights_sha256": "", "verification": None}
         self.write_run("a")
         self.write_run("b")
         for cause, manifest in (
@@ -213,6 +214,7 @@ class LastLine(CompareTestCase):
             ("unfinished", stopped("signal")),
             ("wrong_device", stopped("unusable_gpu")),
             ("unfinished", changed(manifest_of(), error="out of memory")),
+            ("unfinished", changed(manifest_of(), error="out of memory", **never_began)),
             ("wrong_result", changed(manifest_of(), error="pass 2 differs", wrong_result=True)),
             ("missing", manifest_of(requested=["lstm", "gru", "tcn"])),
         ):
