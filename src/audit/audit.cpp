@@ -3,6 +3,7 @@
 #include <ATen/SequenceNumber.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <pthread.h>
 #include <torch/csrc/autograd/function.h>
 #include <torch/library.h>
 
@@ -86,6 +87,8 @@ class Audit::State {
     [[maybe_unused]] static const torch::Library* const registered = [] {
       auto* library = new torch::Library(torch::Library::IMPL, "_", kKey, __FILE__, __LINE__);
       library->fallback(torch::CppFunction::makeFromBoxedFunction<&intercept>());
+      // A child, such as a data loader's worker, has neither the audit's threads nor its GPU.
+      pthread_atfork(nullptr, nullptr, [] { running_ = nullptr; });
       return library;  // for good: the dispatcher may not change while other threads use it
     }();
     State* none = nullptr;

@@ -202,6 +202,19 @@ class AuditTest(AuditCase):
             torch.ones(3)
         self.assertEqual([operator.name for operator in report.operators], ["aten::ones"])
 
+    def test_a_data_loaders_workers_are_not_audited(self):
+        def seen_in_worker(_):
+            torch.empty(3).tanh()
+            return [row["name"] for row in lockstep._audit._call("end")["operators"]]
+
+        loader = torch.utils.data.DataLoader(
+            [0], collate_fn=seen_in_worker, num_workers=1, multiprocessing_context="fork"
+        )
+        with lockstep.audit(quiet=True):
+            (seen,) = loader
+            torch.ones(3)
+        self.assertNotIn("aten::tanh", seen)
+
     def test_inference_is_audited(self):
         model = small_model().eval()
         with lockstep.audit(quiet=True) as report, torch.inference_mode():
