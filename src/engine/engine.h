@@ -14,10 +14,6 @@
 #include "models/model.h"
 #include "ops/pass.h"
 
-namespace at {
-class Tensor;
-}  // namespace at
-
 namespace lockstep::engine {
 
 using kernels::Part;
@@ -54,11 +50,13 @@ struct EngineSettings {
   int slices = 0;
 };
 
+struct FlatTensor;
+
 /// On the device. The backward pass fills the gradient and the update reads it, so shards and ranks
 /// can be averaged in between. Its last element is the loss.
 struct FlatBuffers {
   std::span<float> gradient, weights;  // on the fused path
-  const at::Tensor* tensor = nullptr;  // the gradient, on the reference path
+  const FlatTensor* tensor = nullptr;  // the gradient, on the reference path
 };
 
 struct OptimizerState {

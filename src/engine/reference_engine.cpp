@@ -12,6 +12,7 @@
 #include "device/precision.h"
 #include "engine/engine.h"
 #include "engine/flat_layout.h"
+#include "engine/flat_tensor.h"
 #include "engine/loss_scale.h"
 #include "engine/reference_optimizer.h"
 #include "ops/reference/pass.h"
@@ -125,16 +126,17 @@ class ReferenceEngine final : public Engine {
     for (const at::Tensor& weight : weights_) {
       starts.push_back(round_up(starts.back() + weight.numel(), kAlignment));
     }
-    flat_ = losses_.new_zeros({sliced_size(starts.back(), settings_.slices)});
+    flat_.floats = losses_.new_zeros({sliced_size(starts.back(), settings_.slices)});
     for (size_t i = 0; i < weights_.size(); ++i) {
-      flat_views_.push_back(flat_.narrow(0, starts[i], weights_[i].numel()).view_as(weights_[i]));
+      flat_views_.push_back(
+          flat_.floats.narrow(0, starts[i], weights_[i].numel()).view_as(weights_[i]));
     }
   }
 
   void flatten_gradient() {
     at::_foreach_copy_(flat_views_, gradients_);
     gradients_ = flat_views_;
-    loss_ = flat_[-1].copy_(loss_);
+    loss_ = flat_.floats[-1].copy_(loss_);
   }
 
   at::Tensor current_slot() const {
@@ -239,7 +241,7 @@ class ReferenceEngine final : public Engine {
   Constants constants_;
   at::Tensor ring_, cursor_, losses_;
   Tensors weights_, gradients_;
-  at::Tensor flat_;  // with `EngineSettings::slices`
+  FlatTensor flat_;  // with `EngineSettings::slices`
   Tensors flat_views_;
   at::Tensor root_;  // of the backward pass
   at::Tensor loss_;

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "engine/flat_tensor.h"
 #include "engine/sums.h"
 
 namespace lockstep::engine {
@@ -15,7 +16,7 @@ Shards::Shards(Engine& engine, c10::Device device, kernels::Runner* runner, Batc
   const auto tensor_over = [&](std::span<float> floats) {
     return at::from_blob(floats.data(), {std::ssize(floats)}, at::device(device).dtype(at::kFloat));
   };
-  gradient_ = engine.fused() ? tensor_over(flat.gradient) : *flat.tensor;
+  gradient_ = engine.fused() ? tensor_over(flat.gradient) : flat.tensor->floats;
   if (engine.fused()) weights_ = tensor_over(flat.weights);
 
   differentiate_ = [&engine] {
