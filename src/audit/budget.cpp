@@ -129,7 +129,9 @@ Budget budget_for(const Call& call, const at::Tensor& output, double accumulated
   double inner = std::min(coarsest, roundoff(at::kFloat)) * (3 + growth(terms));
   double least_steps = 1;  // of float16's subnormal numbers
   if (coarsest == roundoff(at::kFloat)) inner += call.narrowing;
-  if (stand_in_for(call) != nullptr || call.name_has({"upsample"})) {
+  const bool half = output.scalar_type() == at::kHalf;
+  if (stand_in_for(call) != nullptr || call.name_has({"upsample"}) ||
+      (half && call.name_has({"::sigmoid_backward"}))) {
     // These keep their stages in the inputs' type, and vendors approximate their gates.
     inner += std::max(coarsest, call.name_has({"_rnn", "lstm_mps"}) ? 0x1p-18 : 0);
     least_steps += std::sqrt(terms);
@@ -137,7 +139,6 @@ Budget budget_for(const Call& call, const at::Tensor& output, double accumulated
   inner += coarsest * std::sqrt(accumulated) / 4;
 
   constexpr double kLeastHalf = 0x1p-24;
-  const bool half = output.scalar_type() == at::kHalf;
   return {kUnits * (own + inner), half ? kUnits * kLeastHalf / 2 * least_steps : kUnderflow,
           own > roundoff(at::kFloat) ? kBiasUnits * own + 2 * inner : 0};
 }

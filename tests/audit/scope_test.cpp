@@ -269,6 +269,8 @@ TEST_F(AuditScope, ResultsThatAreAllRoundingPass) {
       at::layer_norm(normal({64, 1}).expand({64, 33}) * 3, {33}).sum().backward();
       at::layer_norm(normal({64, 2}), {2}, normal({2})).square().sum().backward();
       at::gelu(normal({9}) / 4 - 5).sum().backward();
+      // In fp16, LibTorch rounds 1 − y by itself, and here the same way for every element.
+      at::sigmoid_backward(x, at::full_like(x, 0.25 + 0x1p-12));
       at::cat({x, -x}, 1).mm(normal({33, 5}).repeat({2, 1}));
     });
     EXPECT_THAT(record.findings, IsEmpty());
