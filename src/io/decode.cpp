@@ -12,11 +12,13 @@ std::string decode_text(std::string bytes) {
   using namespace rapidjson;
   MemoryStream memory(bytes.data(), bytes.size());
   AutoUTFInputStream<unsigned, MemoryStream> in(memory);
-  StringBuffer text(nullptr, bytes.size() + 1);
-  while (in.Peek() != 0 || in.Tell() < bytes.size()) {
-    if (!Transcoder<AutoUTF<unsigned>, UTF8<>>::Transcode(in, text)) text.Put('\xFF');
+  if (in.GetType() != kUTF8) {
+    StringBuffer text;
+    while (in.Peek() != 0 || in.Tell() < bytes.size()) {
+      if (!Transcoder<AutoUTF<unsigned>, UTF8<>>::Transcode(in, text)) text.Put('\xFF');
+    }
+    bytes.assign(text.GetString(), text.GetSize());
   }
-  bytes.assign(text.GetString(), text.GetSize());
 #endif
   size_t start = 0;  // converting a file that has a mark may add a second
   while (bytes.compare(start, 3, "\uFEFF") == 0) start += 3;

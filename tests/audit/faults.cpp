@@ -95,7 +95,7 @@ void flip_exponent_bit(const at::Tensor& dw, int call) {
 
 /// Moves each element that rounding took away from zero back by one step.
 void truncate(const at::Tensor& rounded, const at::Tensor& exact) {
-  rounded.view(at::kShort).sub_(rounded.abs().gt(exact.abs()).to(at::kShort));
+  rounded.view(at::kShort).sub_(rounded.abs().gt(exact.abs().to(rounded.device())).to(at::kShort));
 }
 
 void truncate_cast(Stack& stack, const Healthy& healthy, int /*call*/) {
