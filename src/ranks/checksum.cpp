@@ -54,13 +54,13 @@ std::vector<int64_t> checksums(const at::Tensor& floats, int64_t count) {
   if (floats.is_cpu()) {
     const int64_t length = floats.numel() / count;
     for (int64_t i = 0; i < count; ++i) {
-      all[i] = checksum_on_host(floats.const_data_ptr<float>() + i * length, length);
+      all[i] = checksum_on_host(floats.data_ptr<float>() + i * length, length);
     }
     return all;
   }
   const at::Tensor sums = floats.view(at::kLong).view({count, -1, kColumns}).sum(1).cpu();
   for (int64_t i = 0; i < count; ++i) {
-    all[i] = mix({sums.const_data_ptr<int64_t>() + i * kColumns, kColumns});
+    all[i] = mix({sums.data_ptr<int64_t>() + i * kColumns, kColumns});
   }
   return all;
 }
@@ -72,7 +72,7 @@ int64_t checksum(const at::Tensor& floats) {
 bool all_finite(const at::Tensor& floats) {
   if (!floats.is_cpu()) return std::isfinite(floats.norm(HUGE_VAL).item<float>());
   std::array<float, 2 * kColumns> zeros{};  // 0·x is NaN unless x is finite
-  const auto* first = floats.const_data_ptr<float>();
+  const auto* first = floats.data_ptr<float>();
   const float* end = first + floats.numel();
   for (const float* row = first; row < end; row += zeros.size()) {
     prefetch_ahead(row, end);

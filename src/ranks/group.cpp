@@ -29,7 +29,7 @@ std::vector<RankGroup::Words> RankGroup::tell(const std::vector<Words>& to_each)
   const at::Tensor received = out.cpu();
   std::vector<Words> from_each;
   for (int sender = 0; sender < size_; ++sender) {
-    const int64_t* first = received.const_data_ptr<int64_t>() + sender * length;
+    const int64_t* first = received.data_ptr<int64_t>() + sender * length;
     const int64_t* checksum = first + length - 1;
     if (ranks::mix(from_each.emplace_back(first, checksum)) != *checksum) {
       throw GroupBroken("crash",
