@@ -11,7 +11,6 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <utility>
 
 namespace {
 
@@ -34,9 +33,6 @@ bool is_turn_of(const char* kind) {
   return std::strcmp(fault.kind, kind) == 0 && ++turns == fault.turn;
 }
 
-// As glibc's memcpy is, and macOS's is not.
-constexpr bool kDeclaredNoexcept = noexcept(std::memcpy(std::declval<void*>(), "", 1));
-
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -48,8 +44,7 @@ extern "C" [[gnu::visibility("default")]] ssize_t recv(int socket, void* to, siz
   return received;
 }
 
-extern "C" [[gnu::visibility("default")]] void* memcpy(void* to, const void* from,
-                                                       size_t size) noexcept(kDeclaredNoexcept) {
+extern "C" [[gnu::visibility("default")]] void* memcpy(void* to, const void* from, size_t size) {
   static void* (*volatile const move)(void*, const void*, size_t) = std::memmove;
   move(to, from, size);
   if (size == 0 || size != fault.bytes) return to;
