@@ -18,6 +18,12 @@ enum class Kernel {
   kSmallProduct,
   kOuterSum,  // its weights' gradients
 };
+inline constexpr int kKernelCount = static_cast<int>(Kernel::kOuterSum) + 1;
+
+/// How many teams of a kernel of stages share a multiprocessor, and so its registers.
+constexpr int teams_at_once(Kernel kernel) {
+  return kernel == Kernel::kNarrow ? 2 : kernel == Kernel::kLines ? 3 : 4;
+}
 
 /// How a team of a wide product cuts its work.
 struct ProductShape {
@@ -39,7 +45,8 @@ inline constexpr int kAttentionWarps = 4;
 
 /// Whether consecutive stages may share a launch of this kernel, and keep buffers in it.
 constexpr bool chains_stages(Kernel kernel) {
-  return kernel <= Kernel::kLines;
+  return kernel == Kernel::kNarrow || kernel == Kernel::kStreaming || kernel == Kernel::kRows ||
+         kernel == Kernel::kLines;
 }
 
 /// Whether each thread takes four floats at once, so that rows must be whole, aligned quads.
@@ -47,7 +54,7 @@ constexpr bool works_in_quads(Kernel kernel) {
   return kernel == Kernel::kRows || kernel == Kernel::kLines;
 }
 
-/// The most floats that a team of such a kernel has to itself, so that four teams fit.
+/// The most floats that a team of such a kernel has to itself, so that all its teams fit.
 inline constexpr int kWideLocalFloats = 8192;
 
 }  // namespace lockstep::kernels

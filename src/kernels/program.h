@@ -55,9 +55,9 @@ using StreamingStages =
     StageList<Reorder, SumChunks, BlockSum, AdamW, EndBatch, MakeBatch, ColumnSum>;
 using RowStages =
     StageList<GatherRows, Unfold, Fold, Add, Activate, ChainRule, Normalize, NormalizeBackward,
-              CausalFilter, DecayFromRate, AxisMean, AxisMeanBackward, AxisKernel, AxisMix,
-              AxisMixBackward, AxisScoreBackward, AxisKernelBackward, AttendMean, SquaredError>;
-using LineStages = StageList<DecayedSum, OwnTerm, OwnTermBackward, Rotate, RotateBackward,
+              CausalFilter, AxisMean, AxisMeanBackward, AxisKernel, AxisMix, AxisMixBackward,
+              AxisScoreBackward, AxisKernelBackward, AttendMean, SquaredError>;
+using LineStages = StageList<HeadScalars, DecayedSum, OwnTermBackward, Rotate, RotateBackward,
                              CellsAt<Recurrence<LstmCell>>, CellsAt<RecurrenceBackward<LstmCell>>,
                              CellsAt<Recurrence<GruCell>>, CellsAt<RecurrenceBackward<GruCell>>>;
 using ScanStages = StageList<WideScan, WideScanBackward>;

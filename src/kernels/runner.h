@@ -43,12 +43,11 @@ class Runner {
 
   /// Later launches deal their tiles out from this one on, which moves each tile to another core
   /// or multiprocessor. A graph keeps the shift that it was captured with.
-  virtual void rotate_tiles(int shift) { tile_shift_ = shift; }
-
- protected:
+  virtual void rotate_tiles(int64_t shift) { tile_shift_ = static_cast<int>(shift % kMostShifts); }
   int tile_shift() const { return tile_shift_; }
 
  private:
+  static constexpr int kMostShifts = 1 << 20;  // far more than any device has multiprocessors
   int tile_shift_ = 0;
 };
 

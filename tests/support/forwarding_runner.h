@@ -21,7 +21,7 @@ class ForwardingRunner : public kernels::Runner {
   }
   void launch(const kernels::Launch& work) override { inner_->launch(work); }
   double spin_multiply_adds() override { return inner_->spin_multiply_adds(); }
-  void rotate_tiles(int shift) override { inner_->rotate_tiles(shift); }
+  void rotate_tiles(int64_t shift) override { inner_->rotate_tiles(shift); }
 
  private:
   std::shared_ptr<kernels::Runner> inner_;

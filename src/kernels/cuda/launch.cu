@@ -20,9 +20,9 @@ using NarrowTeam = Team<ThreadLanes<kLanes>, kNarrowThreads, 16>;
 CompiledKernel compiled(Kernel kernel) {
   switch (kernel) {
     case Kernel::kNarrow:
-      return compile<NarrowStages, NarrowTeam, 2>();
+      return compile<NarrowStages, NarrowTeam, teams_at_once(Kernel::kNarrow)>();
     case Kernel::kStreaming:
-      return compile<StreamingStages, NarrowTeam, 4>();
+      return compile<StreamingStages, NarrowTeam, teams_at_once(Kernel::kStreaming)>();
     case Kernel::kRows:
     case Kernel::kLines:
     case Kernel::kScan:
@@ -61,12 +61,12 @@ Launcher::Launcher() : multiprocessors_(device_attribute(cudaDevAttrMultiProcess
                                         static_cast<int>(sizeof(NarrowTeam)),
                                     kLocalBytes + kStageBytes);
   tiling_ = {.whole_chunks = false,
-             .teams = 2 * multiprocessors_,
+             .teams = teams_at_once(Kernel::kNarrow) * multiprocessors_,
              .local_floats = (shared_bytes - kStageBytes) / static_cast<int>(sizeof(float)),
              .most_stages = kStageBytes / static_cast<int>(sizeof(StageSlot)),
              .weights_in_panels = true,
              .wide_from = kWideFrom};
-  for (int i = 0; i <= static_cast<int>(Kernel::kOuterSum); ++i) {
+  for (int i = 0; i < kKernelCount; ++i) {
     const auto kernel = static_cast<Kernel>(i);
     cudaFuncAttributes attributes{};
     check_cuda(cudaFuncGetAttributes(&attributes, compiled(kernel).entry));

@@ -42,7 +42,8 @@ __global__ void __launch_bounds__(Team::kThreads, kBlocksAtOnce)
 #if __CUDA_ARCH__ >= 900
   // So far only the program was read, which lets this much overlap the launch before. Only narrow
   // launches let the next start early: wide ones would crowd its blocks onto a few multiprocessors.
-  if (work.kernel <= Kernel::kStreaming) cudaTriggerProgrammaticLaunchCompletion();
+  if (work.kernel == Kernel::kNarrow || work.kernel == Kernel::kStreaming)
+    cudaTriggerProgrammaticLaunchCompletion();
   cudaGridDependencySynchronize();
 #endif
   for (int i = 0; i < tile.stages; ++i) {

@@ -2,23 +2,20 @@
 #include <array>
 #include <utility>
 
+#include "core/round_up.h"
 #include "kernels/plan/schedule.h"
 #include "kernels/tile.h"
 
 namespace lockstep::kernels {
 namespace {
 
-int round_up(int value, int multiple) {
-  return ceil_div(value, multiple) * multiple;
-}
-
 int tile_rows_for(const RowSpace& space, int granule, Kernel kernel, const Tiling& tiling) {
   if (tiling.whole_chunks) return round_up(space.chunk_rows(), granule);
-  // One tile for each team, while tiles stay small enough for shared memory. Twice as many wide
-  // teams run at once, and their rows are longer.
-  const bool narrow = kernel == Kernel::kNarrow;
-  const int most_rows = narrow ? 32 : 16;
-  const int granules = ceil_div(ceil_div(space.rows(), granule), tiling.teams * (narrow ? 1 : 2));
+  // One tile for each team, while tiles stay small enough for shared memory. More wide teams run at
+  // once, and their rows are longer.
+  const int most_rows = kernel == Kernel::kNarrow ? 32 : 16;
+  const int teams = tiling.teams * teams_at_once(kernel) / teams_at_once(Kernel::kNarrow);
+  const int granules = ceil_div(ceil_div(space.rows(), granule), teams);
   return granule * std::clamp(granules, 1, std::max(1, most_rows / granule));
 }
 

@@ -67,6 +67,7 @@ class Recorder {
   /// The next stage of `Section::kLayers` starts a launch.
   void end_launch() { launch_ended_ = true; }
   const Tiling& tiling() const { return tiling_; }
+  const Runner& runner() const { return runner_; }
 
  private:
   friend class Program;

@@ -15,6 +15,8 @@ struct HeadMatrix {
 ///
 ///     out[t] = Σₛ (query[t]·key[s]) · weight[s] · decay[s+1]…decay[t] · value[s].
 ///
+/// With a `gain`, it adds the position's own term, gain[t] · value[t].
+///
 /// Reversed, s runs over the positions after t. The scan's three gradients are this same sum with
 /// the roles exchanged, so no state is ever stored.
 struct DecayedSum {
@@ -23,6 +25,7 @@ struct DecayedSum {
 
   HeadMatrix query, key, value;
   Matrix decay, weight;  // (rows, heads); an absent weight is 1
+  Matrix gain;           // (rows, heads), or absent
   Matrix pairs;          // (rows, heads·length) scratch, for short lines
   Matrix out;            // (rows, heads·value_width)
   int heads, key_width, value_width, length;
@@ -68,6 +71,10 @@ struct DecayedSum {
           sum = mul_add(lanes.load(v[row + direction * gap] + head * value.head_stride),
                         shares[row][head * length + gap], sum);
         }
+        if (gain.present()) {
+          sum = mul_add(lanes.load(v[row] + head * value.head_stride), team.rows(gain)[row][head],
+                        sum);
+        }
         lanes.store(team.rows(out)[row] + head * value_width, sum);
       });
     });
@@ -97,42 +104,59 @@ struct DecayedSum {
                                    Span keys) const {
     using Vec = typename Team::Vec;
     constexpr int kMost = kKeyBlock<Team>;
+    constexpr int kAhead = 3;  // positions, which cover a trip to a GPU's memory
     const Rows q = team.rows(query.matrix).from_column(head * query.head_stride + keys.first);
     const Rows k = team.rows(key.matrix).from_column(head * key.head_stride + keys.first);
     const Rows v = team.rows(value.matrix).from_column(head * value.head_stride);
     const Rows y = team.rows(out).from_column(head * value_width);
     const Rows decays = team.rows(decay).from_column(head);
     const Rows weights = team.rows(weight).from_column(head);
+    const Rows gains = team.rows(gain).from_column(head);
+    const bool adds_own = gain.present() && keys.first + keys.count == key_width;
     const int direction = reversed ? -1 : 1;
-    int last = line * length + (reversed ? length - 1 : 0);
-    lanes.store(y[last], Vec(0.0F));
+    const int first = line * length + (reversed ? length - 1 : 0);
     Vec state[kMost];
     LOCKSTEP_UNROLL
     for (Vec& entry : state) entry = 0.0F;
+
+    // Each input is loaded as soon as its last value is spent, a position before it is needed. A
+    // compiler may not move a load above the store, and a GPU would wait for each in turn.
+    int row = first + direction;
+    Vec values = lanes.load(v[first]);
+    float share = weight.present() ? *weights[first] : 1.0F;
+    float kept = *decays[larger(first, row)];
+    auto into = team.template scalars<kMost>(k[first], keys.count);
+    auto out_of = team.template scalars<kMost>(q[row], keys.count);
+    Vec sum = lanes.load_if(keys.first > 0, y[row]);
+    lanes.store(y[first], adds_own ? mul_add(values, *gains[first], Vec(0.0F)) : Vec(0.0F));
     LOCKSTEP_NO_UNROLL
-    for (int i = 1; i < length; ++i, last += direction) {
-      const int row = last + direction;
-      if (i + 1 < length) {  // the store below keeps a compiler from loading these early
-        lanes.load_ahead(v[row]);
-        team.lanes(0, keys.count).load_ahead(k[row]);
-        team.lanes(0, keys.count).load_ahead(q[row + direction]);
-        if (keys.first > 0) lanes.load_ahead(y[row + direction]);
+    for (int left = length - 2; left >= 0; --left) {
+      if (left >= kAhead) {
+        lanes.load_ahead(v[row + kAhead * direction]);
+        team.lanes(0, keys.count).load_ahead(k[row + kAhead * direction]);
+        team.lanes(0, keys.count).load_ahead(q[row + kAhead * direction]);
       }
-      const float kept = *decays[larger(row, last)];
-      const float share = weight.present() ? *weights[last] : 1.0F;
-      const Vec values = lanes.load(v[last]);
-      Vec sum = lanes.load_if(keys.first > 0, y[row]);
-      const auto into = team.template scalars<kMost>(k[last], keys.count);
-      const auto out_of = team.template scalars<kMost>(q[row], keys.count);
+      const int next = left > 0 ? row + direction : row;
       const Vec drive = values * share;
+      const float next_kept = *decays[larger(row, next)];
+      const Vec next_sum = lanes.load_if(keys.first > 0, y[next]);
+      const float own = adds_own ? *gains[row] : 0.0F;
+      values = lanes.load(v[row]);
+      share = weight.present() ? *weights[row] : 1.0F;
       LOCKSTEP_UNROLL
       for (int n = 0; n < kMost; ++n) {
-        if (n < keys.count) {
-          state[n] = mul_add(drive, into[n], state[n]) * kept;
-          sum = mul_add(state[n], out_of[n], sum);
-        }
+        if (n < keys.count) state[n] = mul_add(drive, into[n], state[n]) * kept;
       }
-      lanes.store(y[row], sum);
+      into = team.template scalars<kMost>(k[row], keys.count);
+      LOCKSTEP_UNROLL
+      for (int n = 0; n < kMost; ++n) {
+        if (n < keys.count) sum = mul_add(state[n], out_of[n], sum);
+      }
+      out_of = team.template scalars<kMost>(q[next], keys.count);
+      lanes.store(y[row], adds_own ? mul_add(values, own, sum) : sum);
+      kept = next_kept;
+      sum = next_sum;
+      row = next;
     }
   }
 };

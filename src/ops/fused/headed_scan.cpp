@@ -21,44 +21,47 @@ Value record(FusedPass& pass, const HeadedScan& in, const Param& skip) {
   const Heads v{pass.buffer(in.value), head_width, head_width};
   const Buffer decay = pass.allocate(rows, heads);
   const Buffer match = pass.allocate(rows, heads);
+  const Buffer gain = pass.allocate(rows, heads);
 
   const auto use = [&pass](const Heads& x) {
     return kernels::HeadMatrix{pass.use(x.buffer.columns(0, x.width)), x.head_stride};
   };
-  const auto decayed_sum = [=, &pass](Heads query, Heads key, Heads value, bool reversed) {
+  const auto decayed_sum = [=, &pass](Heads query, Heads key, Heads value, bool reversed,
+                                      const Buffer& own_gain, const Buffer& out) {
     const bool short_lines = rows.length <= kernels::DecayedSum::kShortLine;
     const Buffer pairs = short_lines ? pass.allocate(rows, heads * rows.length) : Buffer{};
-    const Buffer out = pass.allocate(rows, heads * value.width);
     pass.per_line(rows, kernels::DecayedSum{use(query), use(key), use(value), pass.use(decay),
                                             reversed ? kernels::Matrix{} : pass.use(in.carry),
-                                            pass.use(pairs), pass.use(out), heads, key.width,
-                                            value.width, rows.length, reversed});
+                                            pass.use(own_gain), pass.use(pairs), pass.use(out),
+                                            heads, key.width, value.width, rows.length, reversed});
+  };
+  const auto raw_gradient = [=, &pass](Heads query, Heads key, Heads value, bool reversed) {
+    const Buffer out = pass.allocate(rows, heads * value.width);
+    decayed_sum(query, key, value, reversed, {}, out);
     return out;
   };
-  const auto own_inputs = [=, &pass] {
-    return kernels::OwnTermInputs{
-        use(q), use(k),   use(v).matrix, pass.use(in.now), pass.weight(skip),
-        heads,  in.state, head_width};
+  const auto head_inputs = [=, &pass] {
+    return kernels::HeadInputs{use(q), use(k), pass.use(in.now), heads, in.state};
   };
 
-  pass.per_row(rows, kernels::DecayFromRate{pass.use(in.rate), pass.use(decay), heads});
-  const Buffer earlier = decayed_sum(q, k, v, false);
+  pass.per_row(rows, kernels::HeadScalars{head_inputs(), pass.use(in.rate), pass.weight(skip),
+                                          pass.use(decay), pass.use(match), pass.use(gain)});
   const Value y = pass.create(rows, rows.width);
-  pass.per_row(rows,
-               kernels::OwnTerm{own_inputs(), pass.use(earlier), pass.use(y), pass.use(match)});
+  decayed_sum(q, k, v, false, gain, pass.buffer(y));
 
   pass.on_backward([=, &pass] {
     const Heads dy{pass.gradient(y), head_width, head_width};
-    const Buffer raw_query = decayed_sum(dy, v, k, false);
-    const Buffer raw_key = decayed_sum(v, dy, q, true);
-    const Buffer raw_value = decayed_sum(k, q, dy, true);
+    const Buffer raw_query = raw_gradient(dy, v, k, false);
+    const Buffer raw_key = raw_gradient(v, dy, q, true);
+    const Buffer raw_value = raw_gradient(k, q, dy, true);
     const Buffer skip_terms = pass.allocate(rows, heads);
     const auto into = [&](Value x) { return pass.use(pass.new_gradient(x)); };
-    pass.per_line(rows, kernels::OwnTermBackward{
-                            own_inputs(), pass.use(in.carry), pass.use(match), pass.use(dy.buffer),
-                            pass.use(raw_query), pass.use(raw_key), pass.use(raw_value),
-                            into(in.query), into(in.key), into(in.value), into(in.carry),
-                            into(in.now), into(in.rate), pass.use(skip_terms), rows.length});
+    pass.per_line(
+        rows, kernels::OwnTermBackward{
+                  head_inputs(), use(v).matrix, pass.use(in.carry), pass.use(match), pass.use(gain),
+                  pass.use(dy.buffer), pass.use(raw_query), pass.use(raw_key), pass.use(raw_value),
+                  into(in.query), into(in.key), into(in.value), into(in.carry), into(in.now),
+                  into(in.rate), pass.use(skip_terms), head_width, rows.length});
     pass.sum_into(skip, rows, skip_terms);
   });
   return y;
