@@ -87,11 +87,14 @@ struct TrainingResult {
 /// Returning false interrupts.
 using OnProgress = std::function<bool(int steps_done)>;
 
+/// Hears of a wrong number as soon as it is found, since the checks that follow may take minutes.
+using OnWrongResult = std::function<void(const ModelRecord& so_far)>;
+
 /// Starts from `start`, or from the seed if that is null. A failure of any kind, such as a
 /// non-finite loss, a failed check or a lack of memory, is returned in `record.error`.
 /// Only one that parts the ranks of `settings.group` is thrown.
 TrainingResult train(const ModelDefinition& definition, const TrainingSettings& settings,
                      Device& device, const Weights* start = nullptr,
-                     const OnProgress& on_progress = {});
+                     const OnProgress& on_progress = {}, const OnWrongResult& on_wrong = {});
 
 }  // namespace lockstep

@@ -5,6 +5,7 @@
 #include "audit/sample.h"
 #include "audit/trial.h"
 #include "audit/twin.h"
+#include "core/text.h"
 #include "lockstep/error.h"
 
 namespace lockstep::audit {
@@ -96,8 +97,7 @@ Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_n
     const std::string why = error.what();
     judgement.not_judged = dynamic_cast<const Error*>(&error) != nullptr
                                ? why
-                               : "the CPU could not repeat it in float64: " +
-                                     why.substr(0, std::min(why.find('\n'), why.find(". ")));
+                               : "the CPU could not repeat it in float64: " + first_sentence(why);
     return judgement;
   }
 }

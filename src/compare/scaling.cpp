@@ -7,16 +7,11 @@
 #include <tuple>
 
 #include "compare/ranks.h"
+#include "core/statistics.h"
 #include "core/text.h"
 
 namespace lockstep::compare {
 namespace {
-
-double geometric_mean(const std::vector<double>& values) {
-  double logs = 0;
-  for (const double value : values) logs += std::log(value);
-  return std::exp(logs / static_cast<double>(values.size()));
-}
 
 /// Null unless the model trained well among other ranks.
 const ExchangeRecord* exchange_of(const LoadedModel* model) {

@@ -1,4 +1,5 @@
 #include "compare/speed.h"
+#include "core/statistics.h"
 
 #include <fmt/format.h>
 
@@ -21,15 +22,6 @@ double noise_of(const RunRecord& run) {
     return kGraphProcessNoise;
   }
   return run.device == "cpu" ? kCpuProcessNoise : kGpuProcessNoise;
-}
-
-template <typename Field>
-double geometric_mean(const std::vector<SpeedRatio>& ratios, Field field) {
-  double logs = 0;
-  for (const SpeedRatio& ratio : ratios) {
-    logs += std::log(field(ratio));
-  }
-  return std::exp(logs / static_cast<double>(ratios.size()));
 }
 
 Interval mean_interval(const std::vector<SpeedRatio>& ratios, Interval SpeedRatio::*interval) {
@@ -87,9 +79,8 @@ std::optional<SpeedRatio> compare_speed(const ModelRecord& left, const ModelReco
 
 SpeedRatio mean_speed(const std::vector<SpeedRatio>& ratios) {
   SpeedRatio mean;
-  mean.left_rate = geometric_mean(ratios, [](const SpeedRatio& ratio) { return ratio.left_rate; });
-  mean.right_rate =
-      geometric_mean(ratios, [](const SpeedRatio& ratio) { return ratio.right_rate; });
+  mean.left_rate = geometric_mean(ratios, &SpeedRatio::left_rate);
+  mean.right_rate = geometric_mean(ratios, &SpeedRatio::right_rate);
   mean.typical = mean_interval(ratios, &SpeedRatio::typical);
   mean.whole_loop = mean_interval(ratios, &SpeedRatio::whole_loop);
   mean.sampled = true;

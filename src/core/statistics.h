@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
+#include <functional>
 #include <vector>
 
 namespace lockstep {
@@ -15,6 +17,14 @@ struct MedianEstimate {
 /// The interval is a pair of order statistics, so it assumes nothing about the distribution.
 /// Everything is NaN if there is no sample or one is not finite.
 MedianEstimate estimate_median(std::vector<double> samples);
+
+/// Of `field` of each item. NaN if there is none.
+template <class Item, class Field = std::identity>
+double geometric_mean(const std::vector<Item>& items, Field field = {}) {
+  double logs = 0;
+  for (const Item& item : items) logs += std::log(std::invoke(field, item));
+  return std::exp(logs / static_cast<double>(items.size()));
+}
 
 /// When to stop timing: once the median is known well enough, or time is up.
 struct StoppingRule {

@@ -15,4 +15,12 @@ std::string count_of(size_t count, std::string_view noun) {
   return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : "s");
 }
 
+std::string first_line(std::string_view text) {
+  return std::string(text.substr(0, text.find('\n')));
+}
+
+std::string first_sentence(std::string_view text) {
+  return first_line(text.substr(0, text.find(". ")));
+}
+
 }  // namespace lockstep

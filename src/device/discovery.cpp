@@ -9,6 +9,7 @@
 #include <fmt/format.h>
 #include <torch/version.h>
 
+#include "core/text.h"
 #include "device/device.h"
 #include "device/device_name.h"
 #include "device/precision.h"
@@ -38,8 +39,7 @@ std::string start_backend(c10::Device id) {
     at::zeros({1}, at::TensorOptions(id)).add(1).cpu();
     return {};
   } catch (const std::exception& error) {
-    const std::string message = error.what();
-    return message.substr(0, message.find('\n'));
+    return first_line(error.what());
   }
 }
 

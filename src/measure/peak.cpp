@@ -1,11 +1,12 @@
 #include "measure/peak.h"
 
-#include <ATen/Context.h>
 #include <ATen/ops/ones.h>
 
 #include <algorithm>
 #include <map>
 #include <tuple>
+
+#include "device/exact_sums.h"
 
 namespace lockstep::measure {
 namespace {
@@ -32,23 +33,11 @@ double best_product_rate(Device& device, at::ScalarType type) {
   return best;
 }
 
-/// Lets cuBLAS use TF32 while it lives, since the run may allow that to cuDNN alone.
-class Tf32Products {
- public:
-  Tf32Products() { at::globalContext().setAllowTF32CuBLAS(true); }
-  Tf32Products(const Tf32Products&) = delete;
-  Tf32Products& operator=(const Tf32Products&) = delete;
-  ~Tf32Products() { at::globalContext().setAllowTF32CuBLAS(was_allowed_); }
-
- private:
-  bool was_allowed_ = at::globalContext().allowTF32CuBLAS();
-};
-
 double narrow_rate(Device& device, const std::string& precision) {
   if (precision != "tf32") {
     return best_product_rate(device, precision == "bf16" ? at::kBFloat16 : at::kHalf);
   }
-  const Tf32Products allowed;
+  const ExactSums allowed(/*tf32=*/true);  // the run may allow it to cuDNN alone
   return best_product_rate(device, at::kFloat);
 }
 

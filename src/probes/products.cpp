@@ -18,7 +18,9 @@
 #include <regex>
 #include <span>
 
+#include "core/text.h"
 #include "device/device.h"
+#include "device/exact_sums.h"
 #include "probes/exact.h"
 #include "probes/room.h"
 
@@ -232,7 +234,7 @@ void require_support(Round& round, const Format& format) {
         "type",
         std::regex::icase);
     if (!std::regex_search(why, refusal)) throw;
-    throw Unsupported(why.substr(0, std::min(why.find('\n'), why.find(". "))));
+    throw Unsupported(first_sentence(why));
   }
 }
 

@@ -12,6 +12,7 @@
 #include <algorithm>
 
 #include "device/device.h"
+#include "device/exact_sums.h"
 #include "probes/exact.h"
 #include "probes/room.h"
 

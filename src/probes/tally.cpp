@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/statistics.h"
+#include "core/text.h"
 #include "device/device.h"
 #include "device/operator_log.h"
 
@@ -29,8 +30,7 @@ void Tally::run(Round& round) {
     if (shortest_turn_ == 0) throw;
     give_up(reason.what());
   } catch (const std::exception& error) {
-    const std::string text = error.what();  // LibTorch adds a stack trace
-    give_up("it could not run: " + text.substr(0, text.find('\n')));
+    give_up("it could not run: " + first_line(error.what()));
   }
   if (record_.cpu_fallbacks.empty()) record_.cpu_fallbacks = fallbacks.operators();
   add(round);

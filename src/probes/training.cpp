@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <climits>
 
 #include "device/multiprocessors.h"
 #include "engine/path_choice.h"
@@ -11,13 +12,13 @@
 #include "lockstep/error.h"
 #include "probes/probe.h"
 #include "results/known_answers.h"
+#include "train/checks.h"
 
 namespace lockstep::probes {
 namespace {
 
 // The second loss follows an update, and the third a step of the optimizer's moments.
 constexpr int kLeastSteps = 3;
-constexpr int kMostShifts = 1 << 20;
 
 /// The small models would leave most of a GPU idle.
 const char* size_for(const Round& round) {
@@ -26,18 +27,13 @@ const char* size_for(const Round& round) {
 
 std::vector<double> known_losses(const ModelDefinition& definition,
                                  const TrainingSettings& settings) {
-  RunRecord run;
-  run.numerics_version = kNumericsVersion;
-  run.seed = settings.seed;
-  run.steps = settings.steps;
-  run.batch = settings.batch;
-  run.t_len = settings.t_len;
   ModelRecord model;
   model.name = definition.name;
   model.definition = definition_json(definition);
   model.path = "fused";
   model.weights_from = "seed";
-  std::vector<double> losses = results::known_losses(run, model);
+  std::vector<double> losses =
+      results::known_losses(training::known_answer_request(settings), model);
   if (std::ssize(losses) != settings.steps)
     throw Error("there is no known answer for " + model.name);
   return losses;
@@ -50,7 +46,7 @@ Timing check_model(Round& round, const ModelDefinition& definition, double until
   Model model = build_model(definition, settings.seed);
   convert_for_lengths(model, settings.t_len);
   // Each round gives a tile of work to another core or multiprocessor.
-  round.device.runner()->rotate_tiles(static_cast<int>(round.draw(0, kMostShifts - 1)));
+  round.device.runner()->rotate_tiles(round.draw(0, INT_MAX));
   const auto engine = engine::choose_path(model, settings, round.device).engine;
   engine::Stepper stepper(*engine, round.device, model.values,
                           {settings.batch, settings.t_len, definition.lattice}, settings);

@@ -16,6 +16,7 @@
 #include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
+#include "core/text.h"
 #include "io/sha256.h"
 #endif
 
@@ -205,9 +206,8 @@ class C10dGroup final : public RankGroup {
     try {
       others();
     } catch (const std::exception& error) {
-      const std::string text = error.what();
       throw GroupBroken("lost_rank",
-                        fmt::format("lost the other ranks ({})", text.substr(0, text.find('\n'))));
+                        fmt::format("lost the other ranks ({})", first_line(error.what())));
     }
     on_waiting_(false);
   }

@@ -62,6 +62,14 @@ ModelRecord* Recording::record_of(const std::string& name) {
   return found == record_.models.end() ? nullptr : &*found;
 }
 
+void Recording::put(const ModelRecord& model, size_t place) {
+  if (ModelRecord* earlier = record_of(model.name)) {
+    *earlier = model;
+  } else {
+    record_.models.insert(record_.models.begin() + static_cast<ptrdiff_t>(place), model);
+  }
+}
+
 void Recording::save() {
   record_.machine.ecc_after = prepared_.nvml->ecc_counts();
   record_.warnings.clear();

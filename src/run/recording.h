@@ -20,6 +20,8 @@ class Recording {
   results::RunDirectory& directory() { return directory_; }
   /// Null if the model has no record yet.
   ModelRecord* record_of(const std::string& name);
+  /// Replaces the model's record, or adds it at `place`: kept models may follow it in the zoo.
+  void put(const ModelRecord& model, size_t place);
   /// Whether some models are from an earlier process.
   bool resumed() const { return resumed_; }
 

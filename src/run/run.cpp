@@ -30,8 +30,6 @@ namespace {
 // A pass can take milliseconds, and a burn-in days.
 constexpr double kBurnInReportSeconds = 10;
 
-constexpr int kMostShifts = 1 << 20;  // far more than any device has multiprocessors
-
 // Of the host's free memory. The rest is for page tables, and for others' needs meanwhile.
 constexpr double kUsableShareOfMemory = 0.95;
 
@@ -100,7 +98,8 @@ class ZooRun {
 
   /// Nothing if interrupted.
   std::optional<TrainingResult> train_model(const ModelDefinition& model,
-                                            const TrainingSettings& training, int64_t pass) {
+                                            const TrainingSettings& training, int64_t pass,
+                                            const OnWrongResult& on_wrong = {}) {
     const OnProgress on_progress = [&](int steps_done) {
       progress_.reach(model.name, pass, steps_done);
       return observer_.on_progress(model.name, pass, steps_done);
@@ -117,10 +116,17 @@ class ZooRun {
     }
     // Or a unit that is always wrong in the same way would agree with itself.
     if (kernels::Runner* runner = prepared_.device->runner()) {
-      runner->rotate_tiles(static_cast<int>((pass - 1) % kMostShifts));
+      runner->rotate_tiles(pass - 1);
     }
-    TrainingResult result =
-        train(model, training, *prepared_.device, start ? &*start : nullptr, on_progress);
+    const auto as_requested = [&](ModelRecord record) {
+      record.definition = prepared_.definitions.at(model.name);
+      if (start && !prepared_.init_hashes.contains(model.name)) record.weights_from = "written";
+      return record;
+    };
+    TrainingResult result = train(model, training, *prepared_.device, start ? &*start : nullptr,
+                                  on_progress, [&](const ModelRecord& so_far) {
+                                    if (on_wrong) on_wrong(as_requested(so_far));
+                                  });
     if (result.interrupted && !is_wrong_result(result.record)) return std::nullopt;
     recording_.note_disturbances(result.record);
     if (cap.in_force() && ran_out_of_host_memory(result.record)) {
@@ -128,9 +134,7 @@ class ZooRun {
           fmt::format("; it needs more than the {:.2f} GiB that the host has free",
                       static_cast<double>(*room) / (1 << 30));
     }
-    result.record.definition = prepared_.definitions.at(model.name);
-    if (start && !prepared_.init_hashes.contains(model.name))
-      result.record.weights_from = "written";
+    result.record = as_requested(std::move(result.record));
     return result;
   }
 
@@ -141,17 +145,19 @@ class ZooRun {
       const ModelRecord* kept = recording_.record_of(model.name);
       if (kept != nullptr && settings_.tensorboard) directory_.write_tensorboard(*kept);
       if (!on_any_rank(kept == nullptr)) continue;
-      const std::optional<TrainingResult> result = train_model(model, settings_.training, 1);
-      if (!result) return false;
-      if (kept != nullptr) {  // it was trained again for another rank's sake
-        if (results::has_failed(*kept)) continue;
-        record_.models.erase(record_.models.begin() + static_cast<ptrdiff_t>(i));
-      }
-      // Before any kept models that follow it in the zoo.
-      record_.models.insert(record_.models.begin() + static_cast<ptrdiff_t>(i), result->record);
+      // A kept model is trained again for another rank's sake, which cannot clear its failure.
+      const bool keeps_failure = kept != nullptr && results::has_failed(*kept);
       // A pass is listed once its files are whole. A wrong result must outlive a kill or a full
-      // disk.
-      if (is_wrong_result(result->record)) recording_.save();
+      // disk, so it is saved at once.
+      const auto list = [&](const ModelRecord& record) {
+        if (keeps_failure) return;
+        recording_.put(record, i);
+        if (is_wrong_result(record)) recording_.save();
+      };
+      const std::optional<TrainingResult> result = train_model(model, settings_.training, 1, list);
+      if (!result) return false;
+      if (keeps_failure) continue;
+      list(result->record);
       directory_.write_model(result->record, result->weights ? &*result->weights : nullptr);
       directory_.write_audit(model.name, result->audit_files);
       if (!result->trace.empty()) directory_.write_trace(model.name, result->trace);

@@ -5,19 +5,12 @@
 namespace lockstep::verify {
 namespace {
 
-std::vector<ExactAdamW> expected_state(const Model& model, const Values& weights,
-                                       const engine::Reals& gradients) {
+double norm_of(const engine::Reals& gradients) {
   double squares = 0;
   for (const auto& tensor : gradients) {
     for (const double gradient : tensor) squares += gradient * gradient;
   }
-  const double clip = clip_factor(std::sqrt(squares));
-  std::vector<ExactAdamW> state;
-  for (size_t i = 0; i < weights.size(); ++i) {
-    state.emplace_back(weights[i], model.parameters[i].group, model.lr);
-    for (int step = 0; step < kCheckedUpdates; ++step) state.back().step(gradients[i], clip);
-  }
-  return state;
+  return std::sqrt(squares);
 }
 
 }  // namespace
@@ -25,7 +18,7 @@ std::vector<ExactAdamW> expected_state(const Model& model, const Values& weights
 std::vector<LayerError> update_errors(engine::Engine& engine, const Model& model,
                                       const Values& weights, const engine::Reals& gradients) {
   std::vector<LayerError> errors;
-  const std::vector<ExactAdamW> want = expected_state(model, weights, gradients);
+  const double clip = clip_factor(norm_of(gradients));
   engine.restart(weights);
   for (int step = 0; step < kCheckedUpdates; ++step) engine.run(engine::Part::kUpdate);
   const engine::Reals updated = engine.read(engine::Quantity::kWeights);
@@ -33,16 +26,17 @@ std::vector<LayerError> update_errors(engine::Engine& engine, const Model& model
   const engine::Reals second = engine.read(engine::Quantity::kSecondMoments);
   for (size_t i = 0; i < weights.size(); ++i) {
     const ParameterInfo& info = model.parameters[i];
+    ExactAdamW want(weights[i], info.group, model.lr);
+    for (int step = 0; step < kCheckedUpdates; ++step) want.step(gradients[i], clip);
     const auto add = [&](const char* part, double error_over_budget) {
       errors.push_back(
           {"update", info.layer, info.name + part + " (our AdamW)", error_over_budget});
     };
     const double tolerance = kFp32Budget.tolerance;
-    add(", first moment",
-        relative_error(first[i], want[i].first_moments(), kUnderflow) / tolerance);
+    add(", first moment", relative_error(first[i], want.first_moments(), kUnderflow) / tolerance);
     add(", second moment",  // a square doubles the relative error
-        relative_error(second[i], want[i].second_moments(), kUnderflow) / (2 * tolerance));
-    add("", want[i].weight_error_over_budget(std::span(updated[i])));
+        relative_error(second[i], want.second_moments(), kUnderflow) / (2 * tolerance));
+    add("", want.weight_error_over_budget(std::span(updated[i])));
   }
   return errors;
 }

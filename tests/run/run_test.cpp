@@ -4,10 +4,12 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <map>
 #include <set>
 
 #include "core/text.h"
 #include "lockstep/mixer.h"
+#include "ops/fused/pass.h"
 #include "results/manifest.h"
 #include "results/run_directory.h"
 #include "run/burn_in.h"
@@ -23,11 +25,14 @@ using testing::fails_with;
 
 enum class Health { kSound, kMiscomputes, kThrows };
 Health fickle_health = Health::kSound;
+int fickle_tile_shift = -1;  // when its fused step was last recorded
 
 Mixer make_fickle(const ParameterScope& scope, const ModelDefinition& sizes, int /*sweep*/) {
   const Affine map = scope.linear("map", sizes.width, sizes.width);
   return [=](Value x) {
     if (fickle_health == Health::kThrows) throw std::runtime_error("out of order");
+    if (FusedPass* pass = x.pass->fused())
+      fickle_tile_shift = pass->recorder().runner().tile_shift();
     return activate(fickle_health == Health::kSound ? Activation::kTanh : Activation::kGelu,
                     linear(x, map));
   };
@@ -139,6 +144,17 @@ TEST_F(RunZoo, ABurnInStopsAtTheFirstPassThatDiffers) {
   EXPECT_TRUE(contains(testing::contents_of(settings.out / "b/metrics.json"), "pass 3 differs"));
 }
 
+TEST_F(RunZoo, EachPassOfABurnInDealsTheTilesOutAnew) {
+  settings.repeat = 4;
+  std::map<int64_t, int> shifts;
+  at_step = [&](const std::string& model, int64_t pass, int steps_done) {
+    if (model == "b" && steps_done > 0) shifts.emplace(pass, fickle_tile_shift);
+    return true;
+  };
+  EXPECT_TRUE(run_zoo(settings, *this).passed());
+  EXPECT_EQ(shifts, (std::map<int64_t, int>{{1, 0}, {2, 1}, {3, 2}, {4, 3}}));
+}
+
 TEST_F(RunZoo, ABurnInCatchesARareFaultInLibTorchsProducts) {
   settings.repeat = 20;
   settings.training.steps = 30;
@@ -181,6 +197,32 @@ TEST_F(RunZoo, AWrongResultIsListedEvenIfItsFilesCannotBeWritten) {
   };
   EXPECT_TRUE(fails_with("cannot write", [&] { run_zoo(settings, *this); }));
   EXPECT_TRUE(is_wrong_result(read_run(settings.out).models.at(0)));
+}
+
+TEST_F(RunZoo, AWrongResultOutlivesAKillDuringTheChecksThatFollow) {
+  {
+    const auto fault = verify::inject("gelu_backward", [](auto& stack, const auto& healthy, int) {
+      healthy(stack);
+      stack[0].toTensor().mul_(2);
+    });
+    // A copy of the directory is what a kill would leave.
+    at_step = [&](const std::string& model, int64_t, int) {
+      if (model != "a") return false;
+      std::filesystem::remove_all(scratch / "killed");
+      std::filesystem::copy(settings.out, scratch / "killed",
+                            std::filesystem::copy_options::recursive);
+      return true;
+    };
+    run_zoo(settings, *this);
+  }
+  settings.out = scratch / "killed";
+  EXPECT_FALSE(read_run(settings.out).models.at(0).verification.has_value());
+  settings.resume = true;
+  EXPECT_FALSE(run_zoo(settings).passed());
+  const RunRecord resumed = read_run(settings.out);
+  ASSERT_EQ(resumed.models.size(), 3);
+  EXPECT_TRUE(is_wrong_result(resumed.models[0]));
+  EXPECT_TRUE(contains(resumed.models[0].error, "gelu_backward is wrong"));
 }
 
 TEST_F(RunZoo, AnotherHostsFailureStaysInViewThroughKillsAndReruns) {

@@ -1,0 +1,54 @@
+#pragma once
+
+// One model on its way from its starting weights to its record.
+
+#include <optional>
+#include <string>
+
+#include "engine/engine.h"
+
+namespace lockstep::training {
+
+/// Thrown when the listener of a training's progress says to stop.
+struct Interrupted {};
+
+/// Whether other ranks count on this one.
+enum class Company : uint8_t { kNone, kAwaited, kJoined };
+
+struct Trainee {
+  const ModelDefinition& definition;
+  const TrainingSettings& settings;
+  Device& device;
+  const OnProgress& on_progress;
+  const OnWrongResult& on_wrong;
+  TrainingResult& result;
+  ModelRecord& record = result.record;
+  Grid grid{settings.batch, settings.t_len, definition.lattice};
+  Company company = settings.group != nullptr ? Company::kAwaited : Company::kNone;
+  Model model = {};
+  Values starting = {};                                  // after any conversion
+  std::optional<engine::OptimizerState> optimizer = {};  // after the last step, for the audit
+
+  void report(int steps_done) const {
+    if (on_progress && !on_progress(steps_done)) throw Interrupted{};
+  }
+  /// Between the phases that follow the steps.
+  void report() const { report(static_cast<int>(record.losses.size())); }
+
+  /// For wrong numbers. What keeps the model from running is thrown instead.
+  void fail(const std::string& why) const {
+    record.error += (record.error.empty() ? "" : "; ") + why;
+    record.wrong_result = true;
+    if (on_wrong) on_wrong(record);
+  }
+};
+
+inline Values weights_in(engine::Engine& engine) {
+  Values values;
+  for (const std::vector<double>& tensor : engine.read(engine::Quantity::kWeights)) {
+    values.emplace_back(tensor.begin(), tensor.end());
+  }
+  return values;
+}
+
+}  // namespace lockstep::training
