@@ -1,14 +1,12 @@
 #include "audit/backlog.h"
 
 #include <ATen/DeviceAccelerator.h>
-#include <ATen/Parallel.h>
-#include <ATen/TensorIterator.h>
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
-#include <atomic>
 #include <utility>
 
+#include "audit/parallel.h"
 #include "audit/sample.h"
 
 namespace lockstep::audit {
@@ -29,17 +27,6 @@ int64_t bytes_to_copy(const Call& call, const std::vector<Output>& outputs) {
     bytes += run_length(x) * x.element_size() + 63;
   }
   return bytes;
-}
-
-/// An operator that is called from LibTorch's own threads starts no more of them. Only an iterator
-/// reaches them: `at::parallel_for` is serial in a program built without OpenMP.
-void on_each_thread(const std::function<void()>& work) {
-  const at::Tensor one_each = at::empty({at::get_num_threads()}, at::kByte);
-  at::TensorIterator::borrowing_nullary_op(one_each).for_each(
-      [&](char** /*data*/, const int64_t* /*strides*/, int64_t /*inner*/, int64_t /*outer*/) {
-        work();
-      },
-      /*grain_size=*/1);
 }
 
 }  // namespace
@@ -101,15 +88,11 @@ void Backlog::hand_over() {
   if (gpu) at::accelerator::synchronizeDevice(gpu->index());
   const auto judge_all =
       [whole = whole_, keys = c10::impl::tls_local_dispatch_key_set()](std::vector<Entry> entries) {
-        std::atomic<size_t> next = 0;
-        on_each_thread([&] {
+        in_parallel(std::ssize(entries), [&](int64_t i) {
           const c10::impl::ForceDispatchKeyGuard as_the_caller(keys);
-          for (size_t i = next++; i < entries.size(); i = next++) {
-            Entry& entry = entries[i];
-            entry.judgement = judge(entry.call, entry.outputs, entry.most_nudges, whole);
-            if (!entry.judgement.is_wrong())
-              entry.judgement.worst.reset();  // its tensors are large
-          }
+          Entry& entry = entries[i];
+          entry.judgement = judge(entry.call, entry.outputs, entry.most_nudges, whole);
+          if (!entry.judgement.is_wrong()) entry.judgement.worst.reset();  // its tensors are large
         });
         return entries;
       };

@@ -81,9 +81,7 @@ Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_n
         throw Error("its output's type has no budget");
       }
     }
-    // Scratch space counts here, since the twin needs as much.
-    const bool fits = std::ranges::all_of(
-        tensors_of(call, outputs), [](const at::Tensor& x) { return x.numel() <= kMostWhole; });
+    const bool fits = most_elements(call, outputs) <= kMostWhole;
     if (is_sampled(call, outputs)) {
       if (separate_items(call) > 1) return judge_each_item(call, outputs, most_nudges, whole);
       if (!whole || !fits) {

@@ -15,14 +15,6 @@ constexpr int64_t kMostUnsampled = 1 << 17;  // elements of a call's largest ten
 constexpr int64_t kSampleElements = 1 << 14;
 constexpr int64_t kSide = 32;  // of the sample of a weight's gradient
 
-int64_t most_elements(const Call& call, const std::vector<Output>& outputs) {
-  int64_t most = 0;
-  for (const at::Tensor& x : tensors_of(call, outputs)) {
-    if (!is_scratch(call, x)) most = std::max(most, x.numel());
-  }
-  return most;
-}
-
 /// About `count` rows of a dimension, in runs that spread from the first row to the last.
 at::Tensor some_rows(const at::Tensor& tensor, int64_t dimension, int64_t count) {
   if (std::max<int64_t>(count, 2) >= tensor.size(dimension)) return tensor;
@@ -68,6 +60,12 @@ std::optional<Judgement> sample_product(const Call& call, const std::vector<Outp
   });
 }
 
+/// A few columns of a sum over rows, such as the gradient of a bias.
+std::optional<Judgement> sample_columns(const Call& call, const std::vector<Output>& outputs) {
+  const TensorMap pick = [](const at::Tensor& x) { return some_rows(x, -1, kSide); };
+  return try_part(call, outputs, map_tensors(call, pick), pick);
+}
+
 /// How many rows to keep of each leading dimension, for `share` of the whole. A later one is cut
 /// only if those before it are too short, as a batch of 4 is. A matrix keeps all of its columns.
 std::vector<int64_t> rows_to_keep(at::IntArrayRef sizes, double share) {
@@ -80,7 +78,8 @@ std::vector<int64_t> rows_to_keep(at::IntArrayRef sizes, double share) {
   return rows;
 }
 
-/// Cuts every tensor where it is as long as the first output.
+/// Cuts every tensor where it is as long as the first output, and any argument that gives that
+/// output's sizes.
 std::optional<Judgement> sample_alike(const Call& call, const std::vector<Output>& outputs) {
   const at::Tensor& first = outputs.at(0).tensor;
   if (!first.defined()) return std::nullopt;
@@ -99,7 +98,15 @@ std::optional<Judgement> sample_alike(const Call& call, const std::vector<Output
   };
   for (; !rows.empty(); rows.pop_back()) {
     if (rows.back() == first.size(std::ssize(rows) - 1)) continue;  // it cuts nothing more
-    if (auto judgement = try_part(call, outputs, map_tensors(call, pick), pick)) return judgement;
+    Call part = map_tensors(call, pick);
+    for (size_t i = 0; i < part.arguments.size(); ++i) {
+      c10::IValue& value = part.arguments[i];
+      if (call.op.schema().arguments()[i].name().find("size") != std::string::npos &&
+          value.isIntList() && first.sizes() == value.toIntVector()) {
+        value = pick(first).sizes().vec();
+      }
+    }
+    if (auto judgement = try_part(call, outputs, part, pick)) return judgement;
   }
   return std::nullopt;
 }
@@ -132,6 +139,14 @@ std::optional<Judgement> sample_gradients(
 
 }  // namespace
 
+int64_t most_elements(const Call& call, const std::vector<Output>& outputs) {
+  int64_t most = 0;
+  for (const at::Tensor& x : tensors_of(call, outputs)) {
+    if (!is_scratch(call, x)) most = std::max(most, x.numel());
+  }
+  return most;
+}
+
 bool is_sampled(const Call& call, const std::vector<Output>& outputs) {
   return !outputs.empty() && most_elements(call, outputs) > kMostUnsampled;
 }
@@ -152,6 +167,11 @@ std::optional<Judgement> judge_sample(const Call& call, const std::vector<Output
   }
   if (call.name() == "aten::mm" || call.name() == "aten::addmm")
     return sample_product(call, outputs);
+  const at::Tensor& first = outputs[0].tensor;
+  if (call.name() == "aten::sum.dim_IntList" && first.dim() > 1 && first.size(-1) > kSide &&
+      first.numel() == first.size(-1)) {
+    return sample_columns(call, outputs);
+  }
   return sample_alike(call, outputs);
 }
 

@@ -7,6 +7,9 @@
 
 namespace lockstep::audit {
 
+/// Of its largest tensor, not counting a backend's scratch space.
+int64_t most_elements(const Call& call, const std::vector<Output>& outputs);
+
 /// Whether it is so large that a sample is tried first.
 bool is_sampled(const Call& call, const std::vector<Output>& outputs);
 

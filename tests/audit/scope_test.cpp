@@ -173,6 +173,14 @@ TEST_F(AuditScope, EachKindOfSampleReachesTheLastElement) {
        [&] {
          ones({2, 3, 500, 64}).sin();
        }},
+      {"sum.dim_IntList",
+       [&] {
+         ones({4000, 100}).sum(0, true);
+       }},
+      {"slice_backward",
+       [&] {
+         at::slice_backward(ones({300, 8, 64}), {300, 9, 64}, 1, 1, 9, 1);
+       }},
       {"_foreach_sin", [&] {
          at::_foreach_sin({ones({3}), ones({500, 400})});
        }}};
@@ -210,6 +218,32 @@ TEST_F(AuditScope, ALayersThreeGradientsAreEachSampled) {
                   ElementsAre(HasSubstr("of result[" + std::to_string(result) + "]")));
     }
   }
+}
+
+TEST_F(AuditScope, ALargeRecurrentNetworkIsJudgedInBlocksThatLeaveOutNoLine) {
+  constexpr int64_t kLines = 16385;
+  constexpr int64_t kWidth = 16;
+  const bool on_cpu = device_->id().is_cpu();
+  const std::string backward = on_cpu ? "mkldnn_rnn_layer_backward" : "_cudnn_rnn_backward";
+  const auto step = [&](bool batch_first) {
+    const at::Tensor x = normal({kLines, 4, kWidth});
+    const auto weight = [&] { return normal({4 * kWidth, kWidth}) / 4; };
+    const auto [y, h, c] =
+        at::lstm(batch_first ? x : x.transpose(0, 1),
+                 {normal({1, kLines, kWidth}), normal({1, kLines, kWidth})},
+                 {weight(), weight(), normal({4 * kWidth}), normal({4 * kWidth})}, true, 1, 0, true,
+                 false, batch_first);
+    (y.square().sum() + c.square().sum()).backward();
+  };
+  for (const bool batch_first : {false, true}) {
+    const AuditRecord healthy = audited([&] { step(batch_first); });
+    EXPECT_THAT(healthy.findings, IsEmpty());
+    EXPECT_EQ(record_of(healthy, "aten::" + backward).judged, 1);
+  }
+  const auto fault =
+      inject(backward, spoil_result(0, [](const auto& dx, int) { dx[-1][-1].add_(1000); }));
+  EXPECT_THAT(audited([&] { step(true); }).findings,
+              ElementsAre(StartsWith("aten::" + backward + " is wrong")));
 }
 
 TEST_F(AuditScope, ACopyMustKeepEveryBit) {

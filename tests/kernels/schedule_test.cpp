@@ -4,7 +4,9 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <random>
+#include <utility>
 
 #include "kernels/cpu/runner.h"
 #include "kernels/cpu/thread_pool.h"
@@ -21,6 +23,21 @@ TEST(Chunks, HoldWholeShortLinesAndStayFew) {
       EXPECT_EQ(length <= 96 ? space.chunk_rows() % length : 0, 0);
     }
   }
+}
+
+TEST(CpuRunner, AShiftDealsTheTilesOutFromAnotherOne) {
+  static std::vector<int> order;
+  const cpu::InstructionSet noting{
+      "noting", [](const StageSlot*, const Tile& tile, float*) { order.push_back(tile.index); },
+      nullptr};
+  std::array<Tile, 3> tiles{};
+  for (int i = 0; i < 3; ++i) tiles.at(i).index = i;
+  const auto runner = cpu::make_runner(1, noting);
+  for (const int shift : {0, 1, 5}) {
+    runner->rotate_tiles(shift);
+    runner->launch({.tiles = tiles.data(), .tile_count = 3});
+  }
+  EXPECT_EQ(std::exchange(order, {}), (std::vector{0, 1, 2, 1, 2, 0, 2, 0, 1}));
 }
 
 /// Two buffers that random stages touch may share memory only if one is dead before the other.

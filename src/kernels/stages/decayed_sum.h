@@ -132,9 +132,12 @@ struct DecayedSum {
     LOCKSTEP_NO_UNROLL
     for (int left = length - 2; left >= 0; --left) {
       if (left >= kAhead) {
-        lanes.load_ahead(v[row + kAhead * direction]);
-        team.lanes(0, keys.count).load_ahead(k[row + kAhead * direction]);
-        team.lanes(0, keys.count).load_ahead(q[row + kAhead * direction]);
+        const int later = row + kAhead * direction;
+        lanes.load_ahead(v[later]);
+        team.lanes(0, keys.count).load_ahead(k[later]);
+        team.lanes(0, keys.count).load_ahead(q[later]);
+        team.lanes(0, 1).load_ahead(decays[later]);
+        if (weight.present()) team.lanes(0, 1).load_ahead(weights[later]);
       }
       const int next = left > 0 ? row + direction : row;
       const Vec drive = values * share;

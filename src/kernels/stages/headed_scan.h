@@ -73,9 +73,11 @@ struct OwnTermBackward {
       const Rows dy = team.rows(d_out).from_column(head * value_width);
       const Rows v = team.rows(value).from_column(head * value_width);
       const Rows raw_v = team.rows(raw_value).from_column(head * value_width);
-      const int later = smaller(row + 2, team.tile.rows - 1);
+      // All at once: in the loop below, each load waits for the store before it.
       team.across(value_width, [&](auto lanes) {
-        for (const Rows& rows : {dy, v, raw_v}) lanes.load_ahead(rows[later]);
+        lanes.load_ahead(dy[row]);
+        lanes.load_ahead(v[row]);
+        lanes.load_ahead(raw_v[row]);
       });
       const float share = team.rows(weight)[row][head];
       const float product = team.rows(match)[row][head];
