@@ -86,20 +86,29 @@ void FlatOptimizer::record(kernels::Recorder& recorder) const {
   }
 }
 
-void FlatOptimizer::write(Quantity quantity, const Values& values) {
-  std::vector<float> flat(size_);
-  for (size_t i = 0; i < values.size(); ++i) {
-    std::copy(values[i].begin(), values[i].end(), flat.begin() + parameters_[i].first);
+void FlatOptimizer::clear(Quantity quantity) {
+  const std::vector<float> zeros(std::min<int64_t>(size_, 1 << 18));
+  for (int64_t first = 0; first < size_; first += std::ssize(zeros)) {
+    runner_.upload(buffer(quantity) + first, zeros.data(),
+                   std::min<int64_t>(std::ssize(zeros), size_ - first) * sizeof(float));
   }
-  runner_.upload(buffer(quantity), flat.data(), flat.size() * sizeof(float));
+}
+
+void FlatOptimizer::write(Quantity quantity, const Values& values) {
+  clear(quantity);  // a NaN may have reached the padding
+  for (size_t i = 0; i < values.size(); ++i) {
+    runner_.upload(buffer(quantity) + parameters_[i].first, values[i].data(),
+                   values[i].size() * sizeof(float));
+  }
 }
 
 Reals FlatOptimizer::read(Quantity quantity) const {
-  std::vector<float> flat(size_);
-  runner_.download(flat.data(), buffer(quantity), flat.size() * sizeof(float));
   Reals all;
+  std::vector<float> values;
   for (const Span& span : parameters_) {
-    all.emplace_back(flat.begin() + span.first, flat.begin() + span.first + span.size);
+    values.resize(span.size);
+    runner_.download(values.data(), buffer(quantity) + span.first, span.size * sizeof(float));
+    all.emplace_back(values.begin(), values.end());
   }
   return all;
 }

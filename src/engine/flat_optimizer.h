@@ -24,7 +24,7 @@ class FlatOptimizer {
   void record(kernels::Recorder& recorder) const;
 
   void write(Quantity quantity, const Values& values);
-  void clear(Quantity quantity) { write(quantity, {}); }
+  void clear(Quantity quantity);
   Reals read(Quantity quantity) const;
 
  private:

@@ -6,6 +6,8 @@
 #include <limits>
 #include <map>
 
+#include "audit/parallel.h"
+
 namespace lockstep::verify {
 namespace {
 
@@ -22,15 +24,15 @@ bool worse(double error, double than) {
 }
 
 double gradient_error_over_budget(const ParameterInfo& info, std::span<const double> got,
-                                  std::span<const double> want, double layer_largest,
-                                  const Budget& budget) {
+                                  std::span<const double> want, double own_largest,
+                                  double layer_largest, const Budget& budget) {
   // A gradient that is zero in float64, but for rounding, has no size to judge an error by.
   constexpr double kVanished = 1e-9;
   constexpr double kSizeOfVanished = 0.1;
   const bool cancels = info.gradient == Gradient::kCancelling;
-  const double floor = largest(want) <= kVanished * layer_largest ? kSizeOfVanished
-                       : cancels                                  ? budget.faint_floor
-                                                                  : 0;
+  const double floor = own_largest <= kVanished * layer_largest ? kSizeOfVanished
+                       : cancels                                ? budget.faint_floor
+                                                                : 0;
   return relative_error(got, want, std::max(floor * layer_largest, kUnderflow)) /
          (cancels ? budget.cancelling_tolerance : budget.gradient_tolerance);
 }
@@ -96,21 +98,29 @@ std::vector<LayerError> pass_errors(const Model& model, const PassResult& got,
     errors.push_back({"forward", right.layer, right.name, error / budget.tolerance});
   }
 
+  const int64_t count = std::ssize(model.parameters);
+  std::vector<double> own_largest(count);
+  audit::in_parallel(count, [&](int64_t i) { own_largest[i] = largest(want.gradients[i]); });
   std::map<std::string, double> layer_largest;
   std::vector<std::string> layers;
   for (size_t i = 0; i < model.parameters.size(); ++i) {
     const std::string& layer = model.parameters[i].layer;
     if (!layer_largest.contains(layer)) layers.push_back(layer);
-    layer_largest[layer] = std::max(layer_largest[layer], largest(want.gradients[i]));
+    layer_largest[layer] = std::max(layer_largest[layer], own_largest[i]);
   }
+  std::vector<double> gradient_errors(count);
+  audit::in_parallel(count, [&](int64_t i) {
+    const ParameterInfo& info = model.parameters[i];
+    gradient_errors[i] =
+        gradient_error_over_budget(info, got.gradients.at(i), want.gradients[i], own_largest[i],
+                                   layer_largest.at(info.layer), budget);
+  });
   // A fault spreads towards the input, so the last wrong tensor is where it began.
   for (auto layer = layers.rbegin(); layer != layers.rend(); ++layer) {
     for (size_t i = model.parameters.size(); i-- > 0;) {
       const ParameterInfo& info = model.parameters[i];
-      if (info.layer != *layer) continue;
-      errors.push_back({"backward", *layer, info.name,
-                        gradient_error_over_budget(info, got.gradients.at(i), want.gradients[i],
-                                                   layer_largest[*layer], budget)});
+      if (info.layer == *layer)
+        errors.push_back({"backward", *layer, info.name, gradient_errors[i]});
     }
   }
   return errors;
