@@ -62,7 +62,10 @@ at::Tensor Backlog::copy(const at::Tensor& tensor) {
   if (tensor.unsafeGetTensorImpl()->is_wrapped_number()) return tensor;  // no one can change it
   return copy_as_laid_out(tensor, [&](const at::Tensor& run) {
     const int64_t start = std::exchange(bytes_, bytes_ + padded_bytes(run));
-    if (!run.is_cuda() || copying_.value_or(run.device()) != run.device()) {
+    // LibTorch flips a lazy view's signs on the host, without waiting for a copy that does not
+    // block.
+    const bool lazy = run.is_conj() || run.is_neg();
+    if (!run.is_cuda() || lazy || copying_.value_or(run.device()) != run.device()) {
       return run.to(at::kCPU, run.scalar_type(), false, true);
     }
     copying_ = run.device();

@@ -7,6 +7,7 @@
 #include <limits>
 #include <map>
 
+#include "audit/sample.h"
 #include "audit/twin.h"
 
 namespace lockstep::audit {
@@ -80,17 +81,18 @@ class Trial {
   }
 
   /// An output's own size is a first guess at that of its terms. Where the guess leaves little
-  /// room, nudges of the inputs measure them.
+  /// room, nudges of the inputs measure them. A costly twin is repeated only if it leaves none.
   Judgement run(int most_nudges) {
-    constexpr double kAmple = 0.5;
+    constexpr int64_t kCostlyElements = 1 << 22;
     constexpr int kEnoughToPass = 8;
+    const double ample = most_elements(host_, {}) > kCostlyElements ? 1 : 0.5;
     Judgement judgement = weigh();
-    if (judgement.distance.share <= kAmple || !misshapen_.empty()) return judgement;
+    if (judgement.distance.share <= ample || !misshapen_.empty()) return judgement;
     if (whole_.accumulates_in_place) count_accumulated_terms();
     for (Comparison& c : comparisons_) c.terms = hidden_terms(c);
     judgement = weigh();
     while (nudges_ < most_nudges &&
-           judgement.distance.share > (nudges_ < kEnoughToPass ? kAmple : 1)) {
+           judgement.distance.share > (nudges_ < kEnoughToPass ? ample : 1)) {
       for (int more = std::max(nudges_, 1); more > 0; --more) nudge();
       judgement = weigh();
     }

@@ -246,6 +246,35 @@ TEST_F(AuditScope, ALargeRecurrentNetworkIsJudgedInBlocksThatLeaveOutNoLine) {
               ElementsAre(StartsWith("aten::" + backward + " is wrong")));
 }
 
+TEST_F(AuditScope, LazySignsReachTheHostWhileTheDeviceIsBusy) {
+  const at::Tensor z = at::randn({33, 512}, at::kComplexFloat).to(device_->id()).conj();
+  const int64_t side = device_->id().is_cpu() ? 8 : 8192;
+  const at::Tensor factor = at::ones({side, side}, device_->id());
+  for (const at::Tensor& view : {z, at::imag(z)}) {
+    ASSERT_TRUE(view.is_conj() || view.is_neg());
+    for (int i = 0; i < 10; ++i) factor.mm(factor);  // still queued when the audit copies
+    const AuditRecord record = audited([&] { view.clone(); });
+    EXPECT_THAT(record.findings, IsEmpty());
+    EXPECT_EQ(record_of(record, "aten::clone").judged, 1);
+  }
+}
+
+TEST_F(AuditScope, ACostlyCallIsNudgedOnlyIfItWouldFail) {
+  // A nudge shows that exp(50) has terms 50 times its size.
+  const auto share_when_off_by = [&](int roundoffs, int64_t elements) {
+    const auto fault = inject(
+        "exp", spoil_result(0, [=](const auto& y, int) { y.mul_(1 + roundoffs * 0x1p-24); }));
+    const at::Tensor x = at::full({elements}, 50.0, device_->id());
+    const Audit audit(Audit::Coverage::kWhole);
+    x.exp();
+    return record_of(audit.record(), "aten::exp").worst_share;
+  };
+  constexpr int64_t kCostly = (1 << 22) + 1;
+  EXPECT_LE(share_when_off_by(30, 1000), 0.5);
+  EXPECT_NEAR(share_when_off_by(30, kCostly), 0.75, 0.15);
+  EXPECT_LE(share_when_off_by(50, kCostly), 1);
+}
+
 TEST_F(AuditScope, ACopyMustKeepEveryBit) {
   const at::Tensor from = at::randn({50, 20}).t();
   const at::Tensor to = at::empty({20, 50}, device_->id());
