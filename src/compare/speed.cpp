@@ -1,10 +1,11 @@
 #include "compare/speed.h"
-#include "core/statistics.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+
+#include "core/statistics.h"
 
 namespace lockstep::compare {
 namespace {

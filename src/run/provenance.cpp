@@ -13,6 +13,7 @@
 #include "results/earlier_run.h"
 #include "results/run_directory.h"
 #include "run/burn_in.h"
+#include "train/checks.h"
 
 namespace lockstep::run {
 namespace {
@@ -29,15 +30,10 @@ constexpr bool kIsOptimised = true;
 constexpr bool kIsOptimised = false;
 #endif
 
-void describe_request(const RunSettings& settings, RunRecord& run) {
+RunRecord describe_request(const RunSettings& settings) {
   const TrainingSettings& training = settings.training;
-  run.numerics_version = kNumericsVersion;
+  RunRecord run = training::known_answer_request(training);
   run.torch_dimensions = kZooVersion;
-  run.seed = training.seed;
-  run.steps = training.steps;
-  run.batch = training.batch;
-  run.t_len = training.t_len;
-  run.shards = training.shards;
   if (settings.data_parallel) {
     run.data_parallel = {"", "", training.check_every, settings.rank_timeout_seconds};
   }
@@ -51,6 +47,7 @@ void describe_request(const RunSettings& settings, RunRecord& run) {
   run.init_directory = settings.init.string();
   for (const ModelDefinition& model : settings.models) run.requested.push_back(model.name);
   run.burn_in = requested_burn_in(settings);
+  return run;
 }
 
 void describe_host(RunRecord& run) {
@@ -67,7 +64,7 @@ void describe_host(RunRecord& run) {
 }  // namespace
 
 RunRecord begin_record(const RunSettings& settings) {
-  RunRecord run;
+  RunRecord run = describe_request(settings);
   run.run_id = ranks::random_id();
   run.started = host::utc_now();
   run.started_unix =
@@ -77,7 +74,6 @@ RunRecord begin_record(const RunSettings& settings) {
     run.rank = settings.launch->rank;
     run.launch = settings.launch->record;
   }
-  describe_request(settings, run);
   describe_host(run);
   return run;
 }
