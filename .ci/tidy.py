@@ -22,6 +22,8 @@ ROOT = Path(__file__).resolve().parents[1]
 SOURCE_FOLDERS = ("src", "tests", "bench", "docs/examples")
 CLANG_TIDY = os.environ.get("CLANG_TIDY", "clang-tidy-14")
 DIAGNOSTIC_START = re.compile(r"^(?=(?:[^\n]+:\d+:\d+: )?(?:error|warning): )", re.M)
+# Without -Werror, only what does not compile is an "error" of the compiler's. The rest are g++'s.
+LEFT_OUT = {"-Werror", "-fno-ipa-cp", "-fno-ipa-sra"}
 
 Flags = tuple[str, ...]
 
@@ -31,8 +33,7 @@ def compile_flags(build: Path) -> dict[Path, Flags]:
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
         if "-fsanitize=address,undefined" not in words and entry["file"].endswith(".cpp"):
-            # Without -Werror, only what does not compile is an "error" of the compiler's.
-            own = [word for word in words[1 : words.index("-o")] if word != "-Werror"]
+            own = [word for word in words[1 : words.index("-o")] if word not in LEFT_OUT]
             flags[Path(entry["file"]).resolve()] = tuple(own)
     return flags
 

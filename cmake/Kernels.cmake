@@ -20,6 +20,9 @@ endforeach()
 lockstep_add_library(lockstep_kernels ${sources})
 # Unoptimised kernels would make a debug build too slow to train with.
 target_compile_options(lockstep_kernels PRIVATE -O2)
+# g++ cannot flatten a lambda that it has cloned, and a stage's vectors would then live in memory.
+target_compile_options(lockstep_kernels PRIVATE
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-ipa-cp;-fno-ipa-sra>")
 target_link_libraries(lockstep_kernels PRIVATE Threads::Threads)
 
 if(LOCKSTEP_CUDA_COMPILED)

@@ -5,13 +5,14 @@
 // CUDA block, and offers:
 //
 //   Vec, Lanes            16 floats side by side, and the 16 or fewer columns that they stand for
-//   kColumns              16; or 32, in the team of attention, which never sums across lanes
+//   kColumns              16; or 8 or 32 in a team of attention, which never sums across lanes
 //   kRegisters            about how many `Vec`s fit in registers
 //   Heads                 its `HeadCapacities`; see stages/attention.h
 //   tile                  the rows to work on
 //   rows(matrix)          the matrix from the tile's first row on
 //   each(n, f), each(n, m, f), each_vector(n, width, f), each_position(length, width, f)
 //                         independent items of vector work, in any order or all at once
+//   each_long_vector(n, width, f)   likewise, but f may get 32 columns, whose type is `VecOf`
 //   each_scalar(n, f)     likewise, for scalar work
 //   across(width, f)      within an item: each 16 columns in turn
 //   store_once(to, x)     within an item: writes a number that all its lanes share
@@ -117,6 +118,10 @@ LOCKSTEP_INLINE Rows tile_rows(const Matrix& matrix, const Tile& tile, float* lo
 LOCKSTEP_INLINE float* tile_scratch(const Matrix& matrix, const Tile& tile, float* local_memory) {
   return matrix.local >= 0 ? local_memory + matrix.local : matrix.at(tile.index);
 }
+
+/// A CPU takes long vectors as two chains of work, each of which fills the other's waits.
+template <class Lanes>
+using VecOf = typename Lanes::Vec;
 
 template <class Team>
 LOCKSTEP_INLINE float dot(const Team& team, const float* a, const float* b, int width) {

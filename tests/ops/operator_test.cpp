@@ -31,6 +31,7 @@ std::vector<Sizes> awkward_sizes() {
       lines(5, 1, 32, 16, 4),
       lines(3, 2, 3, 2, 3),
       lines(7, 5, 15, 5, 3),
+      lines(3, 9, 48, 6, 6),
       lines(9, 17, 34, 18, 2),
       lines(2, 33, 21, 64, 1),
       lines(3, 65, 16, 8, 2),

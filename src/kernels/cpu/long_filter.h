@@ -12,7 +12,7 @@ inline constexpr int kMostShortTaps = 8;
 /// Outputs `first` to `first + kBlock` of a line. `x` and `y` run the way that the filter does.
 template <int kBlock, class Lanes>
 LOCKSTEP_INLINE void filter_block(const CausalFilter& f, Lanes lanes, Rows x, Rows y, int first) {
-  typename Lanes::Vector sum[kBlock];
+  VecOf<Lanes> sum[kBlock];
   LOCKSTEP_UNROLL
   for (auto& each : sum) each = lanes.load_if(f.bias != nullptr, f.bias);
   const int shared = smaller(f.taps, first + 1);

@@ -1,5 +1,6 @@
 #include <immintrin.h>
 
+#include "kernels/cpu/eight_lanes.h"
 #include "kernels/cpu/team.h"
 
 namespace lockstep::kernels::cpu {
@@ -8,12 +9,13 @@ namespace {
 struct Avx512 {
   using Native = float __attribute__((vector_size(64)));
   using Bits = uint32_t __attribute__((vector_size(64)));
+  using Eight = EightLanes<Avx512>;
   static constexpr bool kUnmaskedLoops = true;
 
   // The zero-masking forms avoid g++ 12's false warnings about undefined registers.
   static constexpr __mmask16 kAll = 0xFFFF;
   static __mmask16 mask(int count) { return static_cast<__mmask16>((1U << count) - 1); }
-  static bool whole(int count) { return __builtin_constant_p(count) != 0 && count == kLanes; }
+  static bool whole(int count) { return __builtin_constant_p(count) != 0 && count >= kLanes; }
 
   static Native load(const float* from, int count) {
     return whole(count) ? _mm512_loadu_ps(from) : _mm512_maskz_loadu_ps(mask(count), from);

@@ -9,19 +9,19 @@
 
 namespace lockstep::kernels::cpu {
 
-template <class Isa>
+template <class Isa, int kColumnsAtOnce = kLanes>
 struct Team {
-  using Vec = cpu::Vec<Isa>;
-  using Lanes = cpu::Lanes<Isa>;
-  static constexpr int kColumns = kLanes;
-  static constexpr int kRegisters = Vec::kParts == 1 ? 32 : 8;
+  static constexpr int kColumns = kColumnsAtOnce;
+  using Vec = cpu::Vec<Isa, kColumns>;
+  using Lanes = cpu::Lanes<Isa, kColumns>;
+  static constexpr int kRegisters = Vec::kWidth == 16 ? 32 : 8;
   using Heads = HeadCapacities<kNarrowHead, 16, kWidestHead>;
 
   Tile tile;
   float* local_memory;
 
   Rows rows(const Matrix& matrix) const { return tile_rows(matrix, tile, local_memory); }
-  Lanes lanes(int first, int end) const { return {first, smaller(end - first, kLanes)}; }
+  Lanes lanes(int first, int end) const { return {first, smaller(end - first, kColumns)}; }
 
   template <class F>
   void each(int count, F f) const {
@@ -48,6 +48,20 @@ struct Team {
   template <class F>
   void each_vector(int count, int width, F f) const {
     each(count, [&](int i) { across(width, [&](Lanes columns) { f(i, columns); }); });
+  }
+  template <class F>
+  void each_long_vector(int count, int width, F f) const {
+    if constexpr (Isa::kUnmaskedLoops) {
+      constexpr int kLong = 2 * kLanes;
+      const int whole = width & -kLong;
+      each(count, [&](int i) {
+        for (int first = 0; first < whole; first += kLong)
+          f(i, cpu::Lanes<Isa, kLong>{first, kLong});
+        for (int first = whole; first < width; first += kLanes) f(i, lanes(first, width));
+      });
+    } else {
+      each_vector(count, width, f);
+    }
   }
   template <class F>
   void each_position(int length, int width, F f) const {
@@ -79,6 +93,11 @@ __attribute__((flatten)) void run_stage(const StageSlot& slot, Team<Isa> team) {
   const Stage stage = slot.as<Stage>();  // a copy, which no store can alias
   if constexpr (requires { run_long(stage, team); }) {
     if (stage.taps > kMostShortTaps) return run_long(stage, team);
+  }
+  // Attention's lanes are positions, and a short line would leave half of them idle.
+  if constexpr (AttentionStages::kHas<Stage> && requires { typename Isa::Eight; }) {
+    const Team<typename Isa::Eight, 8> narrower{team.tile, team.local_memory};
+    if (stage.in.length <= narrower.kColumns) return stage.run(narrower);
   }
   stage.run(team);
 }

@@ -1,17 +1,18 @@
 #pragma once
 
-// Sixteen floats, as one, two or four registers. `Isa` names the register type (`Native`, and
-// `Bits` for its unsigned twin) and supplies what the compiler's vector operators lack.
+// Floats side by side, mostly sixteen, as a few registers. `Isa` names the register type (`Native`,
+// and `Bits` for its unsigned twin) and supplies what the compiler's vector operators lack.
 
+#include "kernels/cpu/quads.h"
 #include "kernels/tile.h"
 
 namespace lockstep::kernels::cpu {
 
-template <class Isa>
+template <class Isa, int kColumns = kLanes>
 struct Vec {
   using Native = typename Isa::Native;
   static constexpr int kWidth = sizeof(Native) / sizeof(float);
-  static constexpr int kParts = kLanes / kWidth;
+  static constexpr int kParts = kColumns / kWidth;
 
   Native part[kParts];
 
@@ -61,6 +62,7 @@ struct Vec {
   }
 
   LOCKSTEP_INLINE float sum() const {
+    static_assert(kColumns == kLanes, "the order of a sum is that of 16 lanes");
     if constexpr (kParts == 1) {
       return Isa::sum(part[0]);
     } else if constexpr (kParts == 2) {
@@ -73,75 +75,111 @@ struct Vec {
 
 /// Columns `first` to `first + count` of whatever row they are applied to. Other lanes read zeros
 /// and write nothing.
-template <class Isa>
+template <class Isa, int kColumns = kLanes>
 struct Lanes {
-  using Vector = Vec<Isa>;
+  using Vec = cpu::Vec<Isa, kColumns>;
   int first;
   int count;
 
   LOCKSTEP_INLINE bool is_first() const { return first == 0; }
-  LOCKSTEP_INLINE Vector load(const float* row) const {
-    return Vector::from([&](int i) {
-      return Isa::load(row + first + i * Vector::kWidth, count - i * Vector::kWidth);
-    });
+  LOCKSTEP_INLINE Vec load(const float* row) const {
+    return Vec::from(
+        [&](int i) { return Isa::load(row + first + i * Vec::kWidth, count - i * Vec::kWidth); });
   }
-  LOCKSTEP_INLINE Vector load_if(bool wanted, const float* row) const {
-    return wanted ? load(row) : Vector(0.0F);
+  LOCKSTEP_INLINE Vec load_if(bool wanted, const float* row) const {
+    return wanted ? load(row) : Vec(0.0F);
   }
-  LOCKSTEP_INLINE void store(float* row, Vector value) const {
+  LOCKSTEP_INLINE void store(float* row, Vec value) const {
     LOCKSTEP_UNROLL
-    for (int i = 0; i < Vector::kParts; ++i) {
-      Isa::store(row + first + i * Vector::kWidth, count - i * Vector::kWidth, value.part[i]);
+    for (int i = 0; i < Vec::kParts; ++i) {
+      Isa::store(row + first + i * Vec::kWidth, count - i * Vec::kWidth, value.part[i]);
     }
   }
   /// Starts to fetch what a later item will read or write.
-  LOCKSTEP_INLINE void expect(const float* row) const { __builtin_prefetch(row + first); }
+  LOCKSTEP_INLINE void expect(const float* row) const {
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < kColumns; i += kLanes) __builtin_prefetch(row + first + i);
+  }
   LOCKSTEP_INLINE void load_ahead(const float* /*row*/) const {}
   /// For whole lanes from 0: 64 aligned floats, dealt to the vectors in an order of the device's.
-  LOCKSTEP_INLINE void load_four(const float* from, Vector (&out)[4]) const {
+  LOCKSTEP_INLINE void load_four(const float* from, Vec (&out)[4]) const {
     LOCKSTEP_UNROLL
     for (int i = 0; i < 4; ++i) out[i] = load(from + i * kLanes);
   }
-  LOCKSTEP_INLINE void store_four(float* to, const Vector (&in)[4]) const {
+  LOCKSTEP_INLINE void store_four(float* to, const Vec (&in)[4]) const {
     LOCKSTEP_UNROLL
     for (int i = 0; i < 4; ++i) store(to + i * kLanes, in[i]);
   }
   /// Zeroes the other lanes.
-  LOCKSTEP_INLINE Vector keep(Vector value) const {
+  LOCKSTEP_INLINE Vec keep(Vec value) const {
+    static_assert(kColumns == kLanes);
     static constexpr float kIndex[kLanes] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     return where_less(Lanes{0, kLanes}.load(kIndex), static_cast<float>(count), value, 0.0F);
   }
 
-  LOCKSTEP_INLINE Vector sum_rows(Rows rows, int row_count) const {
-    Vector sum = 0.0F;
+  LOCKSTEP_INLINE Vec sum_rows(Rows rows, int row_count) const {
+    Vec sum = 0.0F;
     for (int row = 0; row < row_count; ++row) sum = sum + load(rows.at(row));
     return sum;
   }
-  LOCKSTEP_INLINE Vector sum_products(Rows a, Rows b, int row_count) const {
-    Vector sum = 0.0F;
+  LOCKSTEP_INLINE Vec sum_products(Rows a, Rows b, int row_count) const {
+    Vec sum = 0.0F;
     for (int row = 0; row < row_count; ++row) sum = mul_add(load(a[row]), load(b[row]), sum);
     return sum;
   }
 
-  /// With the lanes standing for rows: out[d] is column d, up to `width`.
+  /// With the lanes standing for rows: out[d] is column d, up to `width`. Other lanes repeat the
+  /// last row.
   template <int kCapacity>
-  LOCKSTEP_INLINE void load_transposed(Rows rows, int width, Vector (&out)[kCapacity]) const {
-    alignas(64) float columns[kCapacity][kLanes];
-    for (int lane = 0; lane < count; ++lane) {
-      LOCKSTEP_UNROLL
-      for (int d = 0; d < width; ++d) columns[d][lane] = rows[first + lane][d];
-    }
+  LOCKSTEP_INLINE void load_transposed(Rows rows, int width, Vec (&out)[kCapacity]) const {
+    const auto row = [&](int lane) { return rows[first + smaller(lane, count - 1)]; };
+    int d = 0;
     LOCKSTEP_UNROLL
-    for (int d = 0; d < width; ++d) out[d] = Lanes{0, count}.load(columns[d]);
+    for (; d + 4 <= width; d += 4) {
+      LOCKSTEP_UNROLL
+      for (int i = 0; i < Vec::kParts; ++i) {
+        typename Vec::Native quads[4];
+        LOCKSTEP_UNROLL
+        for (int j = 0; j < 4; ++j) {
+          quads[j] =
+              load_quads<Vec::kWidth>([&](int lane) { return row(lane) + d; }, i * Vec::kWidth + j);
+        }
+        transpose_quads(quads);
+        LOCKSTEP_UNROLL
+        for (int j = 0; j < 4; ++j) out[d + j].part[i] = quads[j];
+      }
+    }
+    for (; d < width; ++d) {
+      float column[kColumns];
+      for (int lane = 0; lane < kColumns; ++lane) column[lane] = row(lane)[d];
+      out[d] = Lanes{0, kColumns}.load(column);
+    }
   }
   template <int kCapacity>
-  LOCKSTEP_INLINE void store_transposed(Rows rows, int width, const Vector (&in)[kCapacity]) const {
-    alignas(64) float columns[kCapacity][kLanes];
+  LOCKSTEP_INLINE void store_transposed(Rows rows, int width, const Vec (&in)[kCapacity]) const {
+    int d = 0;
     LOCKSTEP_UNROLL
-    for (int d = 0; d < width; ++d) Lanes{0, kLanes}.store(columns[d], in[d]);
-    for (int lane = 0; lane < count; ++lane) {
+    for (; d + 4 <= width; d += 4) {
+      alignas(64) float turned[4][kColumns];
       LOCKSTEP_UNROLL
-      for (int d = 0; d < width; ++d) rows[first + lane][d] = columns[d][lane];
+      for (int i = 0; i < Vec::kParts; ++i) {
+        typename Vec::Native quads[4] = {in[d].part[i], in[d + 1].part[i], in[d + 2].part[i],
+                                         in[d + 3].part[i]};
+        transpose_quads(quads);
+        LOCKSTEP_UNROLL
+        for (int j = 0; j < 4; ++j) Isa::store(turned[j] + i * Vec::kWidth, Vec::kWidth, quads[j]);
+      }
+      LOCKSTEP_UNROLL
+      for (int lane = 0; lane < kColumns; ++lane) {
+        if (lane < count)
+          __builtin_memcpy(rows[first + lane] + d, turned[lane % 4] + (lane & -4),
+                           4 * sizeof(float));
+      }
+    }
+    for (; d < width; ++d) {
+      float column[kColumns];
+      Lanes{0, kColumns}.store(column, in[d]);
+      for (int lane = 0; lane < count; ++lane) rows[first + lane][d] = column[lane];
     }
   }
 };

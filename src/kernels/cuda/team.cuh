@@ -72,6 +72,10 @@ struct Team {
     each(count, (width + kLanes - 1) >> 4, [&](int i, int j) { f(i, lanes(j * kLanes, width)); });
   }
   template <class F>
+  LOCKSTEP_INLINE void each_long_vector(int count, int width, F f) const {
+    each_vector(count, width, f);
+  }
+  template <class F>
   LOCKSTEP_INLINE void each_position(int length, int width, F f) const {
     each_vector(tile.rows, width,
                 [&](int row, Lanes columns) { f(row, small_remainder(row, length), columns); });

@@ -41,6 +41,8 @@ LOCKSTEP_INLINE int small_quotient(int a, int b) {
 LOCKSTEP_INLINE float* near_row(float* data, int row, int stride) {
   return data + row * stride;
 }
+template <class Rows>
+LOCKSTEP_INLINE void forget_loads(Rows& /*rows*/) {}
 #else
 LOCKSTEP_INLINE float fused_multiply_add(float a, float b, float c) {
   return __builtin_fmaf(a, b, c);
@@ -56,6 +58,11 @@ LOCKSTEP_INLINE int small_quotient(int a, int b) {
 }
 LOCKSTEP_INLINE float* near_row(float* data, int row, int stride) {
   return data + int64_t{row} * stride;
+}
+/// Has later code load from these rows again. g++ would keep each number on the stack, as a vector.
+template <class Rows>
+LOCKSTEP_INLINE void forget_loads(Rows& rows) {
+  asm("" : "+r"(rows.data));
 }
 #endif
 

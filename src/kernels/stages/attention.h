@@ -48,6 +48,7 @@ struct HeadBlock {
   }
   template <int kCount, class Others>
   LOCKSTEP_INLINE void add(const Vec (&share)[kCount], Others others, int first) {
+    forget_loads(others);
     LOCKSTEP_UNROLL
     for (int d = 0, end = width(); d < end; ++d) {
       Vec sum = feature[d];

@@ -39,12 +39,12 @@ struct Recurrence {
 
   template <class Team>
   LOCKSTEP_INLINE void cells(Team& team, int lines, int t) const {
-    using Vec = typename Team::Vec;
     const Rows inputs = team.rows(from_input);
     const Rows hidden = team.rows(from_hidden);
     const Rows y = team.rows(out);
     const Rows kept = team.rows(saved);
-    team.each_vector(lines, width, [&](int line, auto lanes) {
+    team.each_long_vector(lines, width, [&](int line, auto lanes) {
+      using Vec = VecOf<decltype(lanes)>;
       const int row = line * length + t;
       const int before = t == 0 ? row : row - 1;
       Vec x[Cell::kGates];
@@ -95,11 +95,11 @@ struct RecurrenceBackward {
 
   template <class Team>
   LOCKSTEP_INLINE void cells(Team& team, int lines, int t) const {
-    using Vec = typename Team::Vec;
     const Rows kept = team.rows(saved);
     const Rows d_inputs = team.rows(d_from_input);
     const Rows d_hidden = team.rows(d_from_hidden);
-    team.each_vector(lines, width, [&](int line, auto lanes) {
+    team.each_long_vector(lines, width, [&](int line, auto lanes) {
+      using Vec = VecOf<decltype(lanes)>;
       const int row = line * length + t;
       const bool inner = t < length - 1;
       float* const back = team.rows(flow)[row - t];

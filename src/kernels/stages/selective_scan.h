@@ -56,14 +56,14 @@ struct SelectiveScan {
 
   template <class Team>
   LOCKSTEP_INLINE void scan(Team& team, ScanSegment at) const {
-    using Vec = typename Team::Vec;
     const Rows u = team.rows(in.u);
     const Rows delta = team.rows(in.delta);
     const Rows b = team.rows(in.b);
     const Rows c = team.rows(in.c);
     const Rows h = in.scratch(team, states);
     const Rows y = team.rows(out);
-    team.each_vector(in.state, in.width, [&](int n, auto lanes) {
+    team.each_long_vector(in.state, in.width, [&](int n, auto lanes) {
+      using Vec = VecOf<decltype(lanes)>;
       const Vec rate = ScanState<Vec>::rate_of(lanes.load(in.log_rate[n]));
       Vec value = 0.0F;
       if (at.first > 0) value = lanes.load(in.saved(team, in.between, at.line, at.first, n));
@@ -77,7 +77,8 @@ struct SelectiveScan {
       if (next < in.length) lanes.store(in.saved(team, in.between, at.line, next, n), value);
     });
     team.sync();
-    team.each_vector(at.count, in.width, [&](int t, auto lanes) {
+    team.each_long_vector(at.count, in.width, [&](int t, auto lanes) {
+      using Vec = VecOf<decltype(lanes)>;
       const int row = at.row(t);
       Vec sum = lanes.load(in.skip) * lanes.load(u[row]);
       LOCKSTEP_PIPELINE
@@ -95,10 +96,9 @@ struct ScanGradients {
   Matrix rate_terms;  // each line's share of log A's gradient, (state, width) from its first row
   Matrix skip_terms;  // each row's share of D's gradient
 
-  template <class Team, class Vec>
-  LOCKSTEP_INLINE void store(const Team& team, typename Team::Lanes lanes, int row,
-                             const SumOverStates<Vec>& sum, Vec input, Vec step, Vec dy,
-                             Vec skip) const {
+  template <class Team, class Lanes, class Vec>
+  LOCKSTEP_INLINE void store(const Team& team, Lanes lanes, int row, const SumOverStates<Vec>& sum,
+                             Vec input, Vec step, Vec dy, Vec skip) const {
     lanes.store(team.rows(u)[row], sum.d_u(step, dy, skip));
     lanes.store(team.rows(delta)[row], sum.d_delta(input));
     lanes.store(team.rows(skip_terms)[row], dy * input);
@@ -134,14 +134,14 @@ struct SelectiveScanBackward {
 
   template <class Team>
   LOCKSTEP_INLINE void scan_both_ways(Team& team, ScanSegment at) const {
-    using Vec = typename Team::Vec;
     const Rows u = team.rows(in.u);
     const Rows delta = team.rows(in.delta);
     const Rows b = team.rows(in.b);
     const Rows c = team.rows(in.c);
     const Rows dy = team.rows(d.out);
     const bool resumes = at.first + at.count < in.length;
-    team.each_vector(in.state, in.width, [&](int n, auto lanes) {
+    team.each_long_vector(in.state, in.width, [&](int n, auto lanes) {
+      using Vec = VecOf<decltype(lanes)>;
       const Rows h = in.scratch(team, states).from_column(n * in.width);
       const Rows dh = in.scratch(team, d_states).from_column(n * in.width);
       const Rows exponents = in.scratch(team, d_exponents).from_column(n * in.width);
@@ -176,11 +176,11 @@ struct SelectiveScanBackward {
 
   template <class Team>
   LOCKSTEP_INLINE void sum_over_states(Team& team, ScanSegment at) const {
-    using Vec = typename Team::Vec;
     const Rows b = team.rows(in.b);
     const Rows dh = in.scratch(team, d_states);
     const Rows d_steps = in.scratch(team, d_exponents);
-    team.each_vector(at.count, in.width, [&](int t, auto lanes) {
+    team.each_long_vector(at.count, in.width, [&](int t, auto lanes) {
+      using Vec = VecOf<decltype(lanes)>;
       const int row = at.row(t);
       const Vec u = lanes.load(team.rows(in.u)[row]);
       const Vec step = lanes.load(team.rows(in.delta)[row]);
