@@ -63,19 +63,17 @@ std::unique_ptr<Timeline> Device::timeline() {
   return std::make_unique<HostTimeline>(*this);
 }
 
-double Device::peak_flops() {
-  if (peak_flops_) return *peak_flops_;
+double Device::measure_peak(double seconds) {
   // The best of several rounds, since a disturbance can only slow one down.
-  double best = 0;
   const Stopwatch total;
-  for (int round = 0; round < 3 || total.seconds() < 0.1; ++round) {
+  for (int round = 0; round < 3 || total.seconds() < seconds; ++round) {
     const auto marks = timeline();
     marks->mark();
     const double flops = runner_ ? runner_->spin_multiply_adds() : multiply_matrices(id_);
     marks->mark();
-    best = std::max(best, flops / marks->intervals()[0]);
+    peak_flops_ = std::max(peak_flops_, flops / marks->intervals()[0]);
   }
-  return peak_flops_.emplace(best);
+  return peak_flops_;
 }
 
 void Device::reset_memory() {

@@ -47,8 +47,10 @@ class Device {
   void synchronize() const;
   /// Without device events, each mark waits for the device.
   virtual std::unique_ptr<Timeline> timeline();
-  /// Float32 multiply-adds a second, times two. Measured once.
-  double peak_flops();
+  /// Float32 multiply-adds a second, times two: the best that has been measured.
+  double peak_flops() { return peak_flops_ > 0 ? peak_flops_ : measure_peak(0.1); }
+  /// Measures for a few rounds more, and at least `seconds`. Returns the best so far.
+  double measure_peak(double seconds = 0);
 
   virtual bool has_graphs() const { return false; }
   /// A function that does what `work` does. With graphs, it replays what `work` queues now.
@@ -72,7 +74,7 @@ class Device {
 
   c10::Device id_;
   DeviceSettings settings_;
-  std::optional<double> peak_flops_;
+  double peak_flops_ = 0;
   int64_t bytes_at_reset_ = 0;
 };
 

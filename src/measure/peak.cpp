@@ -41,7 +41,7 @@ double narrow_rate(Device& device, const std::string& precision) {
   return best_product_rate(device, at::kFloat);
 }
 
-/// Measured once for each precision.
+/// A narrow precision is measured once.
 double peak_flops(Device& device, const std::string& precision) {
   if (precision == "fp32") return device.peak_flops();
   static std::map<std::tuple<std::string, int, std::string>, double> measured;
@@ -53,6 +53,7 @@ double peak_flops(Device& device, const std::string& precision) {
 }  // namespace
 
 void relate_to_peak(Speed& speed, Device& device, const std::string& precision) {
+  device.measure_peak();  // other work may have held it down until now
   speed.peak_precision = precision;
   speed.peak_flops = peak_flops(device, precision);
   speed.share_of_peak = speed.flops_per_second / speed.peak_flops;
