@@ -193,8 +193,9 @@ std::string sensor_figures(const Comparison& comparison) {
     return {};
   }
   if (comparison.mode == Mode::kFleet) {
-    shown = {std::ranges::max(shown, {},
-                              [](const LoadedRun* run) { return run->sensors.peak_celsius; })};
+    shown.front() =
+        std::ranges::max(shown, {}, [](const LoadedRun* run) { return run->sensors.peak_celsius; });
+    shown.resize(1);
   }
   std::string figures;
   for (const auto& [title, figure] : {std::pair{"Power in watts", &SensorReading::watts},
