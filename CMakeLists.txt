@@ -2,10 +2,11 @@ cmake_minimum_required(VERSION 3.24)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR AND NOT DEFINED ENV{MACOSX_DEPLOYMENT_TARGET})
   set(CMAKE_OSX_DEPLOYMENT_TARGET 14.0 CACHE STRING "The oldest macOS to run on; MPS needs 14")
 endif()
-project(Lockstep VERSION 1.0.0 LANGUAGES CXX
+project(Lockstep VERSION 1.1.0 LANGUAGES CXX
   DESCRIPTION "Checks that a machine trains correctly, and measures how fast")
 
 option(LOCKSTEP_WITH_TORCH "Build what needs LibTorch; OFF leaves only compare" ON)
+option(LOCKSTEP_ANY_TORCH "Try a LibTorch that cmake/torch-versions.txt does not list" OFF)
 option(LOCKSTEP_WITH_CUDA "Compile the CUDA kernels where nvcc is found" ON)
 option(LOCKSTEP_WITH_COLLECTIVES "Build --data-parallel where the headers of Gloo or NCCL are found" ON)
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
@@ -13,7 +14,6 @@ option(LOCKSTEP_BUILD_TOOLS "Build the programs and the Python package" ${PROJEC
 option(LOCKSTEP_BUILD_TESTS "Build the tests where GoogleTest is found" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_INSTALL "Add the install and CPack rules" ${PROJECT_IS_TOP_LEVEL})
 option(LOCKSTEP_INSTALL_SHORT_NAMES "Install pretrain and compare beside lockstep-*" ON)
-option(LOCKSTEP_INSTALL_FMT "Install a copy of the shared fmt library with the programs" ON)
 
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
@@ -24,13 +24,12 @@ set(plain_layers "/(core|io|host|checkpoint|results|compare|report)/[^/]*$")
 
 lockstep_glob(sources src/*/*.cpp)
 list(FILTER sources INCLUDE REGEX "${plain_layers}")
-lockstep_add_library(lockstep_results ${sources} ${LOCKSTEP_VERSION_SOURCE})
+lockstep_add_library(lockstep_results ${sources})
+target_sources(lockstep_results PRIVATE ${LOCKSTEP_VERSION_SOURCE} src/core/fmt/library.cpp)
 add_dependencies(lockstep_results lockstep_version)
-target_link_libraries(lockstep_results PRIVATE
-  Threads::Threads ${CMAKE_DL_LIBS} ${LOCKSTEP_FMT_LIBRARY} ${LOCKSTEP_IO_LIBRARIES})
+target_link_libraries(lockstep_results PRIVATE Threads::Threads ${CMAKE_DL_LIBS} ${LOCKSTEP_IO_LIBRARIES})
 
 if(LOCKSTEP_WITH_TORCH)
-  string(REGEX MATCH "^[0-9]+\\.[0-9]+" LibTorch_SERIES ${LibTorch_VERSION})
   include(cmake/Cuda.cmake)
   include(cmake/Kernels.cmake)
   include(cmake/Collectives.cmake)
@@ -43,8 +42,6 @@ if(LOCKSTEP_WITH_TORCH)
   lockstep_glob(sources src/*/*.cpp src/device/${device_backend}/*.cpp src/ops/*/*.cpp)
   list(FILTER sources EXCLUDE REGEX "${plain_layers}|/(cli|kernels|python)/[^/]*$")
   lockstep_add_library(lockstep ${sources})
-  # Like the kernels, it visits every element, so a debug build would be too slow.
-  set_source_files_properties(src/audit/measure.cpp PROPERTIES COMPILE_OPTIONS -O2)
   add_library(lockstep::lockstep ALIAS lockstep)
   target_link_libraries(lockstep
     PUBLIC lockstep_results lockstep::torch

@@ -23,7 +23,7 @@ SOURCE_FOLDERS = ("src", "tests", "bench", "docs/examples")
 CLANG_TIDY = os.environ.get("CLANG_TIDY", "clang-tidy-14")
 DIAGNOSTIC_START = re.compile(r"^(?=(?:[^\n]+:\d+:\d+: )?(?:error|warning): )", re.M)
 # Without -Werror, only what does not compile is an "error" of the compiler's. The rest are g++'s.
-LEFT_OUT = {"-Werror", "-fno-ipa-cp", "-fno-ipa-sra"}
+LEFT_OUT = {"-Werror", "-fno-ipa-cp", "-fno-ipa-sra", "-Wno-subobject-linkage"}
 
 Flags = tuple[str, ...]
 
@@ -32,9 +32,12 @@ def compile_flags(build: Path) -> dict[Path, Flags]:
     flags: dict[Path, Flags] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         words = shlex.split(entry["command"])
-        if "-fsanitize=address,undefined" not in words and entry["file"].endswith(".cpp"):
-            own = [word for word in words[1 : words.index("-o")] if word not in LEFT_OUT]
-            flags[Path(entry["file"]).resolve()] = tuple(own)
+        unit = Path(entry["file"])
+        if "-fsanitize=address,undefined" in words or unit.suffix == ".cu":
+            continue
+        own = tuple(word for word in words[1 : words.index("-o")] if word not in LEFT_OUT)
+        united = re.findall(r'#include "(.*)"', unit.read_text()) if unit.suffix == ".cxx" else []
+        flags |= {Path(source).resolve(): own for source in united or [unit]}
     return flags
 
 

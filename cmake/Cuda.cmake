@@ -1,14 +1,15 @@
 # Enables CUDA where nvcc exists. LOCKSTEP_CUDA_COMPILED says that the CUDA kernels are built, and
 # LOCKSTEP_CUDA_USABLE that LibTorch is a CUDA build too, so that they can run.
 
-# Adds this machine's GPUs to CMAKE_CUDA_ARCHITECTURES, so that a build folder which several kinds
-# of machine share serves them all. CMake's `native` would not: it fails when a scheduler hides the
-# GPUs, embeds no PTX, and a compiler cache cannot tell one machine's from another's.
+# Adds this machine's GPUs and that of LOCKSTEP_FOR_GPU to CMAKE_CUDA_ARCHITECTURES, so that a build
+# folder which several kinds of machine share serves them all. CMake's `native` would not: it fails
+# when a scheduler hides the GPUs, embeds no PTX, and a compiler cache cannot tell machines apart.
 function(lockstep_add_local_architectures)
   execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
     OUTPUT_VARIABLE capabilities ERROR_QUIET)
   execute_process(COMMAND ${LOCKSTEP_NVCC} --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
-  string(REGEX MATCHALL "[0-9]+\\.[0-9]" capabilities "${capabilities}")
+  string(REGEX MATCH ",.*" named "$ENV{LOCKSTEP_FOR_GPU}")
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" capabilities "${capabilities} ${named}")
   list(TRANSFORM capabilities REPLACE "\\.([0-9])" "\\1-real")
   set(architectures)
   foreach(architecture IN LISTS CMAKE_CUDA_ARCHITECTURES capabilities)

@@ -9,17 +9,19 @@ if(TARGET GTest::gmock)
 endif()
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
-lockstep_use_rapidjson()
-set(lacking)
-if(NOT RapidJSON_INCLUDE_DIR)
-  set(lacking LOCKSTEP_LACKS_RAPIDJSON=1)
-endif()
-
-# One CTest entry an executable, since loading LibTorch for every case would take minutes.
-function(lockstep_add_test name)
+# A few CTest entries an executable, since loading LibTorch for every case would take minutes.
+function(lockstep_add_test name shards)
   lockstep_add_executable(${name} ${ARGN})
-  add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT "${lacking}")
+  foreach(shard RANGE 1 ${shards})
+    set(entry ${name})
+    if(shards GREATER 1)
+      string(APPEND entry _${shard})
+    endif()
+    math(EXPR index "${shard} - 1")
+    add_test(NAME ${entry} COMMAND ${name})
+    set_tests_properties(${entry} PROPERTIES COST ${shards}
+      ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${index}")
+  endforeach()
 endfunction()
 
 # CTest shows only the output of what fails. This tells of the cases that were skipped.
@@ -31,17 +33,17 @@ target_link_libraries(lockstep_test_support INTERFACE lockstep_results ${gtest})
 
 lockstep_glob(sources tests/*/*_test.cpp)
 list(FILTER sources INCLUDE REGEX "${plain_layers}")
-lockstep_add_test(results_tests SOURCES ${sources} LINK lockstep_test_support)
+lockstep_add_test(results_tests 1 SOURCES ${sources} LINK lockstep_test_support)
 # The work is in the libraries, and optimising the assertions would double the time to build them.
 target_compile_options(results_tests PRIVATE -O0)
 
 if(LOCKSTEP_WITH_TORCH)
   lockstep_glob(sources tests/kernels/*_test.cpp)
-  lockstep_add_test(kernel_tests SOURCES ${sources} LINK lockstep_kernels ${gtest})
+  lockstep_add_test(kernel_tests 1 SOURCES ${sources} LINK lockstep_kernels ${gtest})
 
   lockstep_glob(sources tests/*/*.cpp)
   list(FILTER sources EXCLUDE REGEX "${plain_layers}|/(kernels|fuzz)/[^/]*$")
-  lockstep_add_test(training_tests SOURCES ${sources} LINK lockstep_cases lockstep_test_support)
+  lockstep_add_test(training_tests 4 SOURCES ${sources} LINK lockstep_cases lockstep_test_support)
   target_compile_options(training_tests PRIVATE -O0)
   add_library(mock_nvml MODULE device/mock/nvml.cpp)
   target_link_libraries(mock_nvml PRIVATE lockstep_internal)
@@ -67,7 +69,7 @@ set(readers lockstep_results)
 if(LOCKSTEP_SANITIZE_FUZZERS)
   set(readers lockstep_sanitized_readers)
   lockstep_glob(sources src/io/*.cpp src/checkpoint/*.cpp src/results/*.cpp
-    src/core/statistics.cpp src/core/text.cpp)
+    src/core/statistics.cpp src/core/text.cpp src/core/fmt/library.cpp)
   lockstep_add_objects(lockstep_sanitized_readers SOURCES ${sources} LINK ${LOCKSTEP_IO_LIBRARIES})
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(lockstep_sanitized_readers PUBLIC ${sanitizers} -O1 -g1)
@@ -76,7 +78,7 @@ endif()
 file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*_fuzz.cpp)
 foreach(source IN LISTS fuzzers)
   cmake_path(GET source STEM name)
-  lockstep_add_test(${name} SOURCES ${source} LINK ${readers})
+  lockstep_add_test(${name} 1 SOURCES ${source} LINK ${readers})
 endforeach()
 
 if(LOCKSTEP_BUILD_TOOLS)
@@ -106,7 +108,11 @@ if(LOCKSTEP_BUILD_TOOLS)
     add_test(NAME ${name} COMMAND ${LOCKSTEP_TEST_PYTHON} -B -m unittest -v ${name}
       WORKING_DIRECTORY ${folder})
     set_tests_properties(${name} PROPERTIES
-      ENVIRONMENT "LOCKSTEP_BIN_DIR=${PROJECT_BINARY_DIR};${lacking}"
+      ENVIRONMENT "LOCKSTEP_BIN_DIR=${PROJECT_BINARY_DIR}"
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${python_dir})
+    # A diagnosis takes the whole of a device, and must end on time.
+    if(name MATCHES "^test_diagnose")
+      set_tests_properties(${name} PROPERTIES RUN_SERIAL ON)
+    endif()
   endforeach()
 endif()

@@ -64,9 +64,9 @@ configure_for() {
   read -ra user_args <<<"${LOCKSTEP_CMAKE_ARGS:-}"
   touch "$build/run.unfinished"
   # -U forgets what an earlier configuration found.
-  cmake -S "$root" -B "$build" --no-warn-unused-cli -U 'LibTorch_*' -U fmt_DIR -U CLI11_DIR \
+  cmake -S "$root" -B "$build" --no-warn-unused-cli -U 'LibTorch_*' -U CLI11_DIR \
     -U nlohmann_json_DIR -U GTest_DIR -U 'OPENSSL_*' -U 'ZLIB_*' -U 'Iconv_*' \
-    -U RapidJSON_INCLUDE_DIR -U LOCKSTEP_TEST_PYTHON \
+    -U LOCKSTEP_TEST_PYTHON \
     -DLOCKSTEP_WITH_TORCH="$with_torch" "${cmake_args[@]}" \
     ${user_args[@]+"${user_args[@]}"} >"$build/configure.log" 2>&1 ||
     { cat "$build/configure.log" && fail "CMake could not configure $build"; }

@@ -1,11 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # Chooses the build tools, LibTorch and the small libraries, and says so in $cmake_args.
 
-conda_torch_cpu='libtorch=2.14.*=cpu*'
-# conda-forge has few CUDA builds of each version, so its solver picks one for the driver.
-conda_torch_cuda='libtorch[version=">=2.10,<2.15",build="cuda*"]'
-conda_small=(cli11 nlohmann_json rapidjson fmt openssl zlib gtest gmock)
-conda_for_nccl=(nccl libcublas-dev libcusolver-dev libcusparse-dev) # c10d includes their headers
+conda_small=(cli11 nlohmann_json fmt openssl zlib gtest gmock)
 pypi_torch=torch==2.11.0        # built for CUDA 13
 pypi_torch_cuda12=torch==2.10.0 # the last on PyPI for CUDA 12
 pypi_pythons=(3.14 3.13 3.12 3.11 3.10) # that both have wheels for
@@ -40,20 +36,7 @@ probe() {
     { cat "$build/configure.log" && fail "CMake cannot use this machine's C++ compiler"; }
 }
 found() { cat "$build/probe/$1.txt"; }
-found_supported_torch() { [[ $(found version) == 2.1[0-4].* ]]; }
-
-torch_from_conda() {
-  have_conda || { say "none of micromamba, mamba and conda is on PATH" && return 1; }
-  if gpu_can_be_served; then
-    libtorch=$deps/conda-cuda$gpu_cuda
-    from_conda "$libtorch" "LibTorch for CUDA and the small libraries (3 GB)" \
-      "$conda_torch_cuda" "cuda-version=$gpu_cuda" "${conda_small[@]}" "${conda_for_nccl[@]}"
-  else
-    libtorch=$deps/conda
-    from_conda "$libtorch" "LibTorch 2.14 and the small libraries (300 MB)" \
-      "$conda_torch_cpu" "${conda_small[@]}"
-  fi
-}
+found_supported_torch() { grep -Fxq "$(found version | cut -d. -f1-2)" "$root/cmake/torch-versions.txt"; }
 
 # Sets $venv_python to one that torch has wheels for.
 find_python_for_torch() {
@@ -65,6 +48,8 @@ find_python_for_torch() {
     version=$("$venv_python" --version 2>/dev/null | sed -E 's/^Python ([0-9]+\.[0-9]+).*/\1/') &&
       [[ " ${pypi_pythons[*]} " == *" $version "* ]] && have_venv && return
   done
+  venv_python=$deps/python/bin/python3
+  if have_conda && from_conda "$deps/python" "Python (50 MB)" python=3.12; then return; fi
   version=$(python3 --version 2>/dev/null) || version=absent
   say "PyPI's torch needs Python ${pypi_pythons[*]: -1} to ${pypi_pythons[0]}, with its venv module" \
     "(Debian: python3-venv), and PATH has none: python3 is $version. Install one, or micromamba."
@@ -90,7 +75,7 @@ torch_from_pypi() {
 keeps_found_torch() {
   local misfit=''
   if gpu_can_be_served && [[ $(found prefix) == "$deps"/* ]]; then misfit=$(why_libtorch_misfits); fi
-  found_supported_torch || misfit="is not supported, as 2.10 to 2.14 are"
+  found_supported_torch || misfit="cmake/torch-versions.txt does not list"
   if [[ -n $misfit && -n $(found version) ]]; then
     say "passing over LibTorch $(found version) in $(found prefix), which $misfit"
   fi
@@ -99,9 +84,7 @@ keeps_found_torch() {
 
 find_libtorch() {
   case ${LOCKSTEP_LIBTORCH:-} in
-    conda | pypi)
-      "torch_from_$LOCKSTEP_LIBTORCH" || fail "could not get LibTorch from $LOCKSTEP_LIBTORCH"
-      ;;
+    pypi) torch_from_pypi || fail "could not get LibTorch from PyPI" ;;
     "")
       if [[ -d $(cached LibTorch_PREFIX) ]]; then libtorch=$(cached LibTorch_PREFIX); fi
       probe
@@ -109,13 +92,13 @@ find_libtorch() {
         libtorch=$(found prefix)
         return
       fi
-      { have_conda && torch_from_conda; } || torch_from_pypi ||
+      torch_from_pypi ||
         fail "could not download LibTorch. Name the folder of one in LOCKSTEP_LIBTORCH." \
           ${gpu_cuda:+"If only another machine has a network, see LOCKSTEP_FOR_GPU in docs/install.md."}
       ;;
     *)
       [[ -d $LOCKSTEP_LIBTORCH ]] ||
-        fail "LOCKSTEP_LIBTORCH=$LOCKSTEP_LIBTORCH is not a folder, nor \"conda\" or \"pypi\""
+        fail "LOCKSTEP_LIBTORCH=$LOCKSTEP_LIBTORCH is neither a folder nor \"pypi\""
       libtorch=$(cd "$LOCKSTEP_LIBTORCH" && pwd)
       ;;
   esac
@@ -145,14 +128,11 @@ find_small_libraries() {
     "macOS: brew install cli11 nlohmann-json fmt openssl@3 googletest), or put micromamba on PATH."
 }
 
-# find_headers NAME DESCRIPTION DEBIAN_PACKAGE [CONDA_PACKAGE]. The build goes on without them, and
-# says what it then lacks.
-find_headers() {
-  [[ $(found "$1") == *NOTFOUND ]] || return 0
-  if have apt-get && from_apt "$deps/$1" "$2" "$3"; then
-    prefixes=${prefixes:+$prefixes;}$deps/$1/usr
-  elif [[ -n ${4:-} ]] && have_conda && from_conda "$deps/$1" "$2" "$4"; then
-    prefixes=${prefixes:+$prefixes;}$deps/$1
+# The build goes on without them, and says what it then lacks.
+find_gloo_headers() {
+  if [[ $(found gloo) == *NOTFOUND ]] && have apt-get &&
+    from_apt "$deps/gloo" "Gloo's headers (50 kB)" libgloo-dev; then
+    prefixes=${prefixes:+$prefixes;}$deps/gloo/usr
   fi
 }
 
@@ -169,8 +149,7 @@ find_dependencies() {
     probe
   fi
   find_small_libraries
-  find_headers rapidjson "RapidJSON's headers (100 kB)" rapidjson-dev rapidjson
-  if [[ $with_torch == ON ]]; then find_headers gloo "Gloo's headers (50 kB)" libgloo-dev; fi
+  if [[ $with_torch == ON ]]; then find_gloo_headers; fi
   cmake_args+=("-DLibTorch_ROOT=$libtorch" "-DCMAKE_PREFIX_PATH=$prefixes")
 }
 

@@ -44,7 +44,7 @@ from_apt() {
   apt-get "${private[@]}" update || return
   # The shared libraries are in other packages, whose names carry a version.
   read -ra runtimes <<<"$(apt-cache "${private[@]}" depends "$@" |
-    sed -nE 's/^ *Depends: ((libfmt|libssl|zlib)[0-9][^ ]*)$/\1/p' | tr '\n' ' ')"
+    sed -nE 's/^ *Depends: ((libssl|zlib)[0-9][^ ]*)$/\1/p' | tr '\n' ' ')"
   (cd "$folder/lists" && apt-get "${private[@]}" download "$@" ${runtimes[@]+"${runtimes[@]}"}) || return
   for archive in "$folder"/lists/*.deb; do dpkg -x "$archive" "$folder" || return; done
   # The compiler looks for a processor's own headers, such as OpenSSL's, only under /usr.

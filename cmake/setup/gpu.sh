@@ -24,8 +24,7 @@ find_gpus() {
     fail "LOCKSTEP_FOR_GPU=$LOCKSTEP_FOR_GPU is not a driver's version and a compute capability," \
       "such as 580,9.0"
   read -r gpu_capability gpu_cuda <<<"$gpus"
-  # A GPU that is only named is noted apart, so that its own machine still compiles for it.
-  gpu_note=${gpus:+$build/run.gpus/${LOCKSTEP_FOR_GPU:+named-}${gpus//[!0-9]/-}}
+  gpu_note=${gpus:+$build/run.gpus/${gpus//[!0-9]/-}}
 }
 
 gpu_can_be_served() { ((${gpu_cuda:-0} >= 12)); }
@@ -44,15 +43,15 @@ why_libtorch_misfits() {
   fi
 }
 
-# PyPI's wheels begin with Volta; conda-forge's builds for CUDA 12 go back to Maxwell.
+# PyPI's wheels begin with Volta.
 pypi_serves_gpu() { ! gpu_can_be_served || ((gpu_capability >= 70)); }
 
 how_to_get_libtorch() {
   if pypi_serves_gpu; then
-    echo "LOCKSTEP_LIBTORCH=pypi or LOCKSTEP_LIBTORCH=conda downloads one that fits."
+    echo "LOCKSTEP_LIBTORCH=pypi downloads one that fits."
   else
-    echo "PyPI has none for a GPU older than Volta. Use LOCKSTEP_LIBTORCH=conda, with micromamba" \
-      "on PATH, or name the folder of a PyTorch that is built for CUDA 12.6."
+    echo "PyPI has none for a GPU older than Volta. In LOCKSTEP_LIBTORCH, name the folder of a" \
+      "PyTorch that is built for CUDA 12.6."
   fi
 }
 

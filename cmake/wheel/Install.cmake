@@ -20,7 +20,7 @@ install(CODE "set(native \"\${CMAKE_INSTALL_PREFIX}/${native}\")")
 install(CODE [[
   file(GET_RUNTIME_DEPENDENCIES EXECUTABLES "$<TARGET_FILE:compare>"
     RESOLVED_DEPENDENCIES_VAR libraries
-    PRE_INCLUDE_REGEXES "lib(fmt|crypto|z|iconv)\\."
+    PRE_INCLUDE_REGEXES "lib(crypto|z|iconv)\\."
     PRE_EXCLUDE_REGEXES "."
     UNRESOLVED_DEPENDENCIES_VAR of_the_system)
   foreach(library IN LISTS libraries)

@@ -55,9 +55,7 @@ def torch_requirement() -> str:
     version = (
         runpy.run_path(str(folder / "version.py"))["__version__"] if folder else DEFAULT_SERIES
     )
-    major, minor = map(int, version.split(".")[:2])
-    if (major, minor) < (2, 10):
-        sys.exit(f"Lockstep needs torch 2.10 or later, and {folder} is {version}.")
+    major, minor = version.split(".")[:2]
     return f"torch=={major}.{minor}.*"
 
 

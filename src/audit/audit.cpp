@@ -26,14 +26,28 @@ using audit::Stack;
 using c10::DispatchKey;
 using c10::DispatchKeySet;
 
-/// A key that LibTorch leaves to others, below autograd and autocast and above every backend.
-/// Autograd carries a thread's keys to its workers.
-constexpr DispatchKey kKey = DispatchKey::Fake;
+/// The one key that every LibTorch leaves to others and attaches no meaning to. It lies above
+/// autocast and autograd. Autograd carries a thread's keys to its workers.
+constexpr DispatchKey kKey = DispatchKey::DeferredInit;
 
 /// What the audit's own calls must not be seen by.
 constexpr DispatchKeySet kAbove = c10::autograd_dispatch_keyset_with_ADInplaceOrView |
                                   c10::autocast_dispatch_keyset | c10::python_ks |
                                   DispatchKeySet(kKey);
+
+/// Whether a layer below will make other calls in this one's place, which come back to us: autocast
+/// with cast arguments, a transform with unwrapped ones, or a composite operator with its parts.
+bool comes_back(const c10::OperatorHandle& op, DispatchKeySet keys) {
+  if (keys.highestFunctionalityKey() > DispatchKey::Tracer ||
+      keys.has(DispatchKey::Functionalize)) {
+    return true;
+  }
+  const DispatchKey backend =
+      (keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect))
+          .highestPriorityTypeId();
+  return op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
+         !op.hasKernelForDispatchKey(backend);
+}
 
 /// Views, allocations and questions about a tensor have no values of their own to judge.
 bool computes(const Call& call) {
@@ -117,15 +131,8 @@ class Audit::State {
  private:
   static void intercept(const c10::OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
     keys = keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, kKey);
-    const DispatchKey backend =
-        (keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, DispatchKey::BackendSelect))
-            .highestPriorityTypeId();
     State* const state = running_;
-    // In inference mode autograd has not taken composite operators apart. Their parts come back.
-    if (state == nullptr || (op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
-                             !op.hasKernelForDispatchKey(backend))) {
-      return op.redispatchBoxed(keys, stack);
-    }
+    if (state == nullptr || comes_back(op, keys)) return op.redispatchBoxed(keys, stack);
     const c10::impl::ExcludeDispatchKeyGuard outermost_only(kKey);
     state->run(op, keys, *stack);
   }

@@ -78,6 +78,19 @@ std::vector<int64_t> rows_to_keep(at::IntArrayRef sizes, double share) {
   return rows;
 }
 
+/// How many leading dimensions of `first` are cut without a change of meaning. Kernels trust that
+/// their sizes fit, and may crash: grouped heads divide by their ratio, and indices go unchecked.
+size_t dimensions_to_cut(const Call& call, const at::Tensor& first) {
+  int64_t count = first.dim();
+  for (const at::Tensor& x : tensors_in(call.arguments)) {
+    if (x.dim() > 0 && c10::isIntegralType(x.scalar_type(), /*includeBool=*/false)) return 1;
+    for (int64_t d = 1; d < count && x.dim() == first.dim(); ++d) {
+      if (x.size(d) != first.size(d) && x.size(d) != 1) count = d;
+    }
+  }
+  return count;
+}
+
 /// Cuts every tensor where it is as long as the first output, and any argument that gives that
 /// output's sizes.
 std::optional<Judgement> sample_alike(const Call& call, const std::vector<Output>& outputs) {
@@ -86,6 +99,7 @@ std::optional<Judgement> sample_alike(const Call& call, const std::vector<Output
   const bool recurrent = call.name_has({"_rnn", "lstm_mps"});
   std::vector<int64_t> rows =
       rows_to_keep(first.sizes(), 1.0 * kSampleElements / most_elements(call, outputs));
+  rows.resize(std::min(rows.size(), dimensions_to_cut(call, first)));
   const TensorMap pick = [&](const at::Tensor& x) {
     at::Tensor part = x;
     for (int64_t d = 0; d < std::ssize(rows) && x.dim() >= std::min(first.dim(), d + 2); ++d) {

@@ -20,14 +20,23 @@ bool is_type_argument(const c10::Argument& declared) {
   return type->kind() == c10::TypeKind::ScalarTypeType;
 }
 
-std::vector<Output> run_widened(Call call, bool widen_lone_numbers) {
+/// A loss scale and its overflow flag must stay float32.
+bool belongs_to_loss_scaling(const Call& call, const c10::Argument& declared) {
+  const std::string& name = declared.name();
+  return call.name_has({"_amp_update_scale"}) || name == "found_inf" || name == "inv_scale" ||
+         name == "grad_scale";
+}
+
+}  // namespace
+
+std::vector<Output> run_twin(Call call) {
   for (size_t i = 0; i < call.arguments.size(); ++i) {
     const c10::Argument& declared = call.op.schema().arguments()[i];
     c10::IValue& value = call.arguments[i];
     value = map_tensors(value, [&](const at::Tensor& tensor) {
       const at::ScalarType type = tensor.scalar_type();
-      const bool widen = widen_lone_numbers || tensor.dim() > 0;
-      return tensor.to(widen ? widened(type) : type, false, call.writes(i));
+      return tensor.to(belongs_to_loss_scaling(call, declared) ? type : widened(type), false,
+                       call.writes(i));
     });
     if (value.isDevice()) value = c10::Device(at::kCPU);
     if (value.isInt() && is_type_argument(declared)) value = widened(value.toScalarType());
@@ -41,16 +50,6 @@ std::vector<Output> run_widened(Call call, bool widen_lone_numbers) {
   Stack stack = call.arguments;
   call.op.callBoxed(stack);
   return outputs_of(call, stack);
-}
-
-}  // namespace
-
-std::vector<Output> run_twin(const Call& call) {
-  try {
-    return run_widened(call, true);
-  } catch (const c10::Error&) {
-    return run_widened(call, false);  // a loss scale and its overflow flag must stay float32
-  }
 }
 
 Call nudged(const Call& call, double roundoff, uint64_t seed) {

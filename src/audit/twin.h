@@ -7,7 +7,7 @@
 namespace lockstep::audit {
 
 /// Leaves `call` as it is. Throws if there is no way to repeat it.
-std::vector<Output> run_twin(const Call& call);
+std::vector<Output> run_twin(Call call);
 
 /// The call with its real inputs moved at random by about `roundoff` of themselves, as if each had
 /// been rounded once more. Its tensors must be on the CPU.

@@ -24,11 +24,11 @@ constexpr const char* kDescription = "Says whether training runs are right, and 
 
 constexpr const char* kFooter =
     "Examples:\n"
-    "  compare run                        check one run\n"
-    "  compare mac cuda                   hold two runs to each other\n"
-    "  compare job --html fleet.html      find the bad machines in a directory of runs\n"
-    "  compare --baseline good nightly    find the first run that went wrong\n"
-    "  compare old new --strict --max-slowdown 10    gate a change in CI\n"
+    "  @compare run                        check one run\n"
+    "  @compare mac cuda                   hold two runs to each other\n"
+    "  @compare job --html fleet.html      find the bad machines in a directory of runs\n"
+    "  @compare --baseline good nightly    find the first run that went wrong\n"
+    "  @compare old new --strict --max-slowdown 10    gate a change in CI\n"
     "\n"
     "A FILE of - is standard output.\n"
     "Exit codes: 0 pass, 1 fail, 2 unreadable or bad usage, 3 not comparable.";

@@ -18,13 +18,13 @@ constexpr double kLeastBytes = 0x1p20, kMostBytes = 0x1p50;
 // Whole sentences of under 80 columns, since some versions of CLI11 wrap lines and some do not.
 constexpr const char* kDescription =
     "Tests the whole of a GPU or CPU against exact answers, in a fixed time.\n"
-    "Give the directory that it writes to compare.\n";
+    "Give the directory that it writes to @compare.\n";
 
 constexpr const char* kFooter = R"(Examples:
-  diagnose --out here                       Check this machine in 30 s.
-  diagnose --out soak --seconds 8h          Accept a new machine.
-  diagnose --out hot --only products_bf16   Hold a GPU at full load.
-  srun diagnose --out job                   Check every GPU of a job.
+  @diagnose --out here                       Check this machine in 30 s.
+  @diagnose --out soak --seconds 8h          Accept a new machine.
+  @diagnose --out hot --only products_bf16   Hold a GPU at full load.
+  srun @diagnose --out job                   Check every GPU of a job.
 
 Under torchrun, mpirun or srun, each rank writes DIR/rank-N.
 It takes its own GPU, or its share of the cores.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 #include <iostream>
 #include <string>
 
@@ -8,10 +9,24 @@
 
 namespace lockstep::cli {
 
+/// Puts what the user typed before the program's name, such as "lockstep-" or "./run ", in place of
+/// each @ in `text`.
+inline std::string with_typed_names(const std::string& text, const std::string& program,
+                                    const std::filesystem::path& typed) {
+  const std::string name = typed.is_absolute() ? typed.filename() : typed;
+  return CLI::detail::find_and_replace(
+      text, "@", name.ends_with(program) ? name.substr(0, name.size() - program.size()) : "");
+}
+
 /// False if the arguments asked for the help or the version, which is then shown. Throws `Error`.
 inline bool parse_arguments(CLI::App& app, int argc, char** argv) {
+  const auto typed = [program = app.get_name(), argv](const std::string& text) {
+    return with_typed_names(text, program, argv[0]);
+  };
+  app.name(typed("@" + app.get_name()));
+  app.description(typed(app.get_description()));
   // Newer versions of CLI11 reflow a footer, which would spoil its examples.
-  const std::string footer = app.get_footer();
+  const std::string footer = typed(app.get_footer());
   app.footer("");
   try {
     app.parse(argc, argv);

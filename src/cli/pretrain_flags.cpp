@@ -15,13 +15,13 @@ constexpr int64_t kMostPasses = 1'000'000'000;
 // Whole sentences of under 80 columns, since some versions of CLI11 wrap lines and some do not.
 constexpr const char* kDescription =
     "Trains a zoo of small models, checks the results and times them.\n"
-    "It writes a directory of results, which compare reads.\n";
+    "It writes a directory of results, which @compare reads.\n";
 
 constexpr const char* kFooter = R"(Examples:
-  pretrain --out here                       Check this machine.
-  pretrain --out ref --kernels reference    Time LibTorch's own operators.
-  pretrain --out burn --duration 8h         Hunt a rare fault.
-  srun pretrain --out job --timeout 10m     Check every GPU of a job.
+  @pretrain --out here                       Check this machine.
+  @pretrain --out ref --kernels reference    Time LibTorch's own operators.
+  @pretrain --out burn --duration 8h         Hunt a rare fault.
+  srun @pretrain --out job --timeout 10m     Check every GPU of a job.
 
 Under torchrun, mpirun or srun, each rank writes DIR/rank-N.
 It takes its own GPU, or its share of the cores.

@@ -60,9 +60,9 @@ class VerifiedFiles {
 /// The Python tool records no hash, so the norm is all that ties its files to its manifest.
 std::optional<Finding> check_norm(const std::filesystem::path& file, const ModelRecord& model,
                                   double norm) {
-  constexpr double kSameNorm = 1e-6;  // both are sums in float64
+  constexpr double kSameSum = 1e-6;  // both are sums in float64
   if (std::isnan(model.final_weight_norm) ||
-      relative_difference(norm, model.final_weight_norm) <= kSameNorm) {
+      relative_difference(norm, model.final_weight_norm) <= kSameSum) {
     return std::nullopt;
   }
   return Finding{

@@ -14,8 +14,8 @@ inline constexpr int64_t kMaxJsonValues = 20'000'000;
 inline constexpr int64_t kMaxJsonContainers = 1'000'000;
 
 /// Reads JSON as other tools leave it: UTF-8 or UTF-16, with or without a byte order mark. Python's
-/// bare `NaN` becomes null, and its `Infinity` and `-Infinity` those strings, as do numbers beyond
-/// double's range. Throws `Error` naming the file.
+/// bare `NaN` becomes null, and its `Infinity` and `-Infinity` those strings.
+/// Throws `Error` naming the file.
 nlohmann::json read_json_file(const std::filesystem::path& path);
 
 /// The same for bytes already in memory; `source` names them in messages.

@@ -39,7 +39,28 @@ class Converter {
   iconv_t handle_;
 };
 
+/// JSON begins with an ASCII character, so a mark or the zeros around it tell (RFC 4627).
+const char* encoding_of(std::string_view bytes) {
+  const auto zero = [&](size_t i) { return i < bytes.size() && bytes[i] == '\0'; };
+  if (zero(0) || bytes.starts_with("\xFE\xFF")) return zero(1) ? "UTF-32BE" : "UTF-16BE";
+  if (zero(1) || bytes.starts_with("\xFF\xFE")) return zero(2) ? "UTF-32LE" : "UTF-16LE";
+  return nullptr;
+}
+
 }  // namespace
+
+std::string decode_text(std::string bytes) {
+  if (const char* encoding = encoding_of(bytes)) {
+    std::string_view rest = bytes;
+    std::string text;
+    Converter(encoding, "UTF-8").convert(rest, text, 2 * bytes.size());
+    bytes = text.append(rest);
+  }
+  size_t start = 0;  // converting a file that has a mark may add a second
+  while (bytes.compare(start, 3, "\uFEFF") == 0) start += 3;
+  bytes.erase(0, start);
+  return bytes;
+}
 
 std::u32string decode_utf8(std::string_view text) {
   thread_local Converter converter("UTF-8", "UTF-32LE");

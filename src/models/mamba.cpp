@@ -8,7 +8,7 @@
 namespace lockstep {
 namespace {
 
-constexpr int kTaps = 4;
+constexpr int kMambaTaps = 4;
 
 /// The two rows of the zoo differ in names and in `dynamics` alone.
 Mixer make_selective(const ParameterScope& scope, const ModelDefinition& sizes,
@@ -19,7 +19,7 @@ Mixer make_selective(const ParameterScope& scope, const ModelDefinition& sizes,
   const auto log_index = [=](int i, RandomStream&) { return portable::log(i % state + 1); };
 
   const Affine in = scope.linear("in_proj", sizes.width, 2 * inner, false);
-  const Affine filter = scope.convolution(filter_name, 1, inner, kTaps);
+  const Affine filter = scope.convolution(filter_name, 1, inner, kMambaTaps);
   const Affine select = scope.linear("x_proj", inner, rank + 2 * state, false);
   scope.skip_draws(int64_t{inner} * (rank + 1));  // PyTorch's own dt_proj, which is replaced
   const Affine step{scope.uniform("dt_proj.weight", {inner, rank}, 1 / std::sqrt(rank)),
@@ -68,7 +68,7 @@ Mixer make_mamba2(const ParameterScope& scope, const ModelDefinition& sizes, int
   };
 
   const Affine in = block.linear("in_proj", sizes.width, 2 * inner + 2 * state + heads, false);
-  const Affine filter = block.convolution("conv1d", 1, inner + 2 * state, kTaps);
+  const Affine filter = block.convolution("conv1d", 1, inner + 2 * state, kMambaTaps);
   const Param step_bias =
       block.add("dt_bias", {heads}, each_element(draw_step_bias), Role::kDynamics);
   const Param log_rate = block.add("A_log", {heads}, each_element(draw_log_rate), Role::kDynamics);

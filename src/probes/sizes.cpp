@@ -20,7 +20,7 @@ namespace lockstep::probes {
 namespace {
 
 constexpr int64_t kPeriod = 251;  // a prime, so that an index which wraps finds another row
-constexpr int64_t kWidth = 8;
+constexpr int64_t kRowWidth = 8;
 constexpr int64_t kLargest = 3;  // of the numbers; 2^20 products of them sum exactly in float32
 constexpr int64_t kPieces = 32;
 constexpr int64_t kBytesPast31 = int64_t{16} << 30;  // three tensors of 2^31 halves, and more
@@ -92,9 +92,9 @@ void check_elements(Round& round, int64_t count, at::ScalarType type) {
 
 void check_rows(Round& round, int64_t rows, at::ScalarType type) {
   const Trial trial(round, rows, type);
-  const at::Tensor period = small_numbers(round, {kPeriod, kWidth});
-  const at::Tensor weight = small_numbers(round, {kWidth, kWidth});
-  const at::Tensor bias = small_numbers(round, {kWidth});
+  const at::Tensor period = small_numbers(round, {kPeriod, kRowWidth});
+  const at::Tensor weight = small_numbers(round, {kRowWidth, kRowWidth});
+  const at::Tensor bias = small_numbers(round, {kRowWidth});
   const at::Tensor product = exact_product(period, weight);
   const at::Tensor x = trial.repeated(period);
   const at::Tensor w = trial.on_device(weight);
@@ -112,7 +112,7 @@ void check_rows(Round& round, int64_t rows, at::ScalarType type) {
 
 void check_sums(Round& round, int64_t terms) {
   const Trial trial(round, terms, at::kFloat);
-  const at::Tensor period = small_numbers(round, {kPeriod, kWidth});
+  const at::Tensor period = small_numbers(round, {kPeriod, kRowWidth});
   const at::Tensor uses = at::empty({kPeriod, 1}, at::kLong).fill_(terms / kPeriod);
   uses.narrow(0, 0, terms % kPeriod).add_(1);
   const at::Tensor all = period.mul(uses);

@@ -4,9 +4,9 @@
 #include <set>
 
 #include "io/atomic_file.h"
-#include "io/decode.h"
 #include "io/json_file.h"
 #include "io/numbered_folders.h"
+#include "io/unicode.h"
 #include "lockstep/error.h"
 
 namespace lockstep::results {

@@ -10,7 +10,7 @@
 namespace lockstep::results {
 namespace {
 
-using Json = io::OrderedJson;
+using io::OrderedJson;
 
 double smallest_or_nan(const std::vector<double>& losses) {
   const auto is_nan = [](double loss) { return std::isnan(loss); };
@@ -21,23 +21,23 @@ double smallest_or_nan(const std::vector<double>& losses) {
 
 struct RecordWriter {
   template <typename Value>
-  static Json write(const std::optional<Value>& value) {
-    return value ? write(*value) : Json();
+  static OrderedJson write(const std::optional<Value>& value) {
+    return value ? write(*value) : OrderedJson();
   }
 
   template <typename Value>
-  static Json write(const std::vector<Value>& values) {
-    Json list = Json::array();
+  static OrderedJson write(const std::vector<Value>& values) {
+    OrderedJson list = OrderedJson::array();
     for (const Value& value : values) list.push_back(write(value));
     return list;
   }
 
   template <typename Value>
-  static Json write(const Value& value) {
-    if constexpr (std::is_constructible_v<Json, Value>) {
+  static OrderedJson write(const Value& value) {
+    if constexpr (std::is_constructible_v<OrderedJson, Value>) {
       return value;
     } else {
-      Json object = Json::object();
+      OrderedJson object = OrderedJson::object();
       visit_fields(value, [&](const char* key, const auto& field) { object[key] = write(field); });
       finish(value, object);
       return object;
@@ -45,14 +45,14 @@ struct RecordWriter {
   }
 
   template <typename Record>
-  static void finish(const Record& /*record*/, Json& /*object*/) {}
+  static void finish(const Record& /*record*/, OrderedJson& /*object*/) {}
 
-  static void finish(const ModelRecord& model, Json& object) {
+  static void finish(const ModelRecord& model, OrderedJson& object) {
     object["loss_first"] = model.losses.empty() ? kNotMeasured : model.losses.front();
     object["loss_final"] = model.losses.empty() ? kNotMeasured : model.losses.back();
     object["loss_min"] = smallest_or_nan(model.losses);
     if (!model.definition.empty()) {
-      object["definition"] = Json::parse(io::canonical_json(model.definition));
+      object["definition"] = OrderedJson::parse(io::canonical_json(model.definition));
     }
     if (!model.error.empty()) {  // the key's presence is what marks a failure in Python
       object["error"] = model.error;

@@ -140,7 +140,6 @@ class BadInput(PairTestCase):
         self.manifest["format_version"] = 2
         self.assertIn("upgrade", self.compare("a", self.changed_run(), code=2).stderr)
 
-    @unittest.skipIf(os.getenv("LOCKSTEP_LACKS_RAPIDJSON"), "built without RapidJSON")
     def test_manifests_from_other_hands_still_read(self):
         self.manifest["comment"] = {"by": "café"}
         text = json.dumps(self.manifest, indent="\t", sort_keys=True, ensure_ascii=False)

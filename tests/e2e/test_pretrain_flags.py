@@ -97,8 +97,18 @@ class Questions(PretrainCase):
     def test_version_and_help(self):
         self.assertRegex(finish([BIN / "pretrain", "--version"]).stdout, r"pretrain \d+\.\d+\.\d+")
         shown = finish([BIN / "pretrain", "--help"]).stdout
-        self.assertRegex(shown, r"--size small\|medium\|large +Of the")
+        self.assertRegex(shown, r"--size small\|medium\|large\s+Of the")
         self.assertRegex(shown, r"Examples:\s+pretrain --out")
+
+    def test_help_shows_the_names_that_were_typed(self):
+        for prefix in ("lockstep-", "./run "):
+            for program in ("pretrain", "diagnose", "compare"):
+                shown = subprocess.check_output(
+                    [prefix + program, "--help"], executable=BIN / program, text=True
+                )
+                self.assertIn(f"{prefix}{program} [OPTIONS]", shown)
+                self.assertIn(f"Examples:\n  {prefix}{program} ", shown)
+                self.assertNotIn("@", shown)
 
 
 class Settings(PretrainCase):

@@ -10,11 +10,9 @@
 namespace lockstep::io {
 namespace {
 
-TEST(Json, ReadsPythonsWordsAndNumbersOutOfRange) {
-  const std::string huge(400, '9');
-  EXPECT_EQ(parse_json(R"({"NaN":NaN,"b":[-Infinity,1e999 ,1e-999,2e3,true,)" + huge + "]}", "f"),
-            nlohmann::json::parse(
-                R"({"NaN": null, "b": ["-Infinity", "Infinity", 0, 2000, true, "Infinity"]})"));
+TEST(Json, ReadsPythonsWordsOutsideStringsOnly) {
+  EXPECT_EQ(parse_json(R"({"NaN":NaN,"a\"NaN\\":[-Infinity,Infinity ,2e3]})", "f"),
+            nlohmann::json::parse(R"({"NaN":null,"a\"NaN\\":["-Infinity","Infinity",2000]})"));
   for (const char* text : {"[NaNs]", "[Infinity1]", "[1e999e]", "[1[2]]", "[1] 2"}) {
     EXPECT_TRUE(testing::fails_with("not valid JSON", [&] { parse_json(text, "f"); })) << text;
   }

@@ -15,7 +15,7 @@ trap 'rm -rf "$work"' EXIT
 # All that a fused step needs, the slowest to compile first. None of it includes LibTorch.
 sources() {
   printf '%s\n' src/kernels/cpu/*.cpp src/kernels/plan/*.cpp src/ops/fused/*.cpp src/models/*.cpp \
-    src/core/{lattice,random,suggestion,text}.cpp \
+    src/core/{lattice,random,suggestion,text,fmt/library}.cpp \
     src/engine/{batches,flat_optimizer,fused_engine}.cpp tests/kernels/arm_trainer.cpp |
     grep -vE '_(avx2|avx512|x86)\.cpp$|/definition'
 }
@@ -24,7 +24,7 @@ compile() {
   local level=-O1
   [[ $1 == src/kernels/cpu/* ]] && level=-O2
   $(command -v ccache) aarch64-linux-gnu-g++ -std=c++20 $level -ffp-contract=off -fno-math-errno \
-    -DFMT_HEADER_ONLY -Iinclude -Isrc -isystem "$build/chosen-fmt" -c "$1" -o "$work/${1//\//-}.o"
+    -Iinclude -Isrc -idirafter /usr/include -c "$1" -o "$work/${1//\//-}.o"
 }
 export -f compile
 export build work

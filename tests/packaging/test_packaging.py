@@ -77,6 +77,12 @@ class Packaging(unittest.TestCase):
             run(self.prefix / f"bin/{prefix}pretrain", "--out", out, *SHORT_RUN, **bare)
             scorecard = run(self.prefix / f"bin/{prefix}compare", out, **bare)
             self.assertIn("cnn_2d_sparse", scorecard)
+            shown = run(self.prefix / f"bin/{prefix}pretrain", "--help", **bare)
+            self.assertIn(f"Examples:\n  {prefix}pretrain ", shown)
+
+    def test_it_holds_every_licence(self):
+        packed = self.prefix / "share/doc/lockstep/docs/licences"
+        self.assertCountEqual(os.listdir(packed), os.listdir(ROOT / "docs/licences"))
 
     def test_compare_needs_neither_libtorch_nor_the_checkout(self):
         loaded = run("ldd", self.prefix / "libexec/lockstep/compare")

@@ -1,7 +1,7 @@
 """pip's routes, each into a new environment and used outside the checkout.
 
-The environments borrow this Python's torch. It builds Lockstep again, which is quick only if ccache
-holds a build in build/ that had CCACHE_BASEDIR set to the checkout:
+The environments borrow this Python's torch, which need not be that of build/. It builds Lockstep
+twice, which ccache makes quicker:
 
     LOCKSTEP_BIN_DIR=build python3 tests/packaging/test_wheel.py
 """
@@ -71,6 +71,24 @@ class Wheel(unittest.TestCase):
     def test_it_works_without_a_compiler_or_an_index(self):
         self.assert_works(self.node)
 
+    def test_the_readmes_commands_pass_with_the_known_bits(self):
+        shown = self.node.run("lockstep-pretrain", "--out", "here", "--device", "cpu")
+        self.assertIn("16 matched the known answers bit for bit", shown)
+        shown = self.node.run("lockstep-diagnose", "--out", "d", "--device", "cpu", "--once")
+        self.assertIn("\nPASS: ", shown)
+
+    def test_the_audit_passes_its_own_tests(self):
+        self.node.run("python", "-B", "-m", "unittest", "discover", ROOT / "tests/python")
+
+    def test_help_shows_the_installed_names(self):
+        for program in PROGRAMS:
+            self.assertIn(f"Examples:\n  {program} ", self.node.run(program, "--help"))
+
+    def test_it_holds_every_licence(self):
+        (folder,) = self.node.packages.glob("torch_lockstep-*.dist-info/licenses")
+        for path in [ROOT / "LICENSE", *(ROOT / "docs/licences").iterdir()]:
+            self.assertEqual((folder / path.relative_to(ROOT)).read_bytes(), path.read_bytes())
+
     def test_it_serves_any_python_and_states_its_torch(self):
         self.assertIn("-py3-none-", self.wheel.name)
         with zipfile.ZipFile(self.wheel) as archive:
@@ -80,7 +98,7 @@ class Wheel(unittest.TestCase):
     def test_it_brings_the_small_libraries(self):
         native = self.node.packages / "lockstep/native"
         loaded = run("ldd", native / "compare")
-        for name in ("libfmt", "libcrypto", "libz"):
+        for name in ("libcrypto", "libz"):
             self.assertRegex(loaded, rf"{name}\.so\S* => {native}/")
         self.assertNotIn("libcrypto", run("ldd", native / "audit.so"))
 

@@ -233,6 +233,37 @@ class AuditTest(AuditCase):
             )
         self.assertIn("aten::gelu_backward is wrong", str(error))
 
+    def test_a_sample_keeps_sizes_that_a_kernel_trusts(self):
+        functional = torch.nn.functional
+        q = torch.randn(2, 32, 256, 64, device=DEVICE, requires_grad=True)
+        k, v = torch.randn(2, 2, 8, 256, 64, device=DEVICE)
+        image = torch.randn(1, 2, 600, 600, device=DEVICE, requires_grad=True)
+        with lockstep.audit(quiet=True, sample=True) as report:
+            functional.scaled_dot_product_attention(q, k, v, enable_gqa=True).sum().backward()
+            functional.max_pool2d(image, 3, stride=1, padding=1).sum().backward()
+        self.assertEqual(report.judged, report.calls, report)
+
+    def test_higher_order_operators_run_and_their_calls_are_judged(self):
+        from torch.nn.attention.flex_attention import flex_attention
+
+        x = torch.randn(1, 2, 16, 16, device=DEVICE)
+        for step in (
+            lambda: flex_attention(x, x, x, score_mod=lambda score, *_: score.tanh()),
+            lambda: torch.cond(x.square().sum() > 0, torch.tanh, torch.cos, (x,)),
+        ):
+            expected = step()
+            with lockstep.audit(quiet=True):
+                got = step()
+            self.assertTrue(got.equal(expected))
+            with faulty("tanh", one_element_doubled):
+                self.assertIn("aten::tanh is wrong", str(self.failure_of(step)))
+
+    def test_calls_under_a_transform_are_judged(self):
+        x = torch.randn(3, 8, device=DEVICE)
+        per_row = torch.func.vmap(torch.func.grad(lambda row: row.tanh().sum()))
+        with faulty("tanh_backward", one_element_doubled):
+            self.assertIn("tanh_backward is wrong", str(self.failure_of(lambda: per_row(x))))
+
 
 class OthersModelsTest(AuditCase):
     """Small, random forms of models that we did not write."""
@@ -272,6 +303,19 @@ class OthersModelsTest(AuditCase):
             "tanh_backward",
         )
         self.assertRegex(finding, r"tanh_backward .*\.transformer\.h\.1\.mlp\.act, backward\)")
+
+    @unittest.skipUnless(find_spec("transformers"), "needs Python's transformers")
+    def test_a_sample_of_a_llama_with_grouped_queries(self):
+        from transformers import LlamaConfig, LlamaForCausalLM
+
+        sizes = {"hidden_size": 512, "intermediate_size": 512, "vocab_size": 100}
+        heads = {"num_attention_heads": 16, "num_key_value_heads": 4}
+        model = LlamaForCausalLM(LlamaConfig(num_hidden_layers=1, **sizes, **heads)).to(DEVICE)
+        tokens = torch.arange(512, device=DEVICE).view(2, 256) * 7 % 100
+        with lockstep.audit(quiet=True, sample=True) as report:
+            model(input_ids=tokens, labels=tokens).loss.backward()
+        self.assertGreater(sum(operator.sampled for operator in report.operators), 0)
+        self.assertGreaterEqual(report.judged / report.calls, 0.95, report)
 
     @unittest.skipUnless(find_spec("timm"), "needs Python's timm")
     def test_resnet18(self):

@@ -106,7 +106,6 @@ TEST(Manifest, ADefinitionIsTheSameHoweverItIsSpelt) {
 TEST(Manifest, ReadsEveryEncodingThatEditorsSave) {
   EXPECT_EQ(parse("\uFEFF\uFEFF" + with_models("")).batch, 4);
   EXPECT_TRUE(refuses(with_models("{\"name\": \"caf\xE9s\"}"), "ill-formed UTF-8"));
-  if (std::getenv("LOCKSTEP_LACKS_RAPIDJSON") != nullptr) GTEST_SKIP() << "built without RapidJSON";
   const std::u16string_view text =
       u"{\"seed\": 1, \"steps\": 3.0,\r\n\"batch\": 4, \"t_len\": 6, "
       u"\"models\": [], \"device_name\": \"é😀\"}\r\n";
@@ -141,7 +140,7 @@ TEST(Manifest, NamesTheCauseOfARefusal) {
   EXPECT_TRUE(refuses(with_models("{}"), "'models[0]' has no name"));
   EXPECT_TRUE(refuses(with_models(R"({"name": "a"}, {"name": "a"})"), "twice"));
   EXPECT_TRUE(refuses(with_models("") + '\0' + "more", "is zero"));
-  EXPECT_TRUE(refuses(std::string(100'000, '['), "levels of nesting"));
+  EXPECT_TRUE(refuses(std::string(100'000, '[') + std::string(100'000, ']'), "levels of nesting"));
 }
 
 TEST(Manifest, IsFoundByItsDirectoryOrItsOwnPath) {

@@ -19,6 +19,7 @@ project(StandIn NONE)
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_SOURCE_DIR}/cmake)
 option(LOCKSTEP_WITH_CUDA "" OFF)
 find_package(LibTorch REQUIRED)
+include(CheckLibTorch)
 if(LOCKSTEP_WITH_CUDA)
   enable_language(CXX)
 endif()
@@ -29,10 +30,10 @@ echo 'torch=${LibTorch_PREFIX} nvcc=${CMAKE_CUDA_COMPILER} for=${CMAKE_CUDA_ARCH
 add_custom_target(pretrain)
 """
 
-# make-torch FOLDER [CUDA_MAJOR OLDEST_GPU]
+# make-torch FOLDER [CUDA_MAJOR OLDEST_GPU [MINOR_VERSION]]
 MAKE_TORCH = """
 mkdir -p "$1/lib" "$1/include/torch/csrc/api/include/torch" "$1/include/ATen/cuda" && cd "$1"
-printf '#define TORCH_VERSION_%s\\n' 'MAJOR 2' 'MINOR 11' 'PATCH 0' \\
+printf '#define TORCH_VERSION_%s\\n' 'MAJOR 2' "MINOR ${4:-11}" 'PATCH 0' \\
   >include/torch/csrc/api/include/torch/version.h
 touch lib/libtorch_cpu.so lib/libc10.so
 [ "$2" ] || exit 0
@@ -41,12 +42,11 @@ echo "arch=compute_100,code=sm_100;arch=compute_$3,code=sm_$3" >include/ATen/cud
 """
 
 MICROMAMBA = """
+[ ! -e "$HOME/offline" ] || exit 1
 echo "micromamba $*" >>"$HOME/downloads"
 case $* in
   *nvcc*) mkdir -p "$5/bin" && echo 'echo release 12.9' >"$5/bin/nvcc" && chmod +x "$5/bin/nvcc" ;;
-  *cuda-version=12*) make-torch "$5" 12 50 ;;
-  *cuda-version=13*) make-torch "$5" 13 75 ;;
-  *) make-torch "$5" ;;
+  *python=*) mkdir -p "$5/bin" && cp "$HOME/bin/conda-python" "$5/bin/python3" ;;
 esac
 """
 
@@ -57,13 +57,18 @@ case $* in
   *find_spec*) exit 1 ;;
   *sysconfig*) cd "$packages" && pwd ;;
   "-m venv"*) mkdir -p "$4/bin" && cp "$0" "$4/bin/python3" ;;
-  "-m pip"*) echo "python$version $*" >>"$HOME/downloads" && make-torch "$packages/torch" 13 75 ;;
+  "-m pip"*)
+    [ ! -e "$HOME/offline" ] && echo "python$version $*" >>"$HOME/downloads" || exit 1
+    case $* in
+      *torch==2.10*) make-torch "$packages/torch" 12 70 10 ;;
+      *) make-torch "$packages/torch" 13 75 ;;
+    esac ;;
 esac
 """
 
 # All else that ./run, CMake and the compilers call.
 TOOLS = (
-    "as awk bash c++ cat chmod cmake cp dirname env flock g++ gcc getconf grep ld ln make mkdir "
+    "as awk bash c++ cat chmod cmake cp cut dirname env flock g++ gcc getconf grep ld ln make mkdir "
     "ninja nproc readlink rm sed sh sort touch tr uname"
 )
 
@@ -98,6 +103,7 @@ class MachineCase(unittest.TestCase):
 
     def install_conda(self):
         self.install("micromamba", MICROMAMBA)
+        self.install_python("conda-python", "3.12")
 
     def install_python(self, name, version):
         self.install(name, f"version={version}\n{PYTHON}")

@@ -26,53 +26,65 @@ class Pythons(MachineCase):
             self.assertRegex(said, rf"needs Python 3\.10 to 3\.14.*python3 is Python {version}")
         self.assertEqual(self.downloads(), "")
 
+    def test_conda_supplies_one_where_there_is_none(self):
+        self.install_conda()
+        self.assertIn("torch=" + str(self.home / ".deps/pypi"), self.pretrain())
+        self.assertRegex(self.downloads(), r"^micromamba .*python=.*\npython3\.12 .*torch==")
+
 
 @linux_only
-class Headers(MachineCase):
-    def test_optional_ones_are_fetched_but_no_network_is_no_failure(self):
-        self.install_conda()
-        self.pretrain()
-        probe = self.home / "cmake/setup/probe/CMakeLists.txt"
-        probe.write_text(probe.read_text().replace("${rapidjson}", "rapidjson-NOTFOUND"))
-        self.install("micromamba", "exit 1")
-        self.assertRegex(self.pretrain(LOCKSTEP_CMAKE_ARGS="-DA=1"), "(?s)RapidJSON.*torch=")
-        self.install_conda()
-        self.pretrain(LOCKSTEP_CMAKE_ARGS="-DA=2")
-        self.assertIn("/.deps/rapidjson\n", (self.home / "build/CMakeCache.txt").read_text())
+class Refusals(MachineCase):
+    def torch(self, minor):
+        folder = self.home / f"torch-{minor}"
+        subprocess.run([self.bin / "make-torch", folder, "13", "75", str(minor)], check=True)
+        return {"LOCKSTEP_LIBTORCH": str(folder)}
+
+    def test_a_version_that_is_not_known_to_work_is_refused_before_anything_is_built(self):
+        for minor in (9, 99):
+            said = " ".join(self.pretrain(expect=2, **self.torch(minor)).split())
+            self.assertRegex(said, rf"is LibTorch 2\.{minor}\.0\..* known to work with 2\.10, ")
+        for minor in (10, 16):
+            self.assertIn(f"torch-{minor} ", self.pretrain(**self.torch(minor)))
+        self.pretrain(LOCKSTEP_CMAKE_ARGS="-DLOCKSTEP_ANY_TORCH=ON", **self.torch(99))
+
+    def test_a_missing_header_is_named(self):
+        (self.home / "src/audit").mkdir(parents=True)
+        (self.home / "src/audit/a.cpp").write_text("#include <ATen/Moved.h>\n")
+        said = " ".join(self.pretrain(expect=2, **self.torch(11)).split())
+        self.assertIn("has no ATen/Moved.h", said)
 
 
 @linux_only
 class Gpus(MachineCase):
-    def test_a_login_nodes_libtorch_is_replaced_on_a_gpu_node_and_then_kept(self):
-        self.install_conda()
-        self.assertIn(".deps/conda ", self.pretrain())
-        self.plug_in("9.0")
-        self.assertRegex(self.pretrain(), r"(?s)is not a CUDA build.*torch=\S*conda-cuda13 ")
-        self.assertNotIn("run:", self.pretrain())
-        self.unplug()
-        self.assertRegex(self.pretrain(), r"^torch=\S*conda-cuda13 ")
+    CUDA_12 = r"torch=\S*pypi-cuda12\S* nvcc=\S*nvcc-12/bin/nvcc "
 
-    def test_an_older_driver_gets_its_own_libtorch_and_nvcc(self):
+    def setUp(self):
+        super().setUp()
         self.install_conda()
-        self.plug_in("9.0")
+        self.install_python("python3", "3.12")
+
+    def test_an_older_driver_gets_its_own_libtorch_and_nvcc_which_are_then_kept(self):
         self.pretrain()
         self.plug_in("9.0", driver="550.54")
-        self.assertRegex(self.pretrain(), r"torch=\S*conda-cuda12 nvcc=\S*nvcc-12/bin/nvcc ")
+        self.assertRegex(self.pretrain(), "(?s)needs CUDA 13.*" + self.CUDA_12)
+        self.assertNotIn("run:", self.pretrain())
+        self.unplug()
+        self.assertRegex(self.pretrain(), "^" + self.CUDA_12)
 
     def test_a_gpu_node_without_a_network_is_served_from_the_login_node(self):
-        self.install_conda()
+        offline = self.home / "offline"
         self.pretrain()
         self.plug_in("8.0", driver="550.54")
-        self.install("micromamba", "exit 1")
+        offline.touch()
         self.assertIn("LOCKSTEP_FOR_GPU", self.pretrain(expect=2))
 
         self.unplug()
-        self.install_conda()
+        offline.unlink()
         self.assertIn("such as 580,9.0", self.pretrain(expect=2, LOCKSTEP_FOR_GPU="A100"))
         self.pretrain(LOCKSTEP_FOR_GPU="550,8.0")
         self.plug_in("8.0", driver="550.54")
-        self.install("micromamba", "exit 1")
-        self.assertRegex(self.pretrain(), r"torch=\S*conda-cuda12 nvcc=\S*nvcc-12/bin/nvcc ")
+        offline.touch()
+        self.assertRegex(self.pretrain(), self.CUDA_12)
 
     def test_the_users_libtorch_stays_and_every_run_says_that_it_misfits(self):
         subprocess.run([self.bin / "make-torch", self.home / "mine", "12", "70"], check=True)
@@ -85,21 +97,20 @@ class Gpus(MachineCase):
 
     def test_pascal_gets_no_wheel_that_cannot_run_on_it(self):
         self.plug_in("6.0")
-        self.install_python("python3", "3.12")
         self.assertRegex(self.pretrain(expect=2), r"older than Volta.*CUDA 12\.6")
         self.assertEqual(self.downloads(), "")
-        self.install_conda()
-        self.assertRegex(self.pretrain(), r"torch=\S*conda-cuda12 ")
 
     @unittest.skipUnless(shutil.which("nvcc"), "needs nvcc")
     def test_each_new_gpu_is_compiled_for_and_there_is_always_ptx(self):
-        self.install_conda()
         with_cuda = {"CUDACXX": shutil.which("nvcc")}
         self.plug_in("9.0")
         first = self.pretrain(LOCKSTEP_CMAKE_ARGS="-DLOCKSTEP_WITH_CUDA=ON", **with_cuda)
         self.assertIn("for=90-real;75-virtual.", first)
         self.plug_in("8.0")
         self.assertIn("for=90-real;80-real;75-virtual.", self.pretrain(**with_cuda))
+        self.unplug()
+        elsewhere = self.pretrain(LOCKSTEP_FOR_GPU="580.65,8.6", **with_cuda)
+        self.assertIn("for=90-real;80-real;86-real;75-virtual.", elsewhere)
         named = self.pretrain(LOCKSTEP_CMAKE_ARGS="-DCMAKE_CUDA_ARCHITECTURES=89-real", **with_cuda)
         self.assertIn("for=89-real;89-virtual.", named)
 

@@ -34,11 +34,14 @@ class SummaryTest(unittest.TestCase):
             Path(folder, "CMakeLists.txt").write_text(PROJECT)
             Path(folder, "output.txt").write_text(OUTPUT)
             subprocess.run(["cmake", "."], cwd=folder, check=True, capture_output=True)
+            # ./run would set the folder up afresh for a GPU that is new to it.
+            Path(folder, "nvidia-smi").write_text("#!/bin/sh\n")
+            Path(folder, "nvidia-smi").chmod(0o755)
 
             def lines(pattern, status):
                 done = subprocess.run(
                     [ROOT / "run", "test", "-R", pattern],
-                    env={"PATH": os.environ["PATH"], "LOCKSTEP_BUILD_DIR": folder},
+                    env={"PATH": f"{folder}:{os.environ['PATH']}", "LOCKSTEP_BUILD_DIR": folder},
                     stdout=subprocess.PIPE,
                     stderr=subprocess.STDOUT,
                     text=True,

@@ -14,7 +14,7 @@ namespace {
 
 static_assert(kNumericsVersion == 1, "pin this version's fingerprints");
 
-struct Pinned {
+struct WideCase {
   ModelDefinition row;
   TrainingSettings settings;
   const char* fingerprint;
@@ -39,8 +39,8 @@ constexpr std::array kMediumZoo{
     "0f18ead89e3fd2e0",  // lstm_3d
 };
 
-std::vector<Pinned> pinned_runs() {
-  std::vector<Pinned> all;
+std::vector<WideCase> pinned_runs() {
+  std::vector<WideCase> all;
   for (const ModelDefinition& row : preset_zoo("medium")) {
     all.push_back({row, short_run(2, Kernels::kFused, 1), kMediumZoo.at(all.size())});
   }
@@ -105,7 +105,7 @@ class WideBits : public ::testing::TestWithParam<size_t> {};
 TEST_P(WideBits, UnderEveryPlan) {
   const auto device = cases::open_test_device();
   if (device->runner() == nullptr) GTEST_SKIP() << device->no_runner_reason();
-  const Pinned pinned = pinned_runs().at(GetParam());
+  const WideCase pinned = pinned_runs().at(GetParam());
   EXPECT_EQ(fingerprint(pinned.row, pinned.settings, *device), pinned.fingerprint);
   for (const auto& plan : cases::gpu_plans({device, device->runner()})) {
     plan->rotate_tiles(static_cast<int>(GetParam()));
@@ -140,7 +140,7 @@ TEST_P(TinyBits, UnderEveryPlan) {
 INSTANTIATE_TEST_SUITE_P(Zoo, TinyBits, ::testing::Range<size_t>(0, kMediumZoo.size()),
                          [](const auto& run) { return preset_zoo("small")[run.param].name; });
 
-INSTANTIATE_TEST_SUITE_P(Pinned, WideBits, ::testing::Range<size_t>(0, pinned_runs().size()),
+INSTANTIATE_TEST_SUITE_P(WideCase, WideBits, ::testing::Range<size_t>(0, pinned_runs().size()),
                          [](const auto& run) { return pinned_runs()[run.param].row.name; });
 
 }  // namespace

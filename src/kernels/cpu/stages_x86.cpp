@@ -1,3 +1,7 @@
+// Each multiply-add is a call here, so no vector stays in a register. Unrolling would gain little,
+// and make this the slowest file to compile.
+#define LOCKSTEP_UNROLL
+
 #include <emmintrin.h>
 
 #include "kernels/cpu/four_lanes.h"

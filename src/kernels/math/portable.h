@@ -14,7 +14,9 @@
 #else
 // Always inlined: an out-of-line copy compiled for AVX-512 could be linked into the baseline.
 #define LOCKSTEP_INLINE __attribute__((always_inline)) inline
+#ifndef LOCKSTEP_UNROLL
 #define LOCKSTEP_UNROLL _Pragma("GCC unroll 16")
+#endif
 #define LOCKSTEP_PIPELINE
 #define LOCKSTEP_NO_UNROLL
 #endif

@@ -70,7 +70,14 @@ class AuditError(RuntimeError):
 @functools.cache
 def _library() -> ctypes.CDLL:
     torch_libraries()
-    import torch  # noqa: F401  (it loads the libraries that ours needs)
+    import torch  # it loads the libraries that ours needs
+
+    # flex_attention, torch.cond and their like are dispatched in Python, and must pass the audit's
+    # key by. The calls that they make are then seen. The list serves those not yet imported.
+    key = torch._C._dispatch_key_parse("DeferredInit")
+    torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(key)
+    for operator in torch._ops._higher_order_ops.values():
+        operator.fallthrough(key)
 
     # CDLL lets go of the GIL in each call, so none can deadlock with autograd's threads.
     return ctypes.CDLL(str(NATIVE / "audit.so"))

@@ -25,7 +25,7 @@ def _start(name: str) -> None:
     # Python ignores these two, and the program would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-    os.execv(NATIVE / name, [str(NATIVE / name), *sys.argv[1:]])
+    os.execv(NATIVE / name, [f"lockstep-{name}", *sys.argv[1:]])
 
 
 def __getattr__(name: str) -> Callable[[], None]:

@@ -6,7 +6,7 @@ namespace at {
 namespace {
 
 struct MPSHooks : MPSHooksInterface {
-  explicit MPSHooks(MPSHooksArgs /*arguments*/) {}
+  explicit MPSHooks(auto... /*arguments*/) {}  // one or none, by the version
   bool hasMPS() const override { return true; }
 };
 
