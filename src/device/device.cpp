@@ -1,6 +1,5 @@
 #include "device/device.h"
 
-#include <ATen/Context.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/ops/ones.h>
 
@@ -43,16 +42,16 @@ double multiply_matrices(c10::Device id) {
 
 }  // namespace
 
-Device::Device(c10::Device id, DeviceSettings settings) : id_(id), settings_(std::move(settings)) {
+Device::Device(c10::Device id, DeviceSettings settings)
+    : Device(id, std::move(settings), identify_card(id)) {}
+
+Device::Device(c10::Device id, DeviceSettings settings, Card card)
+    : id_(id), settings_(std::move(settings)), card_(std::move(card)) {
   if (id.is_cpu()) {
     runner_ = kernels::cpu::make_runner(settings_.threads);
   } else {
     no_runner_reason_ = "this build has no fused kernels for " + id.str();
   }
-}
-
-std::string Device::name() const {
-  return id_.is_cpu() || id_.is_mps() ? "" : identify_gpu(id_, at::Context::hasROCM()).name;
 }
 
 void Device::synchronize() const {

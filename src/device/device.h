@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "device/card_traits.h"
 #include "kernels/runner.h"
 #include "lockstep/training.h"
 
@@ -28,17 +29,18 @@ class Device {
   using Work = std::function<void()>;
 
   Device(c10::Device id, DeviceSettings settings);
+  Device(c10::Device id, DeviceSettings settings, Card card);
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
   virtual ~Device() = default;
 
   c10::Device id() const { return id_; }
   const DeviceSettings& settings() const { return settings_; }
-  /// Empty where the host's processor names the device.
-  virtual std::string name() const;
-  virtual std::string uuid() const { return {}; }
-
-  virtual bool has_tf32() const { return id_.is_cuda(); }
+  const Card& card() const { return card_; }
+  const std::string& name() const { return card_.name; }
+  const std::string& uuid() const { return card_.uuid; }
+  const CardTraits& traits() const { return traits_of(card_); }
+  bool has_tf32() const { return traits().products.has("tf32") || traits().perhaps.has("tf32"); }
 
   /// Null where there are no fused kernels, for `no_runner_reason`.
   kernels::Runner* runner() const { return runner_.get(); }
@@ -74,6 +76,7 @@ class Device {
 
   c10::Device id_;
   DeviceSettings settings_;
+  Card card_;
   double peak_flops_ = 0;
   int64_t bytes_at_reset_ = 0;
 };

@@ -1,24 +1,27 @@
 #pragma once
 
 // Asks LibTorch what a GPU is. Its headers for that need the vendor's toolkit, so the functions are
-// looked up by name at run time, and only the start of what they return is read.
+// looked up by name at run time, and a few members of what they return are read by their offsets.
 
 #include <c10/core/Device.h>
 
 #include <functional>
+#include <span>
 #include <string>
+
+#include "device/card_traits.h"
 
 namespace lockstep {
 
-struct GpuIdentity {
-  std::string name;  // as in "NVIDIA H200"; failing that, as in "XPU device"
-  std::string uuid;  // "GPU-...", as NVIDIA's tools print it; empty for other vendors
-};
+Card identify_card(c10::Device id);
 
-using FindSymbol = std::function<void*(const char* name)>;
-void* find_loaded_symbol(const char* name);
+/// What LibTorch was built with, which decides the layout of a GPU's properties.
+enum class GpuRuntime : uint8_t { kCuda12, kCuda13, kHip, kSycl };
 
-/// `is_rocm`: LibTorch calls AMD's GPUs CUDA devices too.
-GpuIdentity identify_gpu(c10::Device id, bool is_rocm, const FindSymbol& find = find_loaded_symbol);
+/// `find` gives the address of a symbol, or null. A GPU without a name gets one like "XPU device".
+Card identify_gpu(c10::DeviceIndex index, GpuRuntime runtime,
+                  const std::function<void*(const char* name)>& find);
+
+std::string nvidia_uuid(std::span<const char, 16> bytes);
 
 }  // namespace lockstep

@@ -13,8 +13,8 @@ namespace lockstep {
 
 struct Multiprocessors {
   int count = 0;
-  int local_words = 0;      // of the most shared memory that a block can have
-  bool integrated = false;  // the GPU works in the host's memory
+  int local_words = 0;   // of the most shared memory that a block can have
+  int code_version = 0;  // that our kernel for them was compiled for, as in `Card::version`
 };
 
 /// Nothing unless this build has CUDA kernels for the device.

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "core/stopwatch.h"
+#include "lockstep/error.h"
 #include "lockstep/results.h"
 
 namespace lockstep {
@@ -29,6 +30,12 @@ struct WrongResult : std::runtime_error {
 /// And this when the device lacks what it tests. Any other exception means that it could not run.
 struct Unsupported : std::runtime_error {
   using std::runtime_error::runtime_error;
+};
+
+/// The build has no code for a part of the device, which went untested. The machine is not at
+/// fault.
+struct WrongBuild : Error {
+  using Error::Error;
 };
 
 /// The rest of the free memory holds the patterns that the memory probe compares with.

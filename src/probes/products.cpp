@@ -50,7 +50,8 @@ constexpr auto kFormats = std::to_array<Format>({
 });
 
 constexpr int64_t kHostRows = 43, kHostColumns = 47;
-// No library takes a strided convolution by Winograd's or Fourier's transforms, which round.
+// Winograd's and Fourier's transforms round. The stride and `CardTraits::exact_dilation` avoid
+// them.
 constexpr int64_t kStride = 2, kWindow = 3, kImage = 33;
 constexpr double kShareOfSmallCase = 0.02;  // of the probe's time
 
@@ -72,6 +73,11 @@ bool is_tf32(const Format& format) {
   return format.name == std::string_view("tf32");
 }
 
+int operand_bits_on(const CardTraits& card, const Format& format) {
+  if (is_tf32(format)) return card.tf32_bits;
+  return format.operand == at::kChar ? card.int8_bits : format.operand_bits;
+}
+
 bool is_one_byte(const Format& format) {
   return c10::elementSize(format.operand) == 1;
 }
@@ -83,8 +89,12 @@ at::ScalarType working_type(const Format& format) {
 }
 
 /// `right` holds a row for each column of the result, as a linear layer's weight does.
-at::Tensor multiply(Kind kind, const at::Tensor& left, const at::Tensor& right) {
-  if (kind == Kind::kConvolution) return at::conv2d(left, right, {}, kStride);
+at::Tensor multiply(const Round& round, Kind kind, const at::Tensor& left,
+                    const at::Tensor& right) {
+  if (kind == Kind::kConvolution) {
+    return at::conv2d(left, right, {}, kStride, at::IntArrayRef{0},
+                      round.device.traits().exact_dilation);
+  }
   if (kind == Kind::kBatched) return left.bmm(right.mT());
   if (left.dtype() == at::kChar) return at::_int_mm(left, right.t());
   if (left.itemsize() > 1) return left.mm(right.t());
@@ -96,7 +106,10 @@ at::Tensor multiply(Kind kind, const at::Tensor& left, const at::Tensor& right) 
 class Answers {
  public:
   Answers(Round& round, const Format& format, const Case& shape)
-      : round_(round), format_(format), case_(shape) {
+      : round_(round),
+        format_(format),
+        case_(shape),
+        positive_(round.device.traits().rounds_signed_sums.has(format.name)) {
     const bool convolves = shape.kind == Kind::kConvolution;
     const int64_t image = convolves ? kImage : 1;
     const int64_t window = convolves ? kWindow : 1;
@@ -106,8 +119,12 @@ class Answers {
     const at::Tensor term_scales = fill(rows, columns);
 
     // (rows, terms, y, x, window, window) to a row for each output of each image.
-    const at::Tensor patches =
-        rows.unfold(2, window, kStride).unfold(3, window, kStride).permute({0, 2, 3, 1, 4, 5});
+    const int64_t dilation = round.device.traits().exact_dilation;
+    const auto windows = [&](const at::Tensor& x, int64_t axis) {
+      const int64_t reach = dilation * (window - 1) + 1;
+      return x.unfold(axis, reach, kStride).slice(-1, 0, reach, dilation);
+    };
+    const at::Tensor patches = windows(windows(rows, 2), 3).permute({0, 2, 3, 1, 4, 5});
     const at::Tensor sums =
         exact_product(patches.flatten(3).flatten(0, 2), columns.flatten(1))
             .view({rows.size(0), patches.size(1), patches.size(2), kHostColumns})
@@ -147,16 +164,16 @@ class Answers {
   /// Returns the terms' powers of two.
   at::Tensor fill(at::Tensor& rows, at::Tensor& columns) const {
     const int64_t largest_product = (int64_t{1} << format_.sum_bits) / columns[0].numel();
-    // Without VNNI, x86 adds pairs of int8 products in 16 bits, which seven-bit factors overflow.
-    const bool saturates = format_.operand == at::kChar && round_.device.id().is_cpu();
-    const int bits = format_.operand_bits - (saturates ? 1 : 0);
+    const int bits = operand_bits_on(round_.device.traits(), format_);
     const int64_t largest = std::min((int64_t{1} << bits) - 1, largest_product);
     const int64_t most_bits = std::bit_width(static_cast<uint64_t>(largest + 1)) - 1;
     const auto fill_term = [&](at::Tensor& factors, int64_t term, int64_t limit) {
       const int64_t pixels = factors.stride(1);
       int64_t* first = factors.data_ptr<int64_t>() + term * pixels;
       for (int64_t row = factors.size(0); row > 0; --row, first += factors.stride(0)) {
-        for (int64_t& factor : std::span(first, pixels)) factor = round_.draw(-limit, limit);
+        for (int64_t& factor : std::span(first, pixels)) {
+          factor = round_.draw(positive_ ? 1 : -limit, limit);
+        }
       }
     };
     for (int64_t term = 0; term < case_.terms; ++term) {
@@ -172,7 +189,7 @@ class Answers {
     at::Tensor powers = at::empty(shape, at::kDouble);
     for (double& power : std::span(powers.data_ptr<double>(), powers.numel())) {
       const auto exponent = static_cast<int>(round_.draw(least, most));
-      power = std::ldexp(round_.draw(0, 1) == 0 ? 1 : -1, exponent);
+      power = std::ldexp(positive_ || round_.draw(0, 1) == 0 ? 1 : -1, exponent);
     }
     return powers;
   }
@@ -187,6 +204,7 @@ class Answers {
   Round& round_;
   const Format& format_;
   const Case& case_;
+  bool positive_;                     // every operand
   at::Tensor rows_, columns_, sums_;  // on the device, at the scale 2^low of each row and column
 };
 
@@ -207,25 +225,27 @@ std::vector<Timing> repeat(Round& round, const Format& format, const Case& shape
   while (timings.size() < problems.size() || round.clock.seconds() < until) {
     const Problem& problem = problems.at(timings.size() % problems.size());
     const Stopwatch clock;
-    expect_equal(round, multiply(shape.kind, problem.left, problem.right), problem.answer, what);
+    expect_equal(round, multiply(round, shape.kind, problem.left, problem.right), problem.answer,
+                 what);
     timings.push_back({teraflop, clock.seconds()});
   }
   timings.erase(timings.begin());  // the first also loads the kernel
   return timings;
 }
 
-/// LibTorch tells which types a device lacks only in the text of its errors.
+/// Where the card may lack the type, LibTorch tells only in the text of its error.
 void require_support(Round& round, const Format& format) {
   const Device& device = round.device;
-  if (is_tf32(format) && !device.has_tf32()) throw Unsupported("this device has no TF32");
-  if (format.operand == at::kFloat8_e4m3fn && device.id().is_cpu()) {
-    throw Unsupported("a CPU only imitates fp8");  // on a Xeon, at ten seconds a product
+  const CardTraits& card = device.traits();
+  if (card.products.has(format.name)) return;
+  if (!card.perhaps.has(format.name)) {
+    const char* lacks = card.imitates.has(format.name) ? "only imitates" : "has no";
+    throw Unsupported(fmt::format("{} {} {}", card.kind, lacks, format.name));
   }
-  if (format.operand == at::kFloat) return;
   try {
     const at::Tensor zeros = at::empty({32, 32}, at::TensorOptions(device.id())).zero_();
     const at::Tensor operand = zeros.to(format.operand);
-    expect_equal(round, multiply(Kind::kPlain, operand, operand), zeros.to(format.result),
+    expect_equal(round, multiply(round, Kind::kPlain, operand, operand), zeros.to(format.result),
                  "a product of zeros");
   } catch (const c10::Error& error) {
     const std::string why = error.what_without_backtrace();
@@ -267,6 +287,11 @@ void check_products(Round& round, const Format& format) {
   round.timings = repeat(round, format, {Kind::kPlain, {side}, {side}, 2 * side}, round.seconds);
   round.coverage = fmt::format("up to {0} x {0} x {1}{2}", side, 2 * side,
                                is_one_byte(format) ? "" : ", and convolutions");
+  const CardTraits& card = round.device.traits();
+  if (card.rounds_signed_sums.has(format.name)) round.coverage += "; positive operands only";
+  if (const int bits = operand_bits_on(card, format); bits < format.operand_bits) {
+    round.coverage += fmt::format("; operands of {} bits", bits);
+  }
 }
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include <cmath>
 
 #include "device/device.h"
-#include "device/multiprocessors.h"
 #include "host/limits.h"
 #include "lockstep/error.h"
 
@@ -26,11 +25,8 @@ int64_t share_of(int64_t bytes, double share) {
 }  // namespace
 
 std::optional<DeviceMemory> own_memory(const Device& device) {
-  const c10::Device id = device.id();
-  if (id.is_cpu() || id.is_mps() || multiprocessors_of(id).value_or(Multiprocessors{}).integrated) {
-    return std::nullopt;
-  }
-  const auto [free, total] = at::accelerator::getMemoryInfo(id.index());
+  if (device.card().integrated) return std::nullopt;
+  const auto [free, total] = at::accelerator::getMemoryInfo(device.id().index());
   return DeviceMemory{static_cast<int64_t>(free), static_cast<int64_t>(total)};
 }
 

@@ -78,7 +78,8 @@ class Trial {
 };
 
 at::Tensor small_numbers(Round& round, at::IntArrayRef shape) {
-  return whole_numbers(round, shape, -kLargest, kLargest);
+  const bool positive = round.device.traits().rounds_signed_sums.has("fp16");
+  return whole_numbers(round, shape, positive ? 1 : -kLargest, kLargest);
 }
 
 void check_elements(Round& round, int64_t count, at::ScalarType type) {
@@ -105,9 +106,12 @@ void check_rows(Round& round, int64_t rows, at::ScalarType type) {
                        x.unsqueeze(1).bmm(w.t().expand({rows, -1, -1})).squeeze(1), product);
   trial.expect_repeats("the sums of {} rows", x.sum(1), period.sum(1));
   trial.expect_repeats("the maxima of {} rows", x.amax(1), period.amax(1));
+  const CardTraits& card = round.device.traits();
+  if (rows > card.longest_convolution) return;
   // As the channels of a sequence, each row is one position.
-  trial.expect_repeats("a convolution over {} positions",
-                       at::conv1d(x.t().unsqueeze(0), w.unsqueeze(2)).squeeze(0).t(), product);
+  const at::Tensor convolved = at::conv1d(x.t().unsqueeze(0), w.unsqueeze(2), {}, 1,
+                                          at::IntArrayRef{0}, card.exact_dilation);
+  trial.expect_repeats("a convolution over {} positions", convolved.squeeze(0).t(), product);
 }
 
 void check_sums(Round& round, int64_t terms) {
@@ -135,13 +139,14 @@ void check_sum_past_31(Round& round, int64_t terms) {
 
 void check_sizes(Round& round) {
   const ExactSums exact;
+  const CardTraits& card = round.device.traits();
   // cuDNN plans anew for every shape, so the sizes vary only a little.
   const auto past = [&](int bits) { return (int64_t{1} << bits) + 8 * round.draw(0, 1) + 3; };
   for (const int bits : {15, 16, 19}) {
     const int64_t size = past(bits);
     check_sums(round, size);
     for (const at::ScalarType type : {at::kFloat, at::kHalf}) {
-      if (type == at::kHalf && round.device.id().is_cpu()) continue;  // most CPUs only imitate it
+      if (type == at::kHalf && card.imitates.has("fp16")) continue;
       check_rows(round, size, type);
       check_elements(round, size, type);
     }
@@ -153,6 +158,11 @@ void check_sizes(Round& round) {
   } else {
     round.coverage = "past 2^15, 2^16 and 2^19; not 2^31, which needs " + size_text(kBytesPast31);
   }
+  if (card.longest_convolution < 1 << 20) {
+    round.coverage += fmt::format("; no convolution past {}, which {} refuses here",
+                                  card.longest_convolution, card.kind);
+  }
+  if (card.rounds_signed_sums.has("fp16")) round.coverage += "; positive operands only";
   round.timings = {{1e-6 * static_cast<double>(round.checked), round.clock.seconds()}};
 }
 

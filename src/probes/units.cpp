@@ -1,6 +1,8 @@
 // The same random work on each multiprocessor of a GPU, or on each core of a CPU. It names the one
 // that differs from its peers, or from the host where the result is defined.
 
+#include "probes/units.h"
+
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <fmt/format.h>
@@ -144,9 +146,23 @@ void check_units(Round& round) {
   round.coverage =
       fmt::format("{} of {} {}", visited.size(), places, gpu ? "multiprocessors" : "cores");
   if (visited.size() < places) throw Error("its work reached only " + round.coverage);
+  if (gpu) round.coverage += ", " + matrix_coverage(round.device.card(), gpu->code_version);
 }
 
 }  // namespace
+
+std::string matrix_coverage(const Card& card, int code_version) {
+  const auto text = [](const Card& of) {
+    const std::string_view types = traits_of(of).mma.names;
+    return types.empty() ? "no mma" : "mma in " + std::string(types);
+  };
+  const std::string ran = text({card.vendor, code_version});
+  if (ran == text(card)) return ran;
+  throw WrongBuild(
+      fmt::format("this build's code is for sm_{} and has {}, but the card has {}; build with "
+                  "-DCMAKE_CUDA_ARCHITECTURES={}",
+                  code_version, ran, text(card), card.version));
+}
 
 std::vector<Probe> unit_probes() {
   return {{"units", "peers", "G tests/s", false, 0.5, check_units}};

@@ -19,7 +19,7 @@ std::optional<Multiprocessors> multiprocessors_of(c10::Device id) {
   };
   return Multiprocessors{.count = ask(cudaDevAttrMultiProcessorCount),
                          .local_words = ask(cudaDevAttrMaxSharedMemoryPerBlockOptin) / 4,
-                         .integrated = ask(cudaDevAttrIntegrated) != 0};
+                         .code_version = kernels::cuda::unit_code_version()};
 }
 
 std::vector<UnitReport> work_multiprocessors(c10::Device id, const Multiprocessors& gpu,

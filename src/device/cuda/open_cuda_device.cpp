@@ -5,6 +5,7 @@
 
 #include "device/cuda/runtime.h"
 #include "device/device.h"
+#include "device/gpu_identity.h"
 #include "device/unusable_gpu.h"
 
 namespace lockstep {
@@ -42,14 +43,20 @@ class EventTimeline final : public Timeline {
   std::vector<double> intervals_;
 };
 
+Card card_from_runtime(c10::Device id) {
+  cudaDeviceProp gpu{};
+  check_cuda(cudaGetDeviceProperties(&gpu, id.index()));
+  return {Vendor::kNvidia, 10 * gpu.major + gpu.minor, gpu.integrated != 0, gpu.name,
+          nvidia_uuid(gpu.uuid.bytes)};
+}
+
 /// All work goes to one side stream, since the default stream cannot be captured.
 class CudaDevice final : public Device {
  public:
   CudaDevice(c10::Device id, const DeviceSettings& settings)
-      : Device(id, settings), stream_(side_stream(id.index())) {
+      : Device(id, settings, card_from_runtime(id)), stream_(side_stream(id.index())) {
     c10::cuda::setCurrentCUDAStream(stream_);
     check_cuda(cudaSetDevice(id.index()));
-    check_cuda(cudaGetDeviceProperties(&properties_, id.index()));
     try {
       runner_ = make_cuda_runner(stream_);
     } catch (const Error& error) {
@@ -57,28 +64,15 @@ class CudaDevice final : public Device {
       if (settings.needs_fused_kernels) {
         throw UnusableGpu(fmt::format(
             "the fused kernels do not load on this {} ({}): {}. If they were built for another "
-            "GPU, build with -DCMAKE_CUDA_ARCHITECTURES={}{}; or test LibTorch alone with "
+            "GPU, build with -DCMAKE_CUDA_ARCHITECTURES={}; or test LibTorch alone with "
             "--kernels reference",
-            properties_.name, CudaDevice::uuid(), error.what(), properties_.major,
-            properties_.minor));
+            name(), uuid(), error.what(), card().version));
       }
     }
   }
 
-  std::string name() const override { return properties_.name; }
-
-  std::string uuid() const override {
-    std::string text = "GPU";
-    for (int i = 0; i < 16; ++i) {
-      if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) text += '-';
-      text += fmt::format("{:02x}", static_cast<unsigned char>(properties_.uuid.bytes[i]));
-    }
-    return text;
-  }
-
   std::unique_ptr<Timeline> timeline() override { return std::make_unique<EventTimeline>(stream_); }
 
-  bool has_tf32() const override { return properties_.major >= 8; }
   bool has_graphs() const override { return true; }
   Work capture(const Work& work, bool uses_libtorch) override {
     return uses_libtorch ? capture_with_allocations(work) : capture_launches(work);
@@ -129,7 +123,6 @@ class CudaDevice final : public Device {
   }
 
   c10::cuda::CUDAStream stream_;
-  cudaDeviceProp properties_{};
 };
 
 }  // namespace

@@ -5,7 +5,7 @@ namespace lockstep::kernels::cuda {
 namespace {
 
 /// Two fp16 or bf16 numbers, or one of TF32: finite, with any sign and fraction.
-__device__ uint32_t packed_reals(UnitLane& lane) {
+[[maybe_unused]] __device__ uint32_t packed_reals(UnitLane& lane) {
   return (lane.word() & 0x87FF87FFU) | 0x38003800U;
 }
 
@@ -21,13 +21,28 @@ __device__ uint32_t packed_reals(UnitLane& lane) {
     lane.note(sums[0], sums[1], sums[2], sums[3]);                                     \
   }
 
-__device__ void multiply_matrices(UnitLane& lane) {
+/// For each architecture, the types that `CardTraits::mma` lists.
+__device__ void multiply_matrices([[maybe_unused]] UnitLane& lane) {
+#if __CUDA_ARCH__ >= 750
   LOCKSTEP_MMA("m16n8k8.row.col.f32.f16.f16.f32")
   uint32_t whole[] = {lane.word(), lane.word(), lane.word(), lane.word()};
   asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0,%1}, {%2}, {%3}, {%0,%1};"
                : "+r"(whole[0]), "+r"(whole[1])
                : "r"(whole[2]), "r"(whole[3]));
   lane.note(whole[0], whole[1]);
+#elif __CUDA_ARCH__ >= 700
+  float sums[8];
+  for (float& sum : sums) sum = lane.single();
+  const uint32_t x[] = {packed_reals(lane), packed_reals(lane), packed_reals(lane),
+                        packed_reals(lane)};
+  asm volatile(
+      "mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32"
+      " {%0,%1,%2,%3,%4,%5,%6,%7}, {%8,%9}, {%10,%11}, {%0,%1,%2,%3,%4,%5,%6,%7};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]), "+f"(sums[4]), "+f"(sums[5]),
+        "+f"(sums[6]), "+f"(sums[7])
+      : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]));
+  for (const float sum : sums) lane.note(sum);
+#endif
 #if __CUDA_ARCH__ >= 800
   LOCKSTEP_MMA("m16n8k8.row.col.f32.bf16.bf16.f32")
   LOCKSTEP_MMA("m16n8k4.row.col.f32.tf32.tf32.f32")
@@ -74,6 +89,12 @@ __global__ void work_units(uint32_t seed, int local_words, UnitReport* reports) 
 }
 
 }  // namespace
+
+int unit_code_version() {
+  cudaFuncAttributes attributes{};
+  check_cuda(cudaFuncGetAttributes(&attributes, work_units));
+  return attributes.ptxVersion;
+}
 
 void launch_unit_work(uint32_t seed, int blocks, int warps, int local_words, UnitReport* reports,
                       cudaStream_t stream) {
