@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
+#include <span>
 #include <utility>
 
 namespace lockstep {
@@ -10,13 +12,28 @@ namespace {
 
 constexpr int kNvmlSuccess = 0;
 
-/// The bits nvmlClocksThrottleReason* of nvml.h.
-constexpr std::array<std::pair<unsigned long long, const char*>, 4> kThrottleReasons = {{
+/// Some of the bits nvmlClocksThrottleReason* of nvml.h, and their name.
+using ClockReason = std::pair<unsigned long long, const char*>;
+
+constexpr auto kThrottleReasons = std::to_array<ClockReason>({
     {0x04, "its power limit"},
     {0x08, "a hardware slowdown"},
     {0x20 | 0x40, "heat"},
     {0x80, "the power supply's brake"},
-}};
+});
+constexpr auto kHardwareSlowdowns = std::to_array<ClockReason>({
+    {0x08, "a hardware slowdown"},
+    {0x40, "overheating"},
+    {0x80, "the power supply's brake"},
+});
+
+std::vector<std::string> reasons_in(unsigned long long bits, std::span<const ClockReason> known) {
+  std::vector<std::string> reasons;
+  for (const auto& [mask, reason] : known) {
+    if ((bits & mask) != 0) reasons.emplace_back(reason);
+  }
+  return reasons;
+}
 
 template <typename Function>
 Function* find_function(void* library, const char* name) {
@@ -25,7 +42,7 @@ Function* find_function(void* library, const char* name) {
 
 }  // namespace
 
-Nvml::Nvml(const std::string& gpu_uuid, const char* library) {
+Nvml::Nvml(const std::string& gpu_uuid, const char* library) : uuid_(gpu_uuid) {
   if (gpu_uuid.empty()) return;
   // LibTorch may be using the library too, so it is never unloaded.
   library_ = ::dlopen(library, RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
@@ -41,7 +58,19 @@ Nvml::Nvml(const std::string& gpu_uuid, const char* library) {
   }
   // NVML numbers the GPUs its own way, whatever CUDA_VISIBLE_DEVICES says.
   auto* find_gpu = find_function<int(const char*, void**)>(library_, "nvmlDeviceGetHandleByUUID");
-  if (find_gpu == nullptr || find_gpu(gpu_uuid.c_str(), &gpu_) != kNvmlSuccess) gpu_ = nullptr;
+  const auto handle_of = [&](const std::string& uuid) {
+    void* handle = nullptr;
+    return find_gpu != nullptr && find_gpu(uuid.c_str(), &handle) == kNvmlSuccess ? handle
+                                                                                  : nullptr;
+  };
+  gpu_ = handle_of(gpu_uuid);
+  // CUDA gives a UUID's bytes alone, and so does not tell a slice from a card.
+  const std::string as_slice = "MIG" + gpu_uuid.substr(std::min<size_t>(3, gpu_uuid.size()));
+  if (gpu_ == nullptr || gpu_uuid == as_slice) slice_ = handle_of(as_slice);
+  if (slice_ != nullptr) {
+    uuid_ = as_slice;
+    if (!ask_of(slice_, "nvmlDeviceGetDeviceHandleFromMigDeviceHandle", &gpu_)) gpu_ = nullptr;
+  }
   for (const char* name :
        {"nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"}) {
     if (read_reasons_ == nullptr) {
@@ -56,16 +85,22 @@ Nvml::~Nvml() {
 }
 
 template <typename... Arguments>
-bool Nvml::ask(const char* function, Arguments... arguments) const {
-  if (gpu_ == nullptr) return false;
+bool Nvml::ask_of(void* handle, const char* function, Arguments... arguments) const {
+  if (handle == nullptr) return false;
   auto* call = find_function<int(void*, Arguments...)>(library_, function);
-  return call != nullptr && call(gpu_, arguments...) == kNvmlSuccess;
+  return call != nullptr && call(handle, arguments...) == kNvmlSuccess;
 }
 
 template <typename... Arguments>
 double Nvml::ask_number(const char* function, Arguments... arguments) const {
   unsigned number = 0;
   return ask(function, arguments..., &number) ? number : kNotMeasured;
+}
+
+std::string Nvml::blindness() const {
+  if (uuid_.empty() || gpu_ != nullptr) return {};
+  return "the GPU's sensors and memory errors are not watched, since NVIDIA's management library " +
+         (driver_.empty() ? "does not start" : "does not find " + uuid_);
 }
 
 std::string Nvml::pci_address() const {
@@ -92,14 +127,40 @@ std::optional<EccCounts> Nvml::ecc_counts() const {
   return EccCounts{static_cast<int64_t>(corrected), static_cast<int64_t>(uncorrected)};
 }
 
-std::vector<std::string> Nvml::throttle_reasons() const {
-  unsigned long long bits = 0;
-  if (!sees_clocks() || read_reasons_(gpu_, &bits) != kNvmlSuccess) return {};
-  std::vector<std::string> reasons;
-  for (const auto& [mask, reason] : kThrottleReasons) {
-    if ((bits & mask) != 0) reasons.emplace_back(reason);
+std::optional<MemoryRepairs> Nvml::memory_repairs() const {
+  unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0, retiring = 0;
+  const bool remaps = ask("nvmlDeviceGetRemappedRows", &corrected, &uncorrected, &pending, &failed);
+  const bool retires = ask("nvmlDeviceGetRetiredPagesPendingStatus", &retiring);
+  if (!remaps && !retires) return std::nullopt;
+  return MemoryRepairs{remaps && failed != 0, remaps && pending != 0, retires && retiring != 0};
+}
+
+/// In a container the list has the host's process ids, so ours cannot be picked out.
+std::optional<int> Nvml::other_processes() const {
+  unsigned divided = 0, after_reset = 0;
+  if (slice_ == nullptr && ask("nvmlDeviceGetMigMode", &divided, &after_reset) && divided != 0) {
+    return std::nullopt;  // the list would have the other slices' processes
   }
-  return reasons;
+  std::vector<std::array<uint64_t, 3>> processes(1024);  // nvmlProcessInfo_t
+  auto count = static_cast<unsigned>(processes.size());
+  const bool listed =
+      ask_of(slice_ != nullptr ? slice_ : gpu_, "nvmlDeviceGetComputeRunningProcesses_v3", &count,
+             static_cast<void*>(processes.data()));
+  if (!listed || count == 0) return std::nullopt;  // a list without us may lack others too
+  return static_cast<int>(count) - 1;
+}
+
+unsigned long long Nvml::reason_bits() const {
+  unsigned long long bits = 0;
+  return sees_clocks() && read_reasons_(gpu_, &bits) == kNvmlSuccess ? bits : 0;
+}
+
+std::vector<std::string> Nvml::throttle_reasons() const {
+  return reasons_in(reason_bits(), kThrottleReasons);
+}
+
+std::vector<std::string> Nvml::hardware_slowdowns() const {
+  return reasons_in(reason_bits(), kHardwareSlowdowns);
 }
 
 double Nvml::power_limit_watts() const {

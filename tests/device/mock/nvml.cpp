@@ -1,7 +1,16 @@
-// Stands in for NVIDIA's management library, with one GPU that is hot and one that is idle.
+// Stands in for NVIDIA's management library. It has GPU-hot, GPU-idle, and GPU-divided with its
+// slice MIG-slice. These variables, after LOCKSTEP_MOCK_, steer it at every call:
+//
+//   UUID                another name for GPU-idle, such as a real card's
+//   CLOCK_REASONS       the bits of what slows the clocks, as in 0x48
+//   NEW_UNCORRECTED     how many uncorrected ECC errors each question adds
+//   REMAP_FAILED, REMAP_PENDING, RETIREMENT_PENDING    0 or 1
+//   PROCESSES           how many compute on a card or slice; 1 by default
 
 #include <cstdio>
-#include <cstring>
+#include <cstdlib>
+#include <optional>
+#include <string>
 
 namespace {
 
@@ -9,6 +18,14 @@ constexpr int kNotSupported = 3;
 
 unsigned long long hot_gpu = 0x40 | 0x04;
 unsigned long long idle_gpu = 0x01 | 0x02;
+unsigned long long divided_gpu = 0x04;
+char slice;
+
+std::optional<unsigned> steered(const std::string& name) {
+  const char* value = std::getenv(("LOCKSTEP_MOCK_" + name).c_str());
+  if (value == nullptr) return std::nullopt;
+  return static_cast<unsigned>(std::strtoul(value, nullptr, 0));
+}
 
 }  // namespace
 
@@ -25,9 +42,45 @@ int nvmlSystemGetDriverVersion(char* text, unsigned size) {
 
 int nvmlDeviceGetHandleByUUID(const char* uuid, void** gpu) {
   constexpr int kNotFound = 6;
-  if (std::strcmp(uuid, "GPU-hot") != 0 && std::strcmp(uuid, "GPU-idle") != 0) return kNotFound;
-  *gpu = std::strcmp(uuid, "GPU-hot") == 0 ? &hot_gpu : &idle_gpu;
+  const std::string name = uuid;
+  const char* alias = std::getenv("LOCKSTEP_MOCK_UUID");
+  *gpu = nullptr;
+  if (name == "GPU-hot") *gpu = &hot_gpu;
+  if (name == "GPU-idle" || (alias != nullptr && name == alias)) *gpu = &idle_gpu;
+  if (name == "GPU-divided") *gpu = &divided_gpu;
+  if (name == "MIG-slice") *gpu = &slice;
+  return *gpu == nullptr ? kNotFound : 0;
+}
+
+int nvmlDeviceGetDeviceHandleFromMigDeviceHandle(void* handle, void** gpu) {
+  if (handle != &slice) return kNotSupported;
+  *gpu = &divided_gpu;
   return 0;
+}
+
+int nvmlDeviceGetMigMode(void* gpu, unsigned* now, unsigned* after_reset) {
+  *now = *after_reset = gpu == &divided_gpu ? 1 : 0;
+  return 0;
+}
+
+int nvmlDeviceGetComputeRunningProcesses_v3(void* gpu, unsigned* count, void* /*processes*/) {
+  constexpr unsigned kOnOtherSlices = 6;
+  *count = steered("PROCESSES").value_or(1) + (gpu == &divided_gpu ? kOnOtherSlices : 0);
+  return 0;
+}
+
+int nvmlDeviceGetRemappedRows(void* gpu, unsigned* corrected, unsigned* uncorrected,
+                              unsigned* pending, unsigned* failed) {
+  if (gpu == &divided_gpu || gpu == &slice) return kNotSupported;
+  *corrected = *uncorrected = 2;  // long since mended
+  *pending = steered("REMAP_PENDING").value_or(0);
+  *failed = steered("REMAP_FAILED").value_or(0);
+  return 0;
+}
+
+int nvmlDeviceGetRetiredPagesPendingStatus(void* /*gpu*/, unsigned* pending) {
+  *pending = steered("RETIREMENT_PENDING").value_or(0);
+  return steered("RETIREMENT_PENDING") ? 0 : kNotSupported;
 }
 
 int nvmlDeviceGetPciInfo_v3(void* /*gpu*/, void* info) {
@@ -44,9 +97,11 @@ int nvmlDeviceGetSerial(void* gpu, char* text, unsigned size) {
 
 /// The hot GPU corrects one more error each time that it is asked.
 int nvmlDeviceGetTotalEccErrors(void* gpu, int kind, int counter, unsigned long long* count) {
-  static unsigned long long corrected = 0;
-  if (gpu == &idle_gpu || counter != 1) return kNotSupported;
-  *count = kind == 0 ? ++corrected : 7;
+  static unsigned long long corrected = 0, uncorrected = 0;
+  const std::optional<unsigned> more = steered("NEW_UNCORRECTED");
+  if ((gpu == &idle_gpu && !more) || gpu == &slice || counter != 1) return kNotSupported;
+  if (kind == 0) *count = gpu == &hot_gpu ? ++corrected : 0;
+  if (kind == 1) *count = more ? uncorrected += *more : 7;
   return 0;
 }
 
@@ -80,7 +135,9 @@ int nvmlDeviceGetClockInfo(void* /*gpu*/, int clock, unsigned* megahertz) {
 }
 
 int nvmlDeviceGetCurrentClocksThrottleReasons(void* gpu, unsigned long long* reasons) {
-  *reasons = *static_cast<unsigned long long*>(gpu);
+  if (gpu == &slice) return kNotSupported;
+  const std::optional<unsigned> bits = steered("CLOCK_REASONS");
+  *reasons = bits ? *bits : *static_cast<unsigned long long*>(gpu);
   return 0;
 }
 }
