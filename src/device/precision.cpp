@@ -4,13 +4,32 @@
 #include <ATen/autocast_mode.h>
 
 namespace lockstep {
+namespace {
+
+Narrowing narrowing_allowed() {
+  constexpr auto kNarrow = at::CuBLASReductionOption::AllowReducedPrecisionWithSplitK;
+  const at::Context& context = at::globalContext();
+  return {context.allowTF32CuBLAS(), context.allowTF32CuDNN(),
+          context.allowFP16ReductionCuBLAS() == kNarrow,
+          context.allowBF16ReductionCuBLAS() == kNarrow};
+}
+
+void allow_narrowing(const Narrowing& narrowing) {
+  at::Context& context = at::globalContext();
+  context.setAllowTF32CuBLAS(narrowing.matmul_tf32);
+  context.setAllowTF32CuDNN(narrowing.cudnn_tf32);
+  context.setAllowFP16ReductionCuBLAS(narrowing.fp16_sums);
+  context.setAllowBF16ReductionCuBLAS(narrowing.bf16_sums);
+}
+
+}  // namespace
 
 void apply_precision_settings(const DeviceSettings& settings) {
-  at::Context& context = at::globalContext();
-  context.setUserEnabledCuDNN(settings.cudnn);
+  at::globalContext().setUserEnabledCuDNN(settings.cudnn);
   if (settings.tf32 == Tf32::kTorch) return;
-  context.setAllowTF32CuBLAS(settings.tf32 == Tf32::kOn);
-  context.setAllowTF32CuDNN(settings.tf32 == Tf32::kOn);
+  Narrowing narrowing = narrowing_allowed();
+  narrowing.matmul_tf32 = narrowing.cudnn_tf32 = settings.tf32 == Tf32::kOn;
+  allow_narrowing(narrowing);
 }
 
 PrecisionRecord precision_in_force(c10::Device id, const DeviceSettings& settings) {
@@ -22,11 +41,19 @@ PrecisionRecord precision_in_force(c10::Device id, const DeviceSettings& setting
     record.note = "TF32 and cuDNN are CUDA's; they have no effect on this device";
     return record;
   }
-  const at::Context& context = at::globalContext();
-  record.cudnn_tf32 = context.allowTF32CuDNN();
-  record.matmul_tf32 = context.allowTF32CuBLAS();
-  record.cudnn_enabled = context.userEnabledCuDNN();
+  const Narrowing narrowing = narrowing_allowed();
+  record.cudnn_tf32 = narrowing.cudnn_tf32;
+  record.matmul_tf32 = narrowing.matmul_tf32;
+  record.cudnn_enabled = at::globalContext().userEnabledCuDNN();
   return record;
+}
+
+ExactSums::ExactSums(bool tf32) : before_(narrowing_allowed()) {
+  allow_narrowing({tf32, tf32, false, false});
+}
+
+ExactSums::~ExactSums() {
+  allow_narrowing(before_);
 }
 
 Autocast::Autocast(c10::DeviceType type, Precision precision)

@@ -6,7 +6,7 @@
 #include <map>
 #include <tuple>
 
-#include "device/exact_sums.h"
+#include "device/precision.h"
 
 namespace lockstep::measure {
 namespace {

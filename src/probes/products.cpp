@@ -20,7 +20,7 @@
 
 #include "core/text.h"
 #include "device/device.h"
-#include "device/exact_sums.h"
+#include "device/precision.h"
 #include "probes/exact.h"
 #include "probes/room.h"
 

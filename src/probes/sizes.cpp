@@ -12,7 +12,7 @@
 #include <algorithm>
 
 #include "device/device.h"
-#include "device/exact_sums.h"
+#include "device/precision.h"
 #include "probes/exact.h"
 #include "probes/room.h"
 
