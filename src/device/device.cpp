@@ -8,6 +8,7 @@
 
 #include "core/stopwatch.h"
 #include "device/gpu_identity.h"
+#include "device/precision.h"
 #include "host/memory.h"
 #include "kernels/cpu/runner.h"
 
@@ -33,11 +34,42 @@ class HostTimeline final : public Timeline {
   std::vector<double> intervals_;
 };
 
-double multiply_matrices(c10::Device id) {
-  constexpr int64_t kSize = 4096;
-  const at::Tensor ones = at::ones({kSize, kSize}, at::TensorOptions(id));
-  ones.mm(ones);
-  return 2.0 * kSize * kSize * kSize;
+/// The least time that `work` takes in a few rounds, since a disturbance can only slow one down.
+double least_seconds(Device& device, const Device::Work& work) {
+  constexpr int kRounds = 4;  // the first also chooses a kernel
+  const auto marks = device.timeline();
+  marks->mark();
+  for (int round = 0; round < kRounds; ++round) {
+    work();
+    marks->mark();
+  }
+  return std::ranges::min(marks->intervals());
+}
+
+double spin_rate(Device& device) {
+  double flops = 0;
+  const double seconds =
+      least_seconds(device, [&] { flops = device.runner()->spin_multiply_adds(); });
+  return flops / seconds;
+}
+
+/// LibTorch's best rate on square products, which grow until one takes 10 ms. A CPU that imitates
+/// the type therefore never meets a large one.
+double product_rate(Device& device, const std::string& precision) {
+  constexpr int64_t kLargestSize = 8192;
+  constexpr double kEnoughSeconds = 0.01;
+  const ExactSums exact(precision == "tf32");  // whatever the run allows
+  const at::ScalarType type = precision == "bf16"   ? at::kBFloat16
+                              : precision == "fp16" ? at::kHalf
+                                                    : at::kFloat;
+  double best = 0;
+  double seconds = 0;
+  for (int64_t size = 128; size <= kLargestSize && seconds < kEnoughSeconds; size *= 2) {
+    const at::Tensor ones = at::ones({size, size}, at::device(device.id()).dtype(type));
+    seconds = least_seconds(device, [&] { ones.mm(ones.t()); });  // laid out as a linear layer's
+    best = std::max(best, 2.0 * static_cast<double>(size * size * size) / seconds);
+  }
+  return best;
 }
 
 }  // namespace
@@ -62,17 +94,18 @@ std::unique_ptr<Timeline> Device::timeline() {
   return std::make_unique<HostTimeline>(*this);
 }
 
-double Device::measure_peak(double seconds) {
-  // The best of several rounds, since a disturbance can only slow one down.
-  const Stopwatch total;
-  for (int round = 0; round < 3 || total.seconds() < seconds; ++round) {
-    const auto marks = timeline();
-    marks->mark();
-    const double flops = runner_ ? runner_->spin_multiply_adds() : multiply_matrices(id_);
-    marks->mark();
-    peak_flops_ = std::max(peak_flops_, flops / marks->intervals()[0]);
-  }
-  return peak_flops_;
+double Device::peak_flops(const std::string& precision) {
+  return peaks_.contains(precision) ? peaks_[precision] : measure_peak(precision, 0.1);
+}
+
+double Device::measure_peak(const std::string& precision, double seconds) {
+  const bool spins = precision == "fp32" && runner_ != nullptr;
+  const Stopwatch clock;
+  do {
+    const double rate = spins ? spin_rate(*this) : product_rate(*this, precision);
+    peaks_[precision] = std::max(peaks_[precision], rate);
+  } while (clock.seconds() < seconds);
+  return peaks_[precision];
 }
 
 void Device::reset_memory() {

@@ -3,6 +3,7 @@
 #include <c10/core/Device.h>
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -49,10 +50,10 @@ class Device {
   void synchronize() const;
   /// Without device events, each mark waits for the device.
   virtual std::unique_ptr<Timeline> timeline();
-  /// Float32 multiply-adds a second, times two: the best that has been measured.
-  double peak_flops() { return peak_flops_ > 0 ? peak_flops_ : measure_peak(0.1); }
+  /// Multiply-adds a second, times two, in fp32, tf32, bf16 or fp16: the best that was measured.
+  double peak_flops(const std::string& precision = "fp32");
   /// Measures for a few rounds more, and at least `seconds`. Returns the best so far.
-  double measure_peak(double seconds = 0);
+  double measure_peak(const std::string& precision, double seconds = 0);
 
   virtual bool has_graphs() const { return false; }
   /// A function that does what `work` does. With graphs, it replays what `work` queues now.
@@ -77,7 +78,7 @@ class Device {
   c10::Device id_;
   DeviceSettings settings_;
   Card card_;
-  double peak_flops_ = 0;
+  std::map<std::string, double> peaks_;
   int64_t bytes_at_reset_ = 0;
 };
 

@@ -41,5 +41,17 @@ TEST(Peak, ABusyMomentDoesNotInflateAModelsShare) {
   }
 }
 
+TEST(Peak, IsOfThePrecisionThatItNames) {
+  ScriptedCpu cpu;  // so slow that it multiplies only the smallest matrices
+  const double of_products = 2.0 * 128 * 128 * 128;
+  ASSERT_GT(cpu.measure_peak("fp32"), of_products);
+  for (const char* precision : {"bf16", "fp16"}) {
+    Speed speed;
+    relate_to_peak(speed, cpu, precision);
+    EXPECT_EQ(speed.peak_precision, precision);
+    EXPECT_EQ(speed.peak_flops, of_products);
+  }
+}
+
 }  // namespace
 }  // namespace lockstep::measure
