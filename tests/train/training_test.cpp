@@ -97,7 +97,7 @@ TEST_F(Training, TheShareOfPeakIsOfThePrecisionInForce) {
     const Speed speed = train(gru_, settings, *device).record.speed.value_or(Speed{});
     EXPECT_EQ(speed.peak_precision,
               precision == Precision::kFp32 && !device->has_tf32() ? "fp32" : name);
-    EXPECT_GE(speed.peak_flops, device->peak_flops());
+    EXPECT_EQ(speed.peak_flops, device->peak_flops(speed.peak_precision));
     EXPECT_DOUBLE_EQ(speed.share_of_peak * speed.peak_flops, speed.flops_per_second);
   }
 }
