@@ -7,6 +7,8 @@
 #include <numeric>
 #include <span>
 
+#include "core/text.h"
+
 namespace lockstep::probes {
 namespace {
 
@@ -65,7 +67,13 @@ at::Tensor exact_product(const at::Tensor& rows, const at::Tensor& columns) {
 void expect_equal(Round& round, const at::Tensor& got, const at::Tensor& want,
                   const std::string& what, int64_t first_row) {
   if (got.dtype() != want.dtype() || !got.equal(want)) {
-    throw WrongResult(what + ": " + difference_text(got, want, first_row));
+    std::string where;
+    try {
+      where = difference_text(got, want, first_row);
+    } catch (const std::exception& error) {  // the finding stands, even with no memory to place it
+      where = "it is wrong, and the search for the place failed: " + first_line(error.what());
+    }
+    throw WrongResult(what + ": " + where);
   }
   round.checked += got.numel();
 }

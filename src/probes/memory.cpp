@@ -29,11 +29,20 @@ double gigabytes(int64_t words) {
   return 1e-9 * kWordBytes * static_cast<double>(words);
 }
 
+/// A large request can outlast the run, which would then take the probe for hung.
+void keep_time(const Round& round) {
+  if (round.clock.seconds() <= round.seconds_left) return;
+  throw OutOfTime(
+      fmt::format("it was still at work when --seconds {} ran out; give it more, or less --memory",
+                  round.run_seconds));
+}
+
 /// Every block is written before any is read, so that two addresses for one cell show.
 void write_and_read(Round& round, std::vector<at::Tensor>& blocks, const at::Tensor& pattern,
                     const std::vector<int64_t>& keys) {
   const at::Tensor scratch = at::empty(pattern.sizes(), pattern.options());
   const auto write = [&](at::Tensor to, int64_t key) {
+    keep_time(round);
     return at::bitwise_xor_out(to, pattern.narrow(0, 0, to.numel()), key);
   };
   const Stopwatch clock;
@@ -52,7 +61,8 @@ void write_and_read(Round& round, std::vector<at::Tensor>& blocks, const at::Ten
 }
 
 void check_memory(Round& round) {
-  const Room room = room_for(round);
+  const Room room = room_for(round.device, round.memory);
+  round.memory_total = room.total;
   const int64_t words = (room.bytes + kWordBytes - 1) / kWordBytes;
   const at::Tensor pattern = distinct_words(
       std::clamp<int64_t>(words / kLeastBlocks, 1, kMostBlockWords), round.device.id());
@@ -66,6 +76,7 @@ void check_memory(Round& round) {
   for (int64_t& key : keys) key = ~key;  // so that every bit holds both a 0 and a 1
   write_and_read(round, blocks, pattern, keys);
 
+  round.memory_tested = room.bytes;
   round.coverage = size_text(room.bytes);
   if (room.free) {
     round.coverage +=

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <map>
 #include <optional>
 #include <random>
@@ -32,9 +33,20 @@ struct Unsupported : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// The build has no code for a part of the device, which went untested. The machine is not at
-/// fault.
+// These three are no fault of the machine's, and no pass either.
+
+/// The build has no code for a part of the device, which went untested.
 struct WrongBuild : Error {
+  using Error::Error;
+};
+
+/// `--memory` cannot be had, or an allocation was refused.
+struct OutOfMemory : Error {
+  using Error::Error;
+};
+
+/// `--seconds` ran out while the probe was still making progress.
+struct OutOfTime : Error {
   using Error::Error;
 };
 
@@ -59,11 +71,13 @@ struct Round {
   double seconds = 0;      // to fill, by repeating its work; it does that work at least once
   double run_seconds = 0;  // that the whole diagnosis may take
   MemoryRequest memory = {};
+  double seconds_left = std::numeric_limits<double>::infinity();  // of the run, as the turn starts
   Stopwatch clock = {};
 
   // What the probe leaves here counts even if it then throws.
   int64_t checked = 0;
   std::string coverage = {};
+  int64_t memory_tested = 0, memory_total = 0;  // in bytes, from the memory probe
   std::vector<Timing> timings = {};
   std::optional<AuditRecord> audit = {};
   std::map<std::string, std::string> audit_files = {};

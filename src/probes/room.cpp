@@ -2,9 +2,13 @@
 
 #include <ATen/DeviceAccelerator.h>
 #include <fmt/format.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
+#include <vector>
 
 #include "device/device.h"
 #include "host/limits.h"
@@ -22,6 +26,40 @@ int64_t share_of(int64_t bytes, double share) {
   return std::llround(share * static_cast<double>(bytes));
 }
 
+struct MemoryLimit {
+  int64_t free;
+  const char* where;
+};
+
+/// `used` is the line of /proc/self/status that the limit counts.
+void add_ulimit(std::vector<MemoryLimit>& limits, int resource, const char* used,
+                const char* where) {
+  rlimit limit = {};
+  if (::getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return;
+  std::ifstream status("/proc/self/status");
+  for (std::string word; word != used && status >> word;) continue;
+  if (int64_t kibibytes = 0; status >> kibibytes) {
+    const int64_t free = static_cast<int64_t>(limit.rlim_cur) - 1024 * kibibytes;
+    limits.push_back({std::max<int64_t>(free, 0), where});
+  }
+}
+
+std::optional<MemoryLimit> tightest_limit(const std::optional<DeviceMemory>& own) {
+  std::vector<MemoryLimit> limits;
+  if (own) {
+    limits.push_back({own->free, "on the device"});
+  } else {
+    if (const std::optional<int64_t> free = host::available_bytes()) {
+      limits.push_back({*free, "on the host, within any limit of this job's cgroup"});
+    }
+    add_ulimit(limits, RLIMIT_DATA, "VmData:", "under ulimit -d");
+  }
+  add_ulimit(limits, RLIMIT_AS,
+             "VmSize:", "under ulimit -v");  // a GPU's memory takes addresses too
+  if (limits.empty()) return std::nullopt;
+  return std::ranges::min(limits, {}, &MemoryLimit::free);
+}
+
 }  // namespace
 
 std::optional<DeviceMemory> own_memory(const Device& device) {
@@ -30,24 +68,31 @@ std::optional<DeviceMemory> own_memory(const Device& device) {
   return DeviceMemory{static_cast<int64_t>(free), static_cast<int64_t>(total)};
 }
 
-Room room_for(const Round& round) {
-  round.device.reset_memory();
-  const std::optional<DeviceMemory> own = own_memory(round.device);
-  const std::optional<int64_t> free = own ? own->free : host::available_bytes();
-  const auto [share, bytes] = round.memory;
-  if (bytes) {
-    if (free && *bytes > share_of(*free, kMostMemoryShare)) {
-      throw Error(fmt::format("--memory asks for {}, and only {} is free", size_text(*bytes),
-                              size_text(*free)));
-    }
-    return {*bytes, free};
-  }
-  if (!free) {
+Room room_for(Device& device, const MemoryRequest& request) {
+  device.reset_memory();
+  const std::optional<DeviceMemory> own = own_memory(device);
+  const std::optional<MemoryLimit> limit = tightest_limit(own);
+  const int64_t total = own ? own->total : ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  const auto [share, size] = request;
+  if (!limit) {
     if (share) throw Error("this system does not say what is free, so --memory must be a size");
-    return {kModestBytes, free};
+    if (size && *size > share_of(total, kMostMemoryShare)) {
+      throw OutOfMemory(fmt::format("--memory asks for {}, and the host has only {}",
+                                    size_text(*size), size_text(total)));
+    }
+    return {size.value_or(kModestBytes), std::nullopt, total};
   }
-  if (share || own) return {share_of(*free, share.value_or(kUsualShare)), free};
-  return {std::min(kModestBytes, share_of(*free, kModestShare)), free};
+  // A limit on the process must not shrink the test of a GPU.
+  const int64_t free = own ? own->free : limit->free;
+  const int64_t bytes = size           ? *size
+                        : share || own ? share_of(free, share.value_or(kUsualShare))
+                                       : std::min(kModestBytes, share_of(free, kModestShare));
+  if (bytes == 0 || bytes > share_of(limit->free, kMostMemoryShare)) {
+    throw OutOfMemory(fmt::format(
+        "--memory asks for {}, and may take {:g}% of the {} that is free {}", size_text(bytes),
+        100 * kMostMemoryShare, size_text(limit->free), limit->where));
+  }
+  return {bytes, free, total};
 }
 
 std::string size_text(int64_t bytes) {

@@ -21,10 +21,12 @@ std::optional<DeviceMemory> own_memory(const Device& device);
 struct Room {
   int64_t bytes = 0;            // that `--memory` allows
   std::optional<int64_t> free;  // nothing if the system does not say
+  int64_t total = 0;            // of the device, or of the host whose memory it works in
 };
 
-/// Gives LibTorch's cached memory back first. Throws `Error` if the request cannot be met.
-Room room_for(const Round& round);
+/// Gives LibTorch's cached memory back first. Throws `OutOfMemory`, which names the limit, if the
+/// request cannot be met. It allocates nothing, so it can check a request before any probe runs.
+Room room_for(Device& device, const MemoryRequest& request);
 
 /// "0.5 GiB".
 std::string size_text(int64_t bytes);

@@ -151,7 +151,7 @@ void check_sizes(Round& round) {
       check_elements(round, size, type);
     }
   }
-  if (room_for(round).bytes >= kBytesPast31) {
+  if (room_for(round.device, round.memory).bytes >= kBytesPast31) {
     check_elements(round, past(31), at::kHalf);
     check_sum_past_31(round, past(31));
     round.coverage = "past 2^15, 2^16, 2^19 and 2^31";

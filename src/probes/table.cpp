@@ -1,8 +1,30 @@
-#include <array>
+#include <c10/util/Exception.h>
 
+#include <array>
+#include <new>
+#include <regex>
+
+#include "core/text.h"
 #include "probes/probe.h"
 
 namespace lockstep::probes {
+namespace {
+
+/// LibTorch and its libraries tell of a refused allocation only in the text of their errors.
+void run_minding_memory(const std::function<void(Round&)>& run, Round& round) {
+  try {
+    run(round);
+  } catch (const std::bad_alloc&) {
+    throw OutOfMemory("out of host memory");
+  } catch (const c10::Error& error) {
+    const std::string why = first_line(error.what_without_backtrace());
+    const std::regex refused("out of memory|can't allocate memory|ALLOC(ATION)?_FAILED");
+    if (std::regex_search(why, refused)) throw OutOfMemory(why);
+    throw;
+  }
+}
+
+}  // namespace
 
 std::vector<Probe> all_probes() {
   // The products come last, since they fill whatever time the others leave.
@@ -16,7 +38,10 @@ std::vector<Probe> all_probes() {
   });
   std::vector<Probe> all;
   for (const auto family : kFamilies) {
-    for (Probe& probe : family()) all.push_back(std::move(probe));
+    for (Probe& probe : family()) {
+      probe.run = std::bind_front(run_minding_memory, std::move(probe.run));
+      all.push_back(std::move(probe));
+    }
   }
   return all;
 }
