@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "audit/twin.h"
+#include "device/gpu_identity.h"
 
 namespace lockstep::audit {
 namespace {
@@ -46,12 +47,15 @@ double growth(double terms) {
   return std::sqrt(terms) + std::min(terms, 0x1p16) / 32;
 }
 
+bool is_product(const Call& call) {
+  return call.name_has({"_rnn", "convolution", "::mm", "addmm", "bmm", "addmv", "::mv"});
+}
+
 /// The roundoff to which the settings in force let this operator narrow float32 factors.
 double narrowing(const Call& call, c10::Device device) {
   const bool recurrent = call.name_has({"_rnn"});
   const bool convolves = call.name_has({"convolution"});
-  const bool multiplies = call.name_has({"::mm", "addmm", "bmm", "addmv", "::mv"});
-  if (!(recurrent || convolves || multiplies) || device.is_mps()) return 0;
+  if (!is_product(call) || device.is_mps()) return 0;
   const auto backend = device.is_cuda() ? at::Float32Backend::CUDA : at::Float32Backend::MKLDNN;
   const auto allowed = [&](at::Float32Op kind) {
     const at::Float32Precision precision = at::globalContext().float32Precision(backend, kind);
@@ -113,6 +117,8 @@ void note_allowances(Call& call) {
   if (inputs.empty()) return;
   call.narrowing = narrowing(call, inputs[0].device());
   call.accumulates_in_place = accumulates_in_place(call, inputs[0].is_cpu());
+  call.flushes_fp16 = inputs[0].scalar_type() == at::kHalf && is_product(call) &&
+                      traits_of(identify_card(inputs[0].device())).flushes_fp16;
 }
 
 Budget budget_for(const Call& call, const at::Tensor& output, double accumulated) {
@@ -137,6 +143,10 @@ Budget budget_for(const Call& call, const at::Tensor& output, double accumulated
     least_steps += std::sqrt(terms);
   }
   inner += coarsest * std::sqrt(accumulated) / 4;
+  if (call.flushes_fp16) {
+    inner += roundoff(at::kBFloat16);
+    least_steps = 256 * (1 + std::sqrt(terms));  // the least normal number, and one for each term
+  }
 
   constexpr double kLeastHalf = 0x1p-24;
   return {kUnits * (own + inner), half ? kUnits * kLeastHalf / 2 * least_steps : kUnderflow,

@@ -23,6 +23,7 @@ struct Call {
   // What its budget owes to the device and to LibTorch's settings. `note_allowances` sets these.
   double narrowing = 0;               // the roundoff to which it may narrow float32 factors
   bool accumulates_in_place = false;  // it may add its terms one by one in its inputs' type
+  bool flushes_fp16 = false;          // it is a product, and as in `CardTraits`
   std::string stands_for = {};        // the operator that was really called, if it is another
 
   /// "aten::add.Tensor"

@@ -11,7 +11,8 @@ std::string product_precision(const Device& device, Precision precision, const D
   // `--tf32 off` means fp32, whatever LibTorch then reports.
   if (precision != Precision::kFp32 || !device.has_tf32() || device.settings().tf32 == Tf32::kOff) {
     pass();
-    return precision == Precision::kBf16 ? "bf16" : precision == Precision::kFp16 ? "fp16" : "fp32";
+    if (precision == Precision::kFp16) return device.traits().flushes_fp16 ? "bf16" : "fp16";
+    return precision == Precision::kBf16 ? "bf16" : "fp32";
   }
   const OperatorLog log;
   pass();

@@ -52,7 +52,7 @@ AuditedSteps audit_steps(const Model& model, const Values& starting,
       engine->run(engine::Part::kUpdate);
     }
   }
-  if (settings.precision == Precision::kFp16) {
+  if (settings.precision == Precision::kFp16 && !device.traits().flushes_fp16) {
     audit.enter_layer("a product of subnormal numbers");
     multiply_subnormal_halves(device);
   }
