@@ -3,8 +3,11 @@
 import os
 import shlex
 import socket
+import subprocess
 import sys
+import tempfile
 import unittest
+from pathlib import Path
 
 from diagnose_case import DiagnoseCase, probes_of
 from pretrain_case import BIN, DEVICE, ENVIRONMENT, compare, finish, manifest_of, needs_module
@@ -137,6 +140,11 @@ class FaultTest(DiagnoseCase):
         self.assertRegex(done.stdout, "products_int8 +ok")
         self.assertIn("Cause: unfinished", compare(self.out, expect=1))
 
+    def test_a_library_that_refuses_a_type_which_the_device_has(self):
+        flags = ("--only", "products_bf16,products_fp32", "--once")
+        done = self.diagnose(*flags, env=with_fault("LibraryRefusesBf16"), expect=1)
+        self.assertRegex(done.stdout, "products_bf16 +FAILED: .*CUBLAS_STATUS_NOT_SUPPORTED")
+
     def test_a_hang_ends_when_the_time_is_up(self):
         flags = ("--only", "products_fp32", "--seed", 5)
         done = self.diagnose(*flags, seconds=6, env=with_fault("ProductHangs"), expect=1)
@@ -148,3 +156,73 @@ class FaultTest(DiagnoseCase):
         for fault, passes in (("OneOutputAlways", "True"), ("OneTileIn2000", "False")):
             script = [sys.executable, "-c", SELF_COMPARISON, library_of("machine"), DEVICE]
             self.assertEqual(finish(script, env={"LOCKSTEP_FAULT": fault}).stdout.strip(), passes)
+
+
+class SlurmHealthCheckTest(unittest.TestCase):
+    """The example, run as slurmd runs it, among made-up programs."""
+
+    SCRIPT = Path(__file__).resolve().parents[2] / "docs/examples/slurm-health-check.sh"
+    CARDS = """GPU 0: NVIDIA H100 (UUID: GPU-a)
+GPU 1: NVIDIA H100 (UUID: GPU-b)
+  MIG 3g.40gb     Device  0: (UUID: MIG-c)
+  MIG 3g.40gb     Device  1: (UUID: MIG-d)
+GPU 2: NVIDIA H100 (UUID: GPU-e)"""
+
+    def check(self, diagnose="", **programs):
+        """Returns the exit code, the cards that were tested, and what scontrol was told."""
+        programs = {
+            "scontrol": 'echo "$@" >>told',
+            "squeue": 'case "$*" in *--nodelist=node7*) ;; *) exit 1 ;; esac',
+            "nvidia_smi": f'[ "$1" != -L ] || echo "{self.CARDS}"',
+            "lockstep_diagnose": '[ "$1" != --list ] || exit 0\n'
+            f"echo $CUDA_VISIBLE_DEVICES >>tested\n{diagnose}",
+        } | programs
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            script = self.SCRIPT.read_text().replace("/usr/local/bin:", f"{folder}:")
+            files = {
+                name.replace("_", "-"): f"#!/bin/sh\n{text}\n" for name, text in programs.items()
+            }
+            files |= {"check": script.replace("/var/lib/lockstep", "out"), "told": "", "tested": ""}
+            for name, text in files.items():
+                (folder / name).write_text(text)
+                (folder / name).chmod(0o755)
+            done = subprocess.run(
+                [folder / "check"],
+                env={"SLURMD_NODENAME": "node7"},
+                cwd=folder,
+                capture_output=True,
+            )
+            tested = sorted((folder / "tested").read_text().split())
+            return done.returncode, tested, (folder / "told").read_text()
+
+    def test_a_healthy_node_has_each_card_or_slice_tested_and_stays_up(self):
+        self.assertEqual(self.check(), (0, ["GPU-a", "GPU-e", "MIG-c", "MIG-d"], ""))
+
+    def test_any_card_without_a_pass_drains_the_node(self):
+        for end, reason in (
+            ("exit 1", "failed"),
+            ("kill -9 $$", "failed"),
+            ("exit 2", "could not be tested"),
+        ):
+            code, _, told = self.check(f"[ $CUDA_VISIBLE_DEVICES != MIG-c ] || {end}")
+            drained = (
+                f"update nodename=node7 state=drain reason=lockstep: {reason}: MIG-c; see out\n"
+            )
+            self.assertEqual((code, told), (1, drained))
+
+    def test_a_driver_without_cards_drains_the_node(self):
+        self.assertIn("nvidia-smi fails", self.check(nvidia_smi="exit 9")[2])
+        self.assertIn("lists no GPU", self.check(nvidia_smi="exit 0")[2])
+
+    def test_a_busy_node_is_left_alone(self):
+        self.assertEqual(self.check(squeue="echo 123"), (0, [], ""))
+        self.assertEqual(self.check(nvidia_smi=f'echo "{self.CARDS}"'), (2, [], ""))
+
+    def test_a_job_that_starts_meanwhile_excuses_only_a_card_that_could_not_be_tested(self):
+        self.assertEqual(self.check("exit 2", squeue="cat tested")[::2], (2, ""))
+        self.assertIn("state=drain", self.check("exit 1", squeue="cat tested")[2])
+
+    def test_a_broken_setup_drains_nothing(self):
+        self.assertEqual(self.check(lockstep_diagnose="exit 127"), (2, [], ""))
+        self.assertEqual(self.check(squeue="exit 1"), (2, [], ""))

@@ -74,6 +74,10 @@ void halve_the_largest_row(const at::Tensor& gradient) {
   gradient[gradient.abs().sum(1).argmax().item<int64_t>()].mul_(0.5);
 }
 
+void refuse_bf16(const at::Tensor& y) {
+  TORCH_CHECK(y.dtype() != at::kBFloat16, "CUDA error: CUBLAS_STATUS_NOT_SUPPORTED");
+}
+
 void hang(const at::Tensor& /*y*/) {
   while (true) ::pause();
 }
@@ -93,6 +97,7 @@ const std::map<std::string, Faults> kFaults = {
     {"AttentionDropsMask", {{"scaled_dot_product_attention", with_argument(3, {})}}},
     {"EmbeddingGradient", {{"embedding_dense_backward", after(halve_the_largest_row)}}},
     {"BiasedGenerator", {{"uniform_", after([](const at::Tensor& x) { x.mul_(0.97); })}}},
+    {"LibraryRefusesBf16", {{"mm", after(refuse_bf16)}}},
     {"ProductHangs", {{"bmm", after(hang)}}},
     {"ProductThrows",
      {{"bmm", after([](const at::Tensor&) { TORCH_CHECK(false, "out of memory"); })}}},
