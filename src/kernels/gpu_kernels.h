@@ -17,8 +17,9 @@ enum class Kernel {
   kMediumProduct,
   kSmallProduct,
   kOuterSum,  // its weights' gradients
+  kCount,     // of those above
 };
-inline constexpr int kKernelCount = static_cast<int>(Kernel::kOuterSum) + 1;
+inline constexpr int kKernelCount = static_cast<int>(Kernel::kCount);
 
 /// How many teams of a kernel of stages share a multiprocessor, and so its registers.
 constexpr int teams_at_once(Kernel kernel) {

@@ -102,6 +102,8 @@ constexpr bool is_compiled_in(Kernel kernel) {
       return ProductStages::kHas<Stage>;
     case kOuterSum:
       return OuterSumStages::kHas<Stage>;
+    case kCount:
+      break;
   }
   return false;
 }
