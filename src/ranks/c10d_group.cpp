@@ -13,8 +13,14 @@
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
-#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
+
+#if __has_include(<torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>)
+#include <torch/csrc/distributed/c10d/ProcessGroupNCCL.hpp>
+#else
+#include <torch/csrc/distributed/c10d/nccl2/ProcessGroupNCCL.hpp>
+#define LOCKSTEP_NCCL2
+#endif
 
 #include "core/text.h"
 #include "io/sha256.h"
@@ -120,9 +126,18 @@ Backend open_backend(const Meeting& meeting, const Store& store, const Device& d
 #endif
 #ifdef USE_C10D_NCCL
   if (device.id().is_cuda()) {
-    const auto options = c10d::ProcessGroupNCCL::Options::create();
+#ifdef LOCKSTEP_NCCL2
+    using Nccl = c10d::nccl2::ProcessGroupNCCL;
+#else
+    using Nccl = c10d::ProcessGroupNCCL;
+#endif
+    const auto options = Nccl::Options::create();
     options->timeout = timeout_of(meeting);
-    return c10::make_intrusive<c10d::ProcessGroupNCCL>(store, rank, size, options);
+    const Backend backend = c10::make_intrusive<Nccl>(store, rank, size, options);
+#ifdef LOCKSTEP_NCCL2
+    backend->setBoundDeviceId(device.id());  // this one connects here, and not at its first use
+#endif
+    return backend;
   }
 #endif
   throw Error("there is no backend for " + device.id().str());
