@@ -1,6 +1,7 @@
 #include "ranks/checksum.h"
 
 #include <ATen/core/Tensor.h>
+#include <ATen/ops/arange.h>
 
 #include <algorithm>
 #include <array>
@@ -11,56 +12,69 @@
 namespace lockstep::ranks {
 namespace {
 
-// The words are added in this many columns, modulo 2⁶⁴, and the columns' sums are mixed.
-constexpr int64_t kColumns = 16;
+// A checksum is a sum modulo 2⁶⁴, so any device may add it in any order. Each word is first
+// scrambled with its position, one to one. With a single product, two wrong signs could cancel.
+constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
+constexpr uint64_t kPerPosition = 0xD1342543DE82EF95;
+constexpr int64_t kRowWords = 16;
+
+uint64_t fold(uint64_t word) {
+  return word ^ (word >> 32);
+}
 
 /// Hardware prefetchers stop at the end of a page. Unless it is inlined, g++ drops this function.
 [[gnu::always_inline]] inline void prefetch_ahead(const float* row, const float* end) {
   constexpr int64_t kAhead = 1024;
-  if (end - row < kAhead + 2 * kColumns) return;
+  if (end - row < kAhead + 2 * kRowWords) return;
   __builtin_prefetch(row + kAhead, 0, 2);
-  __builtin_prefetch(row + kAhead + kColumns, 0, 2);
+  __builtin_prefetch(row + kAhead + kRowWords, 0, 2);
 }
 
 /// On this thread: waking LibTorch's in every step would take the cores from ours.
 int64_t checksum_on_host(const float* first, int64_t floats) {
-  std::array<uint64_t, kColumns> sums{};
-  for (const float* row = first; row < first + floats; row += 2 * kColumns) {
+  uint64_t sum = 0;
+  uint64_t position = 0;
+  for (const float* row = first; row < first + floats; row += 2 * kRowWords) {
     prefetch_ahead(row, first + floats);
 #pragma GCC unroll 16
-    for (int64_t column = 0; column < kColumns; ++column) {
+    for (int64_t column = 0; column < kRowWords; ++column, position += kPerPosition) {
       uint64_t word = 0;
       std::memcpy(&word, row + 2 * column, sizeof word);
-      sums[column] += word;
+      sum += fold(fold(fold(word + position) * kOdd) * kOdd);
     }
   }
-  return mix(std::vector<int64_t>(sums.begin(), sums.end()));
+  return static_cast<int64_t>(sum);
 }
 
 }  // namespace
 
 int64_t mix(std::span<const int64_t> words) {
-  constexpr uint64_t kOdd = 0x9E3779B97F4A7C15;
   uint64_t state = kOdd;
-  for (const int64_t word : words) {
-    state = (state ^ static_cast<uint64_t>(word)) * kOdd;
-    state ^= state >> 32;
-  }
+  for (const int64_t word : words) state = fold((state ^ static_cast<uint64_t>(word)) * kOdd);
   return static_cast<int64_t>(state);
 }
 
-std::vector<int64_t> checksums(const at::Tensor& floats, int64_t count) {
-  std::vector<int64_t> all(count);
-  if (floats.is_cpu()) {
-    const int64_t length = floats.numel() / count;
-    for (int64_t i = 0; i < count; ++i) {
-      all[i] = checksum_on_host(floats.data_ptr<float>() + i * length, length);
-    }
-    return all;
+std::vector<int64_t> checksums_by_libtorch(const at::Tensor& floats, int64_t count) {
+  const at::Tensor words = floats.view(at::kLong).view({count, -1});
+  const at::Tensor terms =
+      words.add(at::arange(words.size(1), words.options()), static_cast<int64_t>(kPerPosition));
+  const at::Tensor halves = terms.view(at::kInt).view({-1, 2});
+  const auto fold_all = [&] { halves.select(1, 0).bitwise_xor_(halves.select(1, 1)); };
+  fold_all();
+  for (int round = 0; round < 2; ++round) {
+    terms.mul_(static_cast<int64_t>(kOdd));
+    fold_all();
   }
-  const at::Tensor sums = floats.view(at::kLong).view({count, -1, kColumns}).sum(1).cpu();
+  const at::Tensor sums = terms.sum(1).cpu();
+  return {sums.data_ptr<int64_t>(), sums.data_ptr<int64_t>() + count};
+}
+
+std::vector<int64_t> checksums(const at::Tensor& floats, int64_t count) {
+  if (!floats.is_cpu()) return checksums_by_libtorch(floats, count);
+  std::vector<int64_t> all(count);
+  const int64_t length = floats.numel() / count;
   for (int64_t i = 0; i < count; ++i) {
-    all[i] = mix({sums.data_ptr<int64_t>() + i * kColumns, kColumns});
+    all[i] = checksum_on_host(floats.data_ptr<float>() + i * length, length);
   }
   return all;
 }
@@ -71,7 +85,7 @@ int64_t checksum(const at::Tensor& floats) {
 
 bool all_finite(const at::Tensor& floats) {
   if (!floats.is_cpu()) return std::isfinite(floats.norm(HUGE_VAL).item<float>());
-  std::array<float, 2 * kColumns> zeros{};  // 0·x is NaN unless x is finite
+  std::array<float, 2 * kRowWords> zeros{};  // 0·x is NaN unless x is finite
   const auto* first = floats.data_ptr<float>();
   const float* end = first + floats.numel();
   for (const float* row = first; row < end; row += zeros.size()) {
@@ -83,6 +97,7 @@ bool all_finite(const at::Tensor& floats) {
 }
 
 int64_t fingerprint(const at::Tensor& floats) {
+  if (all_finite(floats)) return checksum(floats);
   return checksum(floats.nan_to_num(std::numeric_limits<float>::denorm_min()));
 }
 
