@@ -48,7 +48,7 @@ struct TrainingSettings {
   int shards = 1;       // batches in a step, whose gradients are averaged
   /// The ranks that share the shards; null to compute them all here. `run_zoo` sets it.
   RankGroup* group = nullptr;
-  int check_every = 20;  // steps from one cross-check of those ranks to the next; 0 for none
+  int check_every = 1;  // steps from one cross-check of those ranks to the next; 0 for none
 };
 
 class Device;

@@ -88,7 +88,7 @@ void declare_flags(Flags& flags, PretrainRequest& request, ZooChoice& zoo) {
   CLI::Option* together = flags.set(
       "--data-parallel", "Share the shards among the launcher's ranks", run.data_parallel);
   flags
-      .integer("--check-every", "Ranks cross-check every Nth step; 0 for none. Default: 20",
+      .integer("--check-every", "Ranks cross-check every Nth step; 0 for none. Default: 1",
                training.check_every, 0, engine::kMostSteps)
       ->needs(together);
   flags

@@ -69,9 +69,7 @@ void Exchange::scatter(const std::vector<at::Tensor>& nodes) {
   for (size_t i = 0; i < rounds_.size(); ++i) {
     const at::Tensor sent = i < nodes.size() ? nodes[i] : gradient_.narrow(0, 0, 0);
     group_.all_to_all(rounds_[i].rows, rounds_[i].from_each, sent,
-                      Words(group_.size(), sent.numel() / group_.size()), [&] {
-                        if (i == 0) checksums_.sent = checksums_sent(nodes);
-                      });
+                      Words(group_.size(), sent.numel() / group_.size()));
   }
 }
 
@@ -88,8 +86,7 @@ Exchange::Words Exchange::checksums_received() const {
 
 void Exchange::average_and_gather() {
   average_();
-  group_.all_gather(gradient_, [&] { checksums_.received = checksums_received(); });
-  checksums_.gathered = ranks::checksums(gradient_, group_.size());
+  group_.all_gather(gradient_);
 }
 
 }  // namespace lockstep::engine

@@ -17,19 +17,16 @@ class Exchange {
  public:
   using Words = RankGroup::Words;
 
-  /// Of the last exchange, by the other rank's number.
-  struct Checksums {
-    Words sent, received;  // in the scatter
-    Words gathered;        // this rank's own is what it sent to all
-  };
-
   Exchange(const Shards& shards, RankGroup& group);
 
   /// Fills `inbox()` with this rank's slice of every rank's nodes.
   void scatter(const std::vector<at::Tensor>& nodes);
   /// Leaves the mean in the gradient.
   void average_and_gather();
-  const Checksums& checksums() const { return checksums_; }
+
+  // Of the scatter, by the other rank's number. The nodes last only until `average_and_gather`.
+  Words checksums_sent(const std::vector<at::Tensor>& nodes) const;
+  Words checksums_received() const;
 
   /// (nodes, slice)
   const at::Tensor& inbox() const { return inbox_; }
@@ -48,16 +45,12 @@ class Exchange {
     int64_t row = 0;  // of the inbox
   };
 
-  Words checksums_sent(const std::vector<at::Tensor>& nodes) const;
-  Words checksums_received() const;
-
   RankGroup& group_;
   int shards_;
   at::Tensor gradient_, own_slice_, inbox_;
   std::vector<std::vector<Node>> nodes_;  // of each rank
   std::vector<Round> rounds_;
   Device::Work average_;
-  Checksums checksums_;
 };
 
 }  // namespace lockstep::engine

@@ -168,50 +168,41 @@ class C10dGroup final : public RankGroup {
   }
 
   void all_to_all(const at::Tensor& out, const Words& from_each, const at::Tensor& in,
-                  const Words& to_each, const Meanwhile& meanwhile) override {
-    transfer(
-        [&, out = out, from_each = from_each, in = in, to_each = to_each]() mutable {
-          return Transfers{backend_->alltoall_base(out, in, from_each, to_each)};
-        },
-        meanwhile);
+                  const Words& to_each) override {
+    transfer([&, out = out, from_each = from_each, in = in, to_each = to_each]() mutable {
+      return Transfers{backend_->alltoall_base(out, in, from_each, to_each)};
+    });
   }
 
-  void all_gather(const at::Tensor& slices, const Meanwhile& meanwhile) override {
+  void all_gather(const at::Tensor& slices) override {
     const std::vector<at::Tensor> each = slices.chunk(size());
-    transfer(
-        [&, whole = slices, own = each[rank()]]() mutable {
-          if (whole.is_cuda()) return Transfers{backend_->_allgather_base(whole, own)};
-          // c10d's all-gather for Gloo goes through a new buffer, which takes longer than the
-          // sending.
-          Transfers transfers;
-          for (int distance = 1; distance < size(); ++distance) {
-            const int sender = (rank() + size() - distance) % size();
-            std::vector<at::Tensor> theirs{each[sender]};
-            std::vector<at::Tensor> ours{own};
-            transfers.push_back(backend_->recv(theirs, sender, 0));
-            transfers.push_back(backend_->send(ours, (rank() + distance) % size(), 0));
-          }
-          return transfers;
-        },
-        meanwhile);
+    transfer([&, whole = slices, own = each[rank()]]() mutable {
+      if (whole.is_cuda()) return Transfers{backend_->_allgather_base(whole, own)};
+      // c10d's all-gather for Gloo goes through a new buffer, which takes longer than the sending.
+      Transfers transfers;
+      for (int distance = 1; distance < size(); ++distance) {
+        const int sender = (rank() + size() - distance) % size();
+        std::vector<at::Tensor> theirs{each[sender]};
+        std::vector<at::Tensor> ours{own};
+        transfers.push_back(backend_->recv(theirs, sender, 0));
+        transfers.push_back(backend_->send(ours, (rank() + distance) % size(), 0));
+      }
+      return transfers;
+    });
   }
 
   void all_reduce(const at::Tensor& values) override {
     std::vector<at::Tensor> tensors{values};
-    transfer([&] { return Transfers{backend_->allreduce(tensors)}; }, [] {});
+    transfer([&] { return Transfers{backend_->allreduce(tensors)}; });
   }
 
  private:
   using Transfers = std::vector<c10::intrusive_ptr<c10d::Work>>;
 
-  void transfer(const std::function<Transfers()>& start, const Meanwhile& meanwhile) const {
-    Transfers transfers;
+  void transfer(const std::function<Transfers()>& start) const {
     device().synchronize();  // or a card that hangs would seem to be waiting for the others
-    wait_for([&] { transfers = start(); });
-    on_waiting_(true);  // on a GPU, this work may queue behind the transfers
-    meanwhile();
     wait_for([&] {
-      for (const auto& one : transfers) one->wait();
+      for (const auto& one : start()) one->wait();
       device().synchronize();
     });
   }

@@ -24,7 +24,7 @@ std::vector<RankGroup::Words> RankGroup::tell(const std::vector<Words>& to_each)
       at::from_blob(sealed.data(), {std::ssize(sealed)}, at::kLong).to(device_.id());
   const at::Tensor out = in.new_empty(in.sizes());
   const Words lengths(size_, length);
-  all_to_all(out, lengths, in, lengths, [] {});
+  all_to_all(out, lengths, in, lengths);
 
   const at::Tensor received = out.cpu();
   std::vector<Words> from_each;
@@ -32,7 +32,7 @@ std::vector<RankGroup::Words> RankGroup::tell(const std::vector<Words>& to_each)
     const int64_t* first = received.data_ptr<int64_t>() + sender * length;
     const int64_t* checksum = first + length - 1;
     if (ranks::mix(from_each.emplace_back(first, checksum)) != *checksum) {
-      throw GroupBroken("crash",
+      throw GroupBroken("lost_rank",
                         fmt::format("got a message from rank {} spoilt in transit", sender));
     }
   }

@@ -5,7 +5,6 @@
 #include <ATen/core/ATen_fwd.h>
 
 #include <cstdint>
-#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,7 +18,8 @@ class Device;
 /// After this the ranks are out of step for good, so the run ends.
 class GroupBroken : public Error {
  public:
-  /// `cause` is that of a `StopRecord`: lost_rank, or crash if this rank is at fault.
+  /// `cause` is that of a `StopRecord`: request if the launch or the flags are at fault, crash if
+  /// this machine is, and otherwise lost_rank.
   GroupBroken(std::string cause, const std::string& event)
       : Error(event), cause_(std::move(cause)) {}
   const std::string& cause() const { return cause_; }
@@ -33,8 +33,6 @@ class GroupBroken : public Error {
 class RankGroup {
  public:
   using Words = std::vector<int64_t>;
-  /// Work for this rank to do while the bytes move. It may read what is sent.
-  using Meanwhile = std::function<void()>;
 
   /// `place` is this rank's host and card.
   RankGroup(int rank, int size, const Device& device, std::string place)
@@ -49,9 +47,9 @@ class RankGroup {
 
   /// Sends consecutive pieces of `in` to the ranks in turn, and fills `out` likewise.
   virtual void all_to_all(const at::Tensor& out, const Words& from_each, const at::Tensor& in,
-                          const Words& to_each, const Meanwhile& meanwhile) = 0;
+                          const Words& to_each) = 0;
   /// Of `size()` equal slices, each rank sends the one with its number and receives the others.
-  virtual void all_gather(const at::Tensor& slices, const Meanwhile& meanwhile) = 0;
+  virtual void all_gather(const at::Tensor& slices) = 0;
   /// The backend's own sum, in place.
   virtual void all_reduce(const at::Tensor& values) = 0;
 

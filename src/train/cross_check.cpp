@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 #include <set>
 
 #include "ranks/checksum.h"
@@ -16,6 +17,15 @@ using Words = RankGroup::Words;
 /// The words of an opinion on a rank's work: fingerprints of the gradient of its shards, of the
 /// slices that it was sent, and of their mean.
 enum Subject : uint8_t { kGradient, kInbox, kMean };
+
+/// LibTorch's own copy would wake its threads, which then take the cores from the next step.
+void copy_floats(const at::Tensor& to, const at::Tensor& from) {
+  if (to.is_cpu()) {
+    std::memcpy(to.data_ptr(), from.data_ptr(), from.nbytes());
+  } else {
+    to.copy_(from);
+  }
+}
 
 class Hearing {
  public:
@@ -39,7 +49,7 @@ class Hearing {
     from_each[owner] = own_inbox.numel();
     to_each[(group_.rank() + group_.size() - distance) % group_.size()] = own_inbox.numel();
     at::Tensor inbox = own_inbox.new_empty(own_inbox.sizes());
-    group_.all_to_all(inbox.flatten(), from_each, own_inbox.flatten(), to_each, [] {});
+    group_.all_to_all(inbox.flatten(), from_each, own_inbox.flatten(), to_each);
     inbox = inbox.to(shards.gradient().device());
 
     Words opinion(3);
@@ -106,13 +116,14 @@ int64_t fingerprint_of(const std::vector<at::Tensor>& nodes) {
 
 void cross_check(RankGroup& group, engine::Shards& shards, const engine::Exchange& exchange,
                  const OwnWork& own, const std::function<HostEngine()>& open_host) {
-  const at::Tensor mean = shards.gradient().clone();
+  const at::Tensor mean = shards.gradient().new_empty(shards.gradient().sizes());
+  copy_floats(mean, shards.gradient());
   Hearing hearing(group, exchange, own);
   hearing.hear(0, {own.nodes, ranks::checksum(exchange.inbox()),
                    ranks::fingerprint(mean.chunk(group.size())[group.rank()])});
   hearing.repeat(1, shards);
   if (!hearing.has_dispute()) {
-    shards.gradient().copy_(mean);
+    copy_floats(shards.gradient(), mean);
     return;
   }
   if (group.size() > 2) {

@@ -21,6 +21,10 @@ double bus_bandwidth(int64_t bytes, int ranks, double seconds) {
   return 2.0 * static_cast<double>(bytes) * (ranks - 1) / ranks / seconds;
 }
 
+double working_seconds(const ExchangeRecord& times) {
+  return times.compute_seconds + times.waiting_seconds + times.exchange_seconds;
+}
+
 bool losses_are_finite(const std::vector<at::Tensor>& nodes) {
   return std::ranges::all_of(
       nodes, [](const at::Tensor& node) { return std::isfinite(node[-1].item<float>()); });
@@ -35,7 +39,10 @@ DataParallel::DataParallel(engine::Shards& shards, const TrainingSettings& setti
       share_(engine::share_of(group_.rank(), group_.size(), shards.count())),
       check_every_(settings.check_every),
       steps_(settings.steps),
-      open_host_(std::move(open_host)) {
+      open_host_(std::move(open_host)),
+      sent_(group_.size()),
+      received_(sent_),
+      gathered_(sent_) {
   if (shards.runner() != nullptr) exchange_.emplace(shards, group_);
   record_.shards = share_.count();
   record_.gradient_bytes = static_cast<int64_t>(shards.gradient().nbytes());
@@ -52,7 +59,8 @@ void DataParallel::charge(double& total) {
   total += std::exchange(lap_, {}).seconds();
 }
 
-void DataParallel::step(int step) {
+double DataParallel::step(int step) {
+  const double before = working_seconds(record_);
   const std::vector<at::Tensor> nodes = shards_.compute(step, share_);
   charge(record_.compute_seconds);
   call_roll(step, nodes);
@@ -63,6 +71,7 @@ void DataParallel::step(int step) {
   charge(record_.compute_seconds);
   if (exchange_) weights_ = ranks::checksum(shards_.weights());
   charge(record_.checking_seconds);
+  return working_seconds(record_) - before;
 }
 
 void DataParallel::exchange_by_all_reduce(const std::vector<at::Tensor>& nodes) {
@@ -77,32 +86,35 @@ void DataParallel::exchange_in_order(int step, const std::vector<at::Tensor>& no
   exchange_->scatter(nodes);
   charge(seconds);
 
+  sent_ = exchange_->checksums_sent(nodes);
+  received_ = exchange_->checksums_received();
   // A number that is not finite soon fills every rank, so this is the last chance to ask who made
   // it.
   std::optional<OwnWork> own;
   if (check_every_ > 0 && (step % check_every_ == 0 || step + 1 == steps_ || overflowed_)) {
     own = {step, fingerprint_of(nodes)};
-    charge(record_.checking_seconds);
   }
+  charge(record_.checking_seconds);
+
   exchange_->average_and_gather();
   charge(seconds);
+
+  gathered_ = ranks::checksums(shards_.gradient(), group_.size());
   if (own) {
     cross_check(group_, shards_, *exchange_, *own, open_host_);
     ++record_.cross_checks;
-    charge(record_.checking_seconds);
   }
+  charge(record_.checking_seconds);
 }
 
 void DataParallel::call_roll(int step, const std::vector<at::Tensor>& nodes) {
   const Words zeros(group_.size());
-  const auto last = exchange_ && step > 0 ? exchange_->checksums()
-                                          : engine::Exchange::Checksums{zeros, zeros, zeros};
   const int64_t overflowed = exchange_ && !std::ranges::all_of(nodes, ranks::all_finite) ? 1 : 0;
   const int64_t diverged = losses_are_finite(nodes) ? 0 : 1;
   std::vector<Words> to_each;
-  for (const int64_t sent : last.sent) {
-    to_each.push_back({sent, last.gathered[group_.rank()], weights_, spoilt_.empty() ? 0 : 1,
-                       overflowed, diverged});
+  for (const int64_t sent : sent_) {
+    to_each.push_back(
+        {sent, gathered_[group_.rank()], weights_, spoilt_.empty() ? 0 : 1, overflowed, diverged});
   }
   charge(record_.checking_seconds);
   const std::vector<Words> heard = group_.tell(to_each);
@@ -113,8 +125,8 @@ void DataParallel::call_roll(int step, const std::vector<at::Tensor>& nodes) {
     for (const Words& words : heard) by_each.push_back(words[field]);
     return by_each;
   };
-  note_spoilt(step - 1, said(kScattered), last.received);
-  note_spoilt(step - 1, said(kGathered), last.gathered);
+  note_spoilt(step - 1, said(kScattered), received_);
+  note_spoilt(step - 1, said(kGathered), gathered_);
   if (said(kGotSpoilt) != zeros || said(kWeights) != Words(heard.size(), weights_))
     inquire(step - 1);
   overflowed_ = said(kOverflowed) != zeros;

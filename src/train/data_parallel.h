@@ -19,7 +19,8 @@ class DataParallel {
 
   /// Checks and times the backend's own all-reduce.
   void start();
-  void step(int step);
+  /// Returns the seconds that it took, without its checks.
+  double step(int step);
   /// Whether a rank's loss in the last step was not finite. All ranks know it alike.
   bool diverged() const { return diverged_; }
   /// Checks what is left of the last step. `tokens_per_second` is left to the caller.
@@ -46,6 +47,9 @@ class DataParallel {
   std::function<HostEngine()> open_host_;
   std::optional<engine::Exchange> exchange_;  // on the fused path
 
+  // Checksums of the last exchange, by the other rank's number. Of `gathered_`, this rank's own is
+  // what it sent to all.
+  Words sent_, received_, gathered_;
   int64_t weights_ = 0;  // their checksum, after the last update
   Words spoilt_;         // the step and the sender of the first spoilt message, if any
   bool diverged_ = false;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/stopwatch.h"
 #include "engine/path_choice.h"
@@ -14,10 +15,9 @@
 namespace lockstep::training {
 namespace {
 
-void end_loop(Trainee& t, const Stopwatch& clock) {
-  t.device.synchronize();
-  t.record.seconds = clock.seconds();
-  t.record.steps_per_second = t.settings.steps / t.record.seconds;
+void record_seconds(Trainee& t, double seconds) {
+  t.record.seconds = seconds;
+  t.record.steps_per_second = t.settings.steps / seconds;
 }
 
 HostEngine on_host(const Trainee& t, const engine::Stepper& stepper) {
@@ -59,7 +59,8 @@ std::vector<double> loop_alone(Trainee& t, engine::Stepper& stepper) {
     next_check = clock.seconds() + kLossCheckSeconds;
     if (!read_losses(t, stepper)) return {};
   }
-  end_loop(t, clock);
+  t.device.synchronize();
+  record_seconds(t, clock.seconds());
   read_losses(t, stepper);
   std::vector<double> samples = timeline->intervals();
   for (double& seconds : samples) seconds /= block;
@@ -72,21 +73,20 @@ std::vector<double> loop_among_ranks(Trainee& t, engine::Stepper& stepper) {
   t.company = Company::kJoined;
   agree_to_start(*t.settings.group, t.record, "");
   ranks.start();
-  const auto timeline = t.device.timeline();
-  const Stopwatch clock;
-  timeline->mark();
+  std::vector<double> samples;
   while (stepper.steps_done() < t.settings.steps && !ranks.diverged()) {
-    stepper.advance(1, [&](int step) { ranks.step(step); });
-    timeline->mark();
+    stepper.advance(1, [&](int step) { samples.push_back(ranks.step(step)); });
     t.report(stepper.steps_done());
   }
-  if (stepper.steps_done() == t.settings.steps) end_loop(t, clock);
+  if (stepper.steps_done() == t.settings.steps) {
+    record_seconds(t, std::reduce(samples.begin(), samples.end()));
+  }
   t.record.exchange = ranks.finish();
   t.company = Company::kNone;
   t.record.exchange->tokens_per_second =
       t.record.steps_per_second * t.settings.shards * t.grid.rows();
   read_losses(t, stepper);
-  return timeline->intervals();
+  return samples;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include <bit>
 #include <cmath>
+#include <numeric>
 #include <thread>
 
 #include "kernels/cpu/runner.h"
@@ -169,6 +170,27 @@ TEST_F(DataParallel, OneWrongBitInAGradientNamesItsRank) {
                    {"gradient", 3, {rank}},
                    ranks == 2 ? "the hosts settled it" : "a third rank settled it");
     }
+  }
+}
+
+TEST_F(DataParallel, ByDefaultNoStepIsSkipped) {
+  settings_.check_every = TrainingSettings().check_every;
+  for (int step = 0; step < settings_.steps; ++step) {
+    const bool lasts = step == 0;  // or the warm-up would use it up
+    expect_fault(train_ranks(3, 3, {1, step, lasts, in_gradient()}), {"gradient", step, {1}},
+                 "rank 1 on host1 computed a wrong gradient");
+  }
+}
+
+TEST_F(DataParallel, AStepIsTimedApartFromItsChecks) {
+  settings_.measure = true;
+  for (const ModelRecord& record : train_ranks(2, 2)) {
+    const ExchangeRecord times = record.exchange.value_or(ExchangeRecord{});
+    const std::vector<double> samples = record.speed.value_or(Speed{}).samples;
+    const double work = times.compute_seconds + times.waiting_seconds + times.exchange_seconds;
+    EXPECT_GT(times.checking_seconds, 1e-6);
+    EXPECT_NEAR(record.seconds, work, 1e-9);
+    EXPECT_NEAR(std::reduce(samples.begin(), samples.end()), work, 1e-9);
   }
 }
 

@@ -28,16 +28,14 @@ class ThreadGroup final : public RankGroup {
         tap_(std::move(tap)) {}
 
   void all_to_all(const at::Tensor& out, const Words& from_each, const at::Tensor& in,
-                  const Words& to_each, const Meanwhile& meanwhile) override {
-    meanwhile();
+                  const Words& to_each) override {
     table_.counts[rank()] = to_each;
     trade("all-to-all", in, [&](int sender) {
       return piece(out, from_each, sender)
           .copy_(piece(table_.sent[sender], table_.counts[sender], rank()));
     });
   }
-  void all_gather(const at::Tensor& slices, const Meanwhile& meanwhile) override {
-    meanwhile();
+  void all_gather(const at::Tensor& slices) override {
     trade("all-gather", slices.chunk(size())[rank()].clone(),
           [&](int sender) { return slices.chunk(size())[sender].copy_(table_.sent[sender]); });
   }
