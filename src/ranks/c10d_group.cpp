@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <cstdlib>
+#include <sstream>
 
 #include "device/device.h"
 
@@ -24,6 +25,9 @@
 
 #include "core/text.h"
 #include "io/sha256.h"
+#include "ranks/launch.h"
+#include "ranks/listener.h"
+#include "ranks/rendezvous.h"
 #endif
 
 namespace lockstep::ranks {
@@ -85,29 +89,80 @@ std::chrono::milliseconds timeout_of(const Meeting& meeting) {
   return std::chrono::milliseconds(static_cast<int64_t>(1000 * seconds));
 }
 
-Store open_store(const Meeting& meeting) {
-  const RankRecord& own = meeting.launch.rank;
-  Store store;
-  if (const std::string host = variable("MASTER_ADDR"); !host.empty()) {
-    c10d::TCPStoreOptions options;
-    options.port = master_port();
-    options.isServer = own.rank == 0 && variable("TORCHELASTIC_USE_AGENT_STORE") != "True";
-    options.waitWorkers = false;
-    options.timeout = timeout_of(meeting);
-    store = c10::make_intrusive<c10d::TCPStore>(host, options);
-  } else {
+void wait_for(const Meeting& meeting, const std::function<void()>& others) {
+  meeting.on_waiting(true);
+  try {
+    others();
+  } catch (const GroupBroken&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw GroupBroken("lost_rank",
+                      fmt::format("lost the other ranks ({})", first_line(error.what())));
+  }
+  meeting.on_waiting(false);
+}
+
+bool is_on_one_host(const Launch& launch) {
+  return launch.ranks_on_host == launch.rank.world_size;
+}
+
+class C10dStore final : public MeetingStore {
+ public:
+  explicit C10dStore(const Meeting& meeting) {
+    const std::string host = variable("MASTER_ADDR");
+    is_rank_0s_ = !host.empty() && variable("TORCHELASTIC_USE_AGENT_STORE") != "True";
+    host.empty() ? open_file(meeting) : open_socket(meeting, host);
+  }
+
+  void set(const std::string& key, const std::string& value) override { store_->set(key, value); }
+  std::string get(const std::string& key) override { return store_->get_to_str(key); }
+  bool has(const std::string& key) override { return store_->check({key}); }
+
+  /// Waits for the other ranks, and returns a part of the store that only they share.
+  Store join(const Meeting& meeting) {
+    const Launch& launch = meeting.launch;
+    const Attendee own{static_cast<int>(launch.rank.rank),
+                       static_cast<int>(launch.rank.world_size),
+                       launch.job,
+                       (std::filesystem::absolute(meeting.out) / "").lexically_normal().string(),
+                       launch.record ? launch.record->series : "",
+                       meeting.purpose};
+    const std::chrono::duration<double> timeout = timeout_of(meeting);
+    return c10::make_intrusive<c10d::PrefixStore>(
+        "lockstep/" + meet(*this, own, !is_rank_0s_, timeout.count()), store_);
+  }
+
+ private:
+  void open_file(const Meeting& meeting) {
     io::Sha256 job;  // its name may hold any character
     job.update(meeting.launch.job.data(), meeting.launch.job.size());
     const auto file = meeting.out / ".ranks" / ("store-" + job.hex_digest().substr(0, 16));
     std::filesystem::create_directories(file.parent_path());
-    store = c10::make_intrusive<c10d::FileStore>(file.string(), static_cast<int>(own.world_size));
-    store->setTimeout(timeout_of(meeting));
+    store_ = c10::make_intrusive<c10d::FileStore>(file.string(),
+                                                  static_cast<int>(meeting.launch.rank.world_size));
+    store_->setTimeout(timeout_of(meeting));
   }
-  // One store may outlive a restart, and serve each run of a script.
-  const std::string prefix = "lockstep/" + variable("TORCHELASTIC_RESTART_COUNT");
-  const int64_t run = store->add(fmt::format("{}/runs/{}", prefix, own.rank), 1);
-  return c10::make_intrusive<c10d::PrefixStore>(fmt::format("{}/{}", prefix, run), store);
-}
+
+  void open_socket(const Meeting& meeting, const std::string& host) {
+    c10d::TCPStoreOptions options;
+    options.port = master_port();
+    options.isServer = is_rank_0s_ && meeting.launch.rank.rank == 0;
+    options.waitWorkers = false;
+    options.timeout = timeout_of(meeting);
+    if (options.isServer) {
+      const Listener listener = listen_on(host, options.port, is_on_one_host(meeting.launch));
+      options.masterListenFd = listener.socket;
+      if (!listener.why_everywhere.empty()) {
+        meeting.on_notice(fmt::format("listening on every interface, since MASTER_ADDR {} {}", host,
+                                      listener.why_everywhere));
+      }
+    }
+    store_ = c10::make_intrusive<c10d::TCPStore>(host, options);
+  }
+
+  Store store_;
+  bool is_rank_0s_ = false;
+};
 
 Backend open_backend(const Meeting& meeting, const Store& store, const Device& device) {
   const auto rank = static_cast<int>(meeting.launch.rank.rank);
@@ -116,11 +171,20 @@ Backend open_backend(const Meeting& meeting, const Store& store, const Device& d
   if (device.id().is_cpu()) {
     using Gloo = c10d::ProcessGroupGloo;
     const auto options = Gloo::Options::create(timeout_of(meeting));
-    const std::string interface = variable("GLOO_SOCKET_IFNAME");
-    const bool one_host = meeting.launch.ranks_on_host == size;
-    options->devices = {!interface.empty() ? Gloo::createDeviceForInterface(interface)
-                        : one_host         ? Gloo::createDeviceForHostname("127.0.0.1")
-                                           : Gloo::createDefaultDevice()};
+    std::istringstream interfaces(variable("GLOO_SOCKET_IFNAME"));
+    for (std::string name; std::getline(interfaces, name, ',');) {
+      try {
+        if (!name.empty()) options->devices.push_back(Gloo::createDeviceForInterface(name));
+      } catch (const std::exception& error) {
+        throw GroupBroken("request", fmt::format("could not use {} of GLOO_SOCKET_IFNAME ({})",
+                                                 name, first_line(error.what())));
+      }
+    }
+    if (options->devices.empty()) {
+      options->devices = {is_on_one_host(meeting.launch)
+                              ? Gloo::createDeviceForHostname("127.0.0.1")
+                              : Gloo::createDefaultDevice()};
+    }
     return c10::make_intrusive<Gloo>(store, rank, size, options);
   }
 #endif
@@ -145,22 +209,11 @@ Backend open_backend(const Meeting& meeting, const Store& store, const Device& d
 
 class C10dGroup final : public RankGroup {
  public:
-  C10dGroup(const Meeting& meeting, const Device& device)
+  C10dGroup(const Meeting& meeting, const Store& store, const Device& device)
       : RankGroup(static_cast<int>(meeting.launch.rank.rank),
                   static_cast<int>(meeting.launch.rank.world_size), device, meeting.place),
-        on_waiting_(meeting.on_waiting) {
-    Store store;
-    std::string purpose;
-    wait_for([&] {
-      store = open_store(meeting);
-      if (rank() == 0) store->set("purpose", meeting.purpose);
-      purpose = store->get_to_str("purpose");
-    });
-    if (purpose != meeting.purpose) {
-      throw GroupBroken("crash", fmt::format("was started for other work ({}) than rank 0 ({})",
-                                             meeting.purpose, purpose));
-    }
-    wait_for([&] { backend_ = open_backend(meeting, store, device); });
+        meeting_(meeting) {
+    wait_for(meeting, [&] { backend_ = open_backend(meeting, store, device); });
   }
 
   ~C10dGroup() override {
@@ -201,31 +254,33 @@ class C10dGroup final : public RankGroup {
 
   void transfer(const std::function<Transfers()>& start) const {
     device().synchronize();  // or a card that hangs would seem to be waiting for the others
-    wait_for([&] {
+    wait_for(meeting_, [&] {
       for (const auto& one : start()) one->wait();
       device().synchronize();
     });
   }
 
-  void wait_for(const std::function<void()>& others) const {
-    on_waiting_(true);
-    try {
-      others();
-    } catch (const std::exception& error) {
-      throw GroupBroken("lost_rank",
-                        fmt::format("lost the other ranks ({})", first_line(error.what())));
-    }
-    on_waiting_(false);
-  }
-
-  std::function<void(bool)> on_waiting_;
+  Meeting meeting_;
   Backend backend_;
 };
 
 }  // namespace
 
 std::unique_ptr<RankGroup> connect(const Meeting& meeting, const Device& device) {
-  return std::make_unique<C10dGroup>(meeting, device);
+  Store store;
+  wait_for(meeting, [&] { store = C10dStore(meeting).join(meeting); });
+  // Whether NCCL can do without a card depends on how it was hidden, so it gets to try.
+  const std::string hidden = device.id().is_cuda() ? hidden_gpus(meeting.launch, gpu_count()) : "";
+  try {
+    auto group = std::make_unique<C10dGroup>(meeting, store, device);
+    group->any(false);  // NCCL connects two ranks at their first message
+    if (!hidden.empty()) meeting.on_notice("NCCL may have taken a slower route: " + hidden);
+    return group;
+  } catch (const GroupBroken& broken) {
+    if (hidden.empty()) throw;
+    throw GroupBroken("request",
+                      fmt::format("could not start NCCL ({}) and {}", hidden, broken.what()));
+  }
 }
 #else
 std::unique_ptr<RankGroup> connect(const Meeting& /*meeting*/, const Device& device) {

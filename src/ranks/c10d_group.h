@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "lockstep/run.h"
 #include "ranks/group.h"
@@ -20,14 +21,15 @@ void check_meeting_place(const Launch& launch);
 
 struct Meeting {
   Launch launch;
-  std::filesystem::path out;  // that all ranks share
-  std::string place;          // this rank's host and card
-  std::string purpose;        // in words; a rank with another one than rank 0 is refused
+  std::filesystem::path out;         // that all ranks share
+  std::string place;                 // this rank's host and card
+  std::vector<std::string> purpose;  // in words; all ranks must have the same
   double timeout_seconds = 0;
   std::function<void(bool)> on_waiting;
+  std::function<void(const std::string&)> on_notice;
 };
 
-/// Returns once every rank has come.
+/// Returns once every rank has come. Throws `GroupBroken`.
 std::unique_ptr<RankGroup> connect(const Meeting& meeting, const Device& device);
 
 }  // namespace lockstep::ranks

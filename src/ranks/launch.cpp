@@ -152,6 +152,15 @@ std::vector<std::string> launch_warnings(const Launch& launch, int gpus_seen) {
   return warnings;
 }
 
+std::string hidden_gpus(const Launch& launch, int gpus_seen) {
+  const int wanted = std::max(launch.ranks_on_host, launch.gpus_on_host.value_or(0));
+  if (launch.ranks_on_host == 1 || gpus_seen >= wanted) return {};
+  return fmt::format(
+      "this host has {} ranks, and this one sees only {}; each needs its own and must see the "
+      "others', so give srun --gpus-per-node and not --gpus-per-task",
+      launch.ranks_on_host, count_of(gpus_seen, "GPU"));
+}
+
 std::filesystem::path result_directory(const RunSettings& settings) {
   return settings.launch ? settings.out / fmt::format("rank-{}", settings.launch->rank.rank)
                          : settings.out;

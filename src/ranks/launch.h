@@ -28,6 +28,9 @@ std::optional<Launch> read_launch(const Environment& variable, Process process);
 /// How this launch may spoil timings. `gpus_seen` are those that the rank chooses among.
 std::vector<std::string> launch_warnings(const Launch& launch, int gpus_seen);
 
+/// Says so, with advice, if the cards of this host's other ranks may be hidden from this one.
+std::string hidden_gpus(const Launch& launch, int gpus_seen);
+
 /// Where this run, or this rank of it, writes.
 std::filesystem::path result_directory(const RunSettings& settings);
 

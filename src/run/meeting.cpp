@@ -11,21 +11,29 @@ namespace lockstep::run {
 namespace {
 
 /// All that decides which collectives a rank calls, or what the bytes in them mean.
-std::string purpose_of(const RunSettings& settings, const Preparation& prepared,
-                       const DataParallelRecord& together) {
+std::vector<std::string> purpose_of(const RunSettings& settings, const Preparation& prepared,
+                                    const DataParallelRecord& together) {
   io::Sha256 zoo;
   for (const ModelDefinition& model : settings.models) {
     const std::string row = model.name + prepared.definitions.at(model.name);
     zoo.update(row.data(), row.size());
   }
   const RunRecord& run = prepared.record;
-  return fmt::format(
-      "{} with hash {:.8}, --steps {} --batch {} --t-len {} --shards {} --seed {} --precision {} "
-      "--check-every {} --repeat {} --duration {}, {} over {}, version {}",
-      count_of(settings.models.size(), "model"), zoo.hex_digest(), run.steps, run.batch, run.t_len,
-      run.shards, run.seed, run.precision.compute, together.check_every, settings.repeat,
-      settings.duration_seconds, count_of(settings.launch->rank.world_size, "rank"),
-      together.backend, run.build.version);
+  return {"version " + run.build.version,
+          fmt::format("{} with hash {:.8}", count_of(settings.models.size(), "model"),
+                      zoo.hex_digest()),
+          "the backend " + together.backend,
+          settings.init.empty() ? "no --init" : "--init",
+          fmt::format("--steps {}", run.steps),
+          fmt::format("--batch {}", run.batch),
+          fmt::format("--t-len {}", run.t_len),
+          fmt::format("--shards {}", run.shards),
+          fmt::format("--seed {}", run.seed),
+          fmt::format("--kernels {}", run.kernels),
+          fmt::format("--precision {}", run.precision.compute),
+          fmt::format("--check-every {}", together.check_every),
+          fmt::format("--repeat {}", settings.repeat),
+          fmt::format("--duration {}", settings.duration_seconds)};
 }
 
 }  // namespace
@@ -62,7 +70,8 @@ std::unique_ptr<RankGroup> meet_ranks(const RunSettings& settings, const Prepara
        .place = machine.host + (machine.gpu_uuid.empty() ? "" : " (" + machine.gpu_uuid + ")"),
        .purpose = purpose_of(settings, prepared, together),
        .timeout_seconds = settings.rank_timeout_seconds,
-       .on_waiting = [&observer](bool waiting) { observer.on_waiting(waiting); }},
+       .on_waiting = [&observer](bool waiting) { observer.on_waiting(waiting); },
+       .on_notice = [&observer](const std::string& text) { observer.on_notice(text); }},
       *prepared.device);
   together.id = group->gather_text(id)[0];
   return group;

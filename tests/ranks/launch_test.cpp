@@ -111,6 +111,22 @@ TEST(Launch, WarnsOfASharedGpuByWhatSlurmGaveTheWholeStep) {
   EXPECT_EQ(warnings({{"SLURM_GPUS_ON_NODE", "1"}}, 0), "");
 }
 
+TEST(Launch, KnowsWhenTheCardsOfOtherRanksMayBeHidden) {
+  const auto hidden = [](const Variables& own, int gpus_seen) {
+    Variables variables = own;
+    variables.merge(srun_variables());  // with two tasks on this node
+    return hidden_gpus(read(variables).value_or(Launch()), gpus_seen);
+  };
+  EXPECT_TRUE(testing::contains(hidden({{"SLURM_GPUS_PER_TASK", "1"}}, 1), "--gpus-per-node"));
+  EXPECT_NE(hidden({{"SLURM_GPUS_PER_TASK", "2"}, {"SLURM_GPUS_ON_NODE", "4"}}, 2), "");
+  EXPECT_EQ(hidden({{"SLURM_GPUS_ON_NODE", "2"}}, 2), "");
+  EXPECT_EQ(hidden({{"SLURM_GPUS_PER_TASK", "1"},
+                    {"SLURM_STEP_TASKS_PER_NODE", "1(x14)"},
+                    {"SLURM_LOCALID", "0"}},
+                   1),
+            "");
+}
+
 TEST(Launch, KnowsTheLaunchersNameForIt) {
   const auto job = [](const Variables& variables) {
     return read(variables).value_or(Launch()).job;

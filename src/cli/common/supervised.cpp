@@ -18,6 +18,7 @@ int run_job(Output& output, const Job& job) {
   try {
     const RunOutcome outcome = job.run();
     output.print(job.verdict_line(outcome));
+    if (outcome.record.stop && outcome.record.stop->cause == "request") return kExitUsageOrIo;
     return outcome.passed() ? kExitPassed : kExitFailed;
   } catch (const std::exception& error) {
     output.note(error.what());
