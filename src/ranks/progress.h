@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
@@ -21,11 +22,18 @@ class Progress {
   /// Quick enough for a timed loop.
   void reach(std::string_view task, int64_t pass, int64_t steps_done);
   /// The work begins or ends a wait for the other ranks.
-  void wait(bool waiting) { waiting_since_ = waiting ? seconds() : -1; }
+  void wait(bool waiting) {
+    if (!waiting) waited_until_ = seconds();
+    waiting_since_ = waiting ? seconds() : -1;
+  }
 
   bool started() const { return started_; }
   double seconds() const { return clock_.seconds(); }
   double idle_seconds() const { return seconds() - reached_at_; }
+  /// Since it last made progress or waited.
+  double busy_seconds() const {
+    return waiting_seconds() ? 0 : std::min(idle_seconds(), seconds() - waited_until_);
+  }
   /// Nothing unless it is waiting.
   std::optional<double> waiting_seconds() const {
     const double since = waiting_since_;
@@ -43,6 +51,7 @@ class Progress {
   std::atomic<int64_t> steps_done_ = 0;
   std::atomic<double> reached_at_ = 0;
   std::atomic<double> waiting_since_ = -1;
+  std::atomic<double> waited_until_ = 0;
 };
 
 }  // namespace lockstep::ranks

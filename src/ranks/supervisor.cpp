@@ -19,6 +19,7 @@
 
 #include "host/signals.h"
 #include "lockstep/error.h"
+#include "ranks/parting.h"
 #include "ranks/rank_board.h"
 #include "results/run_directory.h"
 
@@ -37,11 +38,10 @@ constexpr int kTicksToDie = 6;  // a process that is stuck in a driver outlives 
 constexpr auto kTimeToReport = 1400ms;
 // Loading LibTorch from a shared file system can take this long.
 constexpr double kPatienceSeconds = 60;
-// With no progress for this long, a rank no longer holds up those that have failed.
-constexpr double kStalledSeconds = 600;
+// A rank that has stalled no longer holds up those that have failed.
 constexpr double kStalledSecondsIfSuspended = 5;
-// A rank that has waited this long when the time is up was held up by another.
-constexpr double kLongWaitSeconds = 2;
+// A tick this long means that the whole job was suspended, or frozen.
+constexpr double kFrozenSeconds = 2;
 constexpr int kExitUsageOrIo = 2;
 
 #ifdef __linux__
@@ -82,23 +82,6 @@ std::optional<int> reason_to_stop(std::optional<double> timeout_seconds, const P
                           : progress.stop("signal", fmt::format("stopped by signal {}", signal)),
                       progress.started());
   leave(signal);
-}
-
-/// Why a rank that trains with others must end now, if it must. A rank that is waiting, and is not
-/// suspended, is not the one at fault. `alarm` is one that the work has had time to notice.
-std::optional<StopRecord> reason_to_part(const Supervision& supervision, const Progress& progress,
-                                         bool suspended, std::optional<Alarm> alarm) {
-  const std::optional<double> waited = suspended ? std::nullopt : progress.waiting_seconds();
-  const bool time_is_up = reason_to_stop(supervision.timeout_seconds, progress) == 0;
-  if (waited > (time_is_up ? kLongWaitSeconds : *supervision.rank_timeout_seconds)) {
-    raise_alarm(supervision.out, Alarm::kRankAbsent);
-    return progress.stop("lost_rank",
-                         fmt::format("gave up on the other ranks after {:.1f} s", *waited));
-  }
-  if (!alarm) return std::nullopt;
-  return *alarm == Alarm::kRankAbsent && !waited
-             ? progress.stop("timeout", "kept the other ranks waiting until they gave up")
-             : progress.stop("lost_rank", "lost the other ranks");
 }
 
 /// One process, which is what debuggers and profilers expect.
@@ -144,8 +127,11 @@ std::variant<int, StopRecord> wait_for_worker(const Supervision& supervision, co
   const Progress& progress = shared.progress;
   bool suspended = false;
   std::optional<Alarm> alarm;
+  Stopwatch awake;  // since the last suspension
   for (int64_t tick = 1;; ++tick) {
+    const Stopwatch asleep;
     std::this_thread::sleep_for(kTick);
+    if (suspended || asleep.seconds() > kFrozenSeconds) awake = {};
     int status = 0;
     const pid_t changed = ::waitpid(worker, &status, WNOHANG | WUNTRACED | WCONTINUED);
     if (changed < 0 && errno != EINTR) {
@@ -155,15 +141,22 @@ std::variant<int, StopRecord> wait_for_worker(const Supervision& supervision, co
       if (WIFEXITED(status) || WIFSIGNALED(status)) return status;
       suspended = WIFSTOPPED(status);
     }
+    const std::optional<int> signal = reason_to_stop(supervision.timeout_seconds, progress);
     if (board && supervision.rank_timeout_seconds && shared.exit_code < 0) {
-      const auto noticed =
-          tick % kTicksPerPost == 0 ? std::exchange(alarm, board->alarm()) : std::nullopt;
-      if (const auto reason = reason_to_part(supervision, progress, suspended, noticed)) {
+      RankState rank{.waited = progress.waiting_seconds(),
+                     .busy = std::min(progress.busy_seconds(), awake.seconds()),
+                     .started = progress.started(),
+                     .suspended = suspended,
+                     .time_is_up = signal == 0};
+      if (rank.waited) rank.waited = std::min(*rank.waited, awake.seconds());
+      if (tick % kTicksPerPost == 0) rank.alarm = std::exchange(alarm, board->alarm());
+      if (const auto parting = reason_to_part(rank, *supervision.rank_timeout_seconds)) {
+        if (parting->gives_up) raise_alarm(supervision.out, Alarm::kRankAbsent);
         kill_worker(worker);
-        return *reason;
+        return progress.stop(parting->cause, parting->event);
       }
     }
-    if (const auto signal = reason_to_stop(supervision.timeout_seconds, progress)) {
+    if (signal) {
       kill_worker(worker);
       if (board) board->post(/*ended=*/true);
       if (shared.exit_code >= 0) ::_exit(shared.exit_code);

@@ -22,7 +22,7 @@ struct Supervision {
   std::function<void(const StopRecord& stop, bool started)> on_stop;
   std::function<void(const std::string& remark)> note;
   /// Set if the ranks train together: the longest that one may wait for the others. When one gives
-  /// up or ends early, all end within a few seconds.
+  /// up or ends early, all end.
   std::optional<double> rank_timeout_seconds = {};
 };
 
