@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import sys
 import tempfile
 import unittest
@@ -21,13 +22,15 @@ from pretrain_case import (
     manifest_of,
     wait_until,
 )
-from test_pretrain_launchers import OPEN_MPI_AS_ROOT, srun_variables
+from test_pretrain_launchers import OPEN_MPI_AS_ROOT, RANK_FLAGS, srun_variables
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
-# NCCL lets ranks share a GPU only if it takes them to be on different hosts.
-OWN_HOST = ("sh", "-c", 'NCCL_HOSTID=$$ exec "$@"', "sh")
-# Of the tiny models' batches: 4 samples of 6 steps of 3 cells, and 3 scalars.
-BATCH_BYTES = 4 * (4 * 6 * 3 + 3)
+# NCCL lets ranks share a GPU only if it takes them to be on different hosts. Not by the shell's
+# process id, since torchrun turns $$ into $.
+OWN_HOST = ("sh", "-c", 'NCCL_HOSTID=r$RANK.$OMPI_COMM_WORLD_RANK.$SLURM_PROCID exec "$@"', "sh")
+# A size of batch that nothing else has: 17 samples of 6 steps of 3 cells, and 3 scalars.
+ODD_BATCH = ("--batch", 17)
+BATCH_BYTES = 4 * (17 * 6 * 3 + 3)
 
 on_cpu = unittest.skipUnless(DEVICE == "cpu" and sys.platform == "linux", "needs Linux and Gloo")
 
@@ -57,21 +60,31 @@ class RanksCase(PretrainCase):
     def rank(self, rank):
         return self.out / f"rank-{rank}"
 
-    def start_ranks(self, count, *flags, faults=None, env=None):
+    def start_rank(self, rank, count, *flags, fault=None, env=None, out=None, wrapper=OWN_HOST):
         """As srun would, but nothing ends the others when one fails."""
+        step = {"NTASKS": count, "STEP_NUM_TASKS": count, "STEP_TASKS_PER_NODE": count}
+        step["STEP_ID"] = self.launches
+        variables = srun_variables(rank) | {f"SLURM_{name}": str(step[name]) for name in step}
+        variables |= LOOPBACK | (env or {})
+        if fault:
+            variables |= {"LD_PRELOAD": "libpreload_faulty_rank.so", "LOCKSTEP_FAULT": fault}
+            variables["LD_LIBRARY_PATH"] = str(BIN / "tests")
+        command = self.tiny("--data-parallel", *RANK_FLAGS, *flags, out=out)
+        return self.start([*wrapper, *command], env=variables)
+
+    def start_ranks(self, count, *flags, faults=None, **options):
         self.launches += 1
-        shared = {"NTASKS": count, "STEP_NUM_TASKS": count, "STEP_TASKS_PER_NODE": count}
-        shared = {f"SLURM_{name}": str(value) for name, value in shared.items()} | LOOPBACK
-        shared["SLURM_STEP_ID"] = str(self.launches)
-        ranks = []
-        for rank in range(count):
-            variables = srun_variables(rank) | shared | (env or {})
-            if fault := (faults or {}).get(rank):
-                variables |= {"LD_PRELOAD": "libpreload_faulty_rank.so", "LOCKSTEP_FAULT": fault}
-                variables["LD_LIBRARY_PATH"] = str(BIN / "tests")
-            command = [*OWN_HOST, *self.tiny("--data-parallel", *flags)]
-            ranks.append(self.start(command, env=variables))
-        return ranks
+        return [
+            self.start_rank(rank, count, *flags, fault=(faults or {}).get(rank), **options)
+            for rank in range(count)
+        ]
+
+    def assert_ends(self, ranks, codes, causes):
+        shown = ["".join(process.communicate()) for process in ranks]
+        self.assertEqual([process.returncode for process in ranks], codes, shown)
+        stops = [manifest_of(self.rank(rank))["stop"] for rank in range(len(ranks))]
+        self.assertEqual([stop and stop["cause"] for stop in stops], causes, shown)
+        return [stop and stop["message"] for stop in stops]
 
     def run_ranks(self, count, *flags, expect=0, **options):
         ranks = self.start_ranks(count, *flags, **options)
@@ -98,7 +111,7 @@ class EqualBits(RanksCase):
         self.assertEqual(len(bits_of(alone)), 16)
         for count in counts:
             self.out = self.scratch / f"{count} ranks"
-            command = command_for(self.out, "--data-parallel", *self.FLAGS)
+            command = command_for(self.out, "--data-parallel", *RANK_FLAGS, *self.FLAGS)
             finish([*launcher, count, *OWN_HOST, *command], env=OPEN_MPI_AS_ROOT | LOOPBACK)
             for rank in range(count):
                 self.assertEqual(bits_of(self.rank(rank)), bits_of(alone), (rank, count))
@@ -147,10 +160,11 @@ class WholeRuns(RanksCase):
         for run, shards in zip(runs, (1, 2), strict=True):
             model = run["models"][0]
             times = model["exchange"]
-            self.assertEqual((times["shards"], times["cross_checks"]), (shards, 2))
+            self.assertEqual((times["shards"], times["cross_checks"]), (shards, 20))
             self.assertEqual((model["witness"]["passed"], model["witness"]["shards"]), (True, 3))
             parts = [times[f"{part}_seconds"] for part in ("compute", "exchange", "waiting")]
-            self.assertTrue(min(parts) > 0 and sum(parts) < 1.1 * model["seconds"], times)
+            self.assertGreater(min(*parts, times["checking_seconds"]), 0)
+            self.assertAlmostEqual(sum(parts), model["seconds"])
             self.assertAlmostEqual(times["tokens_per_second"] / model["steps_per_second"], 3 * 72)
 
     def test_the_reference_path_agrees_with_one_process(self):
@@ -181,18 +195,94 @@ class WholeRuns(RanksCase):
             self.assertFalse(self.out.exists())
 
 
+class Meetings(RanksCase):
+    QUICK = ("--only", "a", "--steps", 2, "--no-verify")
+
+    def setUp(self):
+        super().setUp()
+        # While it is bound and does not listen, the port is free for rank 0 and for no other test.
+        self.socket = socket.socket()
+        self.addCleanup(self.socket.close)
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.socket.bind(("127.0.0.1", 0))
+        self.port = self.socket.getsockname()[1]
+        self.master = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(self.port)}
+
+    def listens_on(self, address):
+        with socket.socket() as client:
+            return client.connect_ex((address, self.port)) == 0
+
+    def test_hosts_may_have_counted_other_numbers_of_restarts(self):
+        envs = [self.master | {"TORCHELASTIC_RESTART_COUNT": count} for count in "10"]
+        ranks = [self.start_rank(rank, 2, *self.QUICK, env=env) for rank, env in enumerate(envs)]
+        self.assert_ends(ranks, [0, 0], [None, None])
+
+    def test_another_job_on_the_port_is_refused_and_costs_the_first_nothing(self):
+        def start(rank, out=None):
+            unnamed = {"RANK": str(rank), "WORLD_SIZE": "2"}
+            return self.start_rank(rank, 2, *self.QUICK, env=self.master | unnamed, out=out)
+
+        first = start(0)
+        wait_until(lambda: self.listens_on("127.0.0.1"), first)
+        self.assertFalse(self.listens_on("127.0.0.2"))
+
+        stranger = start(1, self.scratch / "other")
+        self.assertTrue(any("waiting for the other ranks" in line for line in stranger.stderr))
+        stranger.terminate()
+        self.assertEqual(stranger.wait(), 2)
+        run = manifest_of(self.scratch / "other" / "rank-1")
+        self.assertEqual((run["stop"]["cause"], run["models"]), ("request", []))
+        self.assertIn("met rank 0 of another job", run["stop"]["message"])
+        self.assert_ends([first, start(1)], [0, 0], [None, None])
+
+    def test_a_port_in_use(self):
+        self.socket.listen()
+        ranks = self.start_ranks(2, "--rank-timeout", "1d", env=self.master)
+        messages = self.assert_ends(ranks, [2, 1], ["request", "lost_rank"])
+        self.assertIn(f"could not listen on MASTER_PORT {self.port}", messages[0])
+
+    def test_rank_0_alone_has_another_seed(self):
+        ranks = [
+            self.start_rank(rank, 3, "--seed", seed, env=self.master)
+            for rank, seed in enumerate((1, 2, 2))
+        ]
+        for message in self.assert_ends(ranks, [2] * 3, ["request"] * 3):
+            self.assertIn("rank 1 has --seed 2, but rank 0 has --seed 1", message)
+
+    def test_a_late_rank(self):
+        first = self.start_rank(0, 2, "--rank-timeout", 1)
+        first.wait()
+        late = self.start_rank(1, 2, "--rank-timeout", 1)
+        self.assert_ends([first, late], [1, 1], ["lost_rank"] * 2)
+
+    @on_cpu
+    def test_a_list_of_interfaces(self):
+        self.run_ranks(2, *self.QUICK, env={"GLOO_SOCKET_IFNAME": "lo,lo"})
+        ranks = self.start_ranks(2, env={"GLOO_SOCKET_IFNAME": "lo,absent0"})
+        for message in self.assert_ends(ranks, [2, 2], ["request"] * 2):
+            self.assertIn("could not use absent0 of GLOO_SOCKET_IFNAME", message)
+
+    @unittest.skipUnless(DEVICE.startswith("cuda"), "needs NCCL")
+    def test_cards_that_nccl_cannot_join_are_the_fault_of_the_launch(self):
+        card = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+        hidden = {"SLURM_GPUS_PER_TASK": "1", "CUDA_VISIBLE_DEVICES": card}
+        ranks = self.start_ranks(2, "--device", "cuda", env=hidden, wrapper=())
+        for message in self.assert_ends(ranks, [2, 2], ["request"] * 2):
+            self.assertIn("--gpus-per-node", message)
+
+
 class PlantedFaults(RanksCase):
     @on_cpu
-    def test_one_wrong_bit(self):
-        flags = ("--check-every", 1, "--no-verify")
-        self.run_ranks(3, *flags, faults={1: f"batch 12 {BATCH_BYTES}"}, expect=1)
-        reason = self.assert_blamed([1], "wrong_result")
+    def test_one_wrong_bit_in_an_early_batch(self):
+        self.run_ranks(3, *ODD_BATCH, faults={1: f"batch 4 {BATCH_BYTES}"}, expect=1)
+        for rank in range(3):
+            spoilt, next_model = manifest_of(self.rank(rank))["models"]
+            self.assertEqual(spoilt["rank_fault"], {"kind": "gradient", "step": 1, "ranks": [1]})
+            self.assertEqual(spoilt.get("wrong_result", False), rank == 1)
+            self.assertNotIn("error", next_model)
         host = manifest_of(self.rank(1))["machine"]["host"]
-        self.assertIn(
-            f"a: rank 1 on {host} computed a wrong gradient at step 5",
-            reason.replace("failed: ", ""),
-        )
-        self.assertNotIn("error", manifest_of(self.rank(1))["models"][1])
+        reason = self.assert_blamed([1], "wrong_result")
+        self.assertIn(f"rank 1 on {host} computed a wrong gradient at step 1", reason)
 
     @on_cpu
     def test_one_spoilt_message(self):
@@ -202,7 +292,8 @@ class PlantedFaults(RanksCase):
 
     @on_cpu
     def test_a_slow_rank(self):
-        self.run_ranks(2, "--no-verify", "--only", "a", faults={1: f"slow 0 {BATCH_BYTES}"})
+        flags = (*ODD_BATCH, "--no-verify", "--only", "a")
+        self.run_ranks(2, *flags, faults={1: f"slow 0 {BATCH_BYTES}"})
         self.assertEqual(self.report(expect=0)["slow"], [str(self.rank(1))])
 
     def start_long_run(self, count, *flags):
@@ -229,9 +320,14 @@ class PlantedFaults(RanksCase):
         self.assertEqual(self.causes(2), [None, "lost_rank"])
         self.assert_blamed([0], "unfinished")
 
-    def test_a_hung_rank(self):
+    def test_a_suspended_rank(self):
         ranks = self.start_long_run(2, "--rank-timeout", 8)
         os.kill(*children_of(ranks[1]), signal.SIGSTOP)
-        self.assertEqual([process.wait(60) for process in ranks], [1, 1])
-        self.assertEqual(self.causes(2), ["lost_rank", "timeout"])
+        self.assertIn("was suspended", self.assert_ends(ranks, [1, 1], ["lost_rank"] * 2)[1])
+
+    @on_cpu
+    def test_a_hung_rank(self):
+        flags = (*ODD_BATCH, "--rank-timeout", 8)
+        ranks = self.start_ranks(2, *flags, faults={1: f"hang 4 {BATCH_BYTES}"})
+        self.assert_ends(ranks, [1, 1], ["lost_rank", "timeout"])
         self.assertIn("kept the other ranks waiting", self.assert_blamed([1], "hung"))

@@ -7,6 +7,7 @@ import subprocess
 import unittest
 
 from pretrain_case import (
+    DEVICE,
     PretrainCase,
     children_of,
     compare,
@@ -20,6 +21,9 @@ from pretrain_case import (
 
 # As root, Open MPI wants to be told twice.
 OPEN_MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+# What every rank is given, so that a host with one GPU can run them all.
+GPU_RANK_FLAGS = ()
+RANK_FLAGS = () if DEVICE == "cpu" else GPU_RANK_FLAGS
 
 
 def srun_variables(rank):
@@ -32,7 +36,7 @@ class RealLauncher:
     """Tests for each launcher that can run here. `LAUNCH` starts two ranks."""
 
     def launch(self, *flags, expect=0):
-        return finish([*self.LAUNCH, *self.tiny(*flags)], expect, env=OPEN_MPI_AS_ROOT)
+        return finish([*self.LAUNCH, *self.tiny(*RANK_FLAGS, *flags)], expect, env=OPEN_MPI_AS_ROOT)
 
     def test_ranks_share_one_init_and_write_their_own_results(self):
         init = self.scratch / "init"
@@ -77,7 +81,8 @@ class RanksByHand(PretrainCase):
     def test_ranks_that_a_later_launch_leaves_behind_are_known(self):
         def launch(ranks, world_size):
             for rank in ranks:
-                self.pretrain("--only", "a", "--no-verify", env=rank_variables(rank, world_size))
+                flags = (*RANK_FLAGS, "--only", "a", "--no-verify")
+                self.pretrain(*flags, env=rank_variables(rank, world_size))
             return [manifest_of(run)["launch"]["number"] for run in sorted(self.out.glob("rank-*"))]
 
         self.assertEqual(launch((0, 1, 2), 3), [1, 1, 1])
@@ -89,7 +94,8 @@ class RanksByHand(PretrainCase):
 
 class Srun(PretrainCase):
     def start_ranks(self, *flags):
-        ranks = [self.start(self.tiny(*flags), env=srun_variables(rank)) for rank in (0, 1)]
+        command = self.tiny(*RANK_FLAGS, *flags)
+        ranks = [self.start(command, env=srun_variables(rank)) for rank in (0, 1)]
         for rank, process in enumerate(ranks):
             wait_until(lambda rank=rank: has_models(self.out / f"rank-{rank}", 2), process)
         return ranks
@@ -113,7 +119,7 @@ class Srun(PretrainCase):
         self.assertEqual([process.wait() for process in self.start_ranks()], [0, 0])
         lost = self.start(self.tiny("--device", "cuda:99"), env=srun_variables(1))
         self.assertTrue(any("waiting for the other ranks" in line for line in lost.stderr))
-        self.pretrain(env=srun_variables(0))
+        self.pretrain(*RANK_FLAGS, env=srun_variables(0))
         self.assertEqual(lost.wait(), 2)
         self.assertIn("rank-1 (unreadable)", compare(self.out, expect=2))
 

@@ -2,6 +2,7 @@
 //
 //   "message N"      flips a bit in the Nth long piece of data that it receives
 //   "batch N BYTES"  flips a bit in the Nth batch of this size that it hands to its kernels
+//   "hang N BYTES"   never gets past that batch
 //   "slow 0 BYTES"   dawdles over each such batch
 
 #include <sys/socket.h>
@@ -49,6 +50,9 @@ extern "C" [[gnu::visibility("default")]] void* memcpy(void* to, const void* fro
   move(to, from, size);
   if (size == 0 || size != fault.bytes) return to;
   if (is_turn_of("batch")) static_cast<char*>(to)[1] ^= 1;
+  if (is_turn_of("hang")) {
+    while (true) ::pause();
+  }
   if (std::strcmp(fault.kind, "slow") == 0) ::usleep(20'000);
   return to;
 }
