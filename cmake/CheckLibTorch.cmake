@@ -12,7 +12,7 @@ endif()
 # The collectives are optional, and look for their own headers.
 function(lockstep_require_torch_headers)
   file(GLOB sources ${PROJECT_SOURCE_DIR}/src/*/*.h ${PROJECT_SOURCE_DIR}/src/*/*.cpp
-    ${PROJECT_SOURCE_DIR}/src/ops/reference/*)
+    ${PROJECT_SOURCE_DIR}/src/ops/reference/* ${PROJECT_SOURCE_DIR}/src/checks/live/*)
   list(FILTER sources EXCLUDE REGEX "/ranks/[^/]*$")
   foreach(source IN LISTS sources)
     file(STRINGS ${source} headers REGEX "^#include <(ATen|c10|torch/csrc)/")

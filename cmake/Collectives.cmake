@@ -32,7 +32,7 @@ function(lockstep_find_collectives)
       # Last on the path, so that the other headers in these folders hide none.
       list(TRANSFORM ${backend}_folders PREPEND -idirafter)
       set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/ranks/c10d_group.cpp APPEND PROPERTY
-        COMPILE_OPTIONS -DUSE_DISTRIBUTED -DUSE_C10D_${backend} ${${backend}_folders})
+        COMPILE_OPTIONS -O1 -DUSE_DISTRIBUTED -DUSE_C10D_${backend} ${${backend}_folders})
     endif()
   endforeach()
   list(JOIN found " and " found)

@@ -42,14 +42,20 @@ function(lockstep_glob result)
   set(${result} ${files} PARENT_SCOPE)
 endfunction()
 
-# Compiles the files of each folder as one unit, since ATen's headers alone take 6 s in each unit.
-# So private names must differ within a folder. A file with flags of its own stays apart.
+# Compiles each layer as one unit, since ATen's headers alone take 6 s in each unit. So private
+# names must differ within a layer. A file with flags of its own stays apart.
 function(lockstep_unite_folders target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME folder)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE path)
+    string(REGEX REPLACE "^[^/]*/([^/]*)/.*" "\\1" layer ${path})
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${layer})
+    # No loop of these is hot, and -O1 compiles them a third faster.
+    if(layer MATCHES "^(cli|device|measure|ops|probes|report|run|train)$" AND path MATCHES "^src/")
+      set_source_files_properties(
+        ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${target}.dir/Unity/unity_${layer}_cxx.cxx
+        PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+    endif()
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   # g++ takes the files of a unit for headers.

@@ -9,6 +9,9 @@ if(TARGET GTest::gmock)
 endif()
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
 
+# Tests run side by side, so a thread that waits must not hold on to its core.
+set(no_spinning OMP_WAIT_POLICY=passive)
+
 # A few CTest entries an executable, since loading LibTorch for every case would take minutes.
 function(lockstep_add_test name shards)
   lockstep_add_executable(${name} ${ARGN})
@@ -20,7 +23,7 @@ function(lockstep_add_test name shards)
     math(EXPR index "${shard} - 1")
     add_test(NAME ${entry} COMMAND ${name})
     set_tests_properties(${entry} PROPERTIES COST ${shards}
-      ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${index}")
+      ENVIRONMENT "GTEST_TOTAL_SHARDS=${shards};GTEST_SHARD_INDEX=${index};${no_spinning}")
   endforeach()
 endfunction()
 
@@ -36,6 +39,8 @@ list(FILTER sources INCLUDE REGEX "${plain_layers}")
 lockstep_add_test(results_tests 1 SOURCES ${sources} LINK lockstep_test_support)
 # The work is in the libraries, and optimising the assertions would double the time to build them.
 target_compile_options(results_tests PRIVATE -O0)
+set_source_files_properties(results/released_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS LOCKSTEP_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 
 if(LOCKSTEP_WITH_TORCH)
   lockstep_glob(sources tests/kernels/*_test.cpp)
@@ -69,8 +74,10 @@ set(readers lockstep_results)
 if(LOCKSTEP_SANITIZE_FUZZERS)
   set(readers lockstep_sanitized_readers)
   lockstep_glob(sources src/io/*.cpp src/checkpoint/*.cpp src/results/*.cpp
-    src/core/statistics.cpp src/core/text.cpp src/core/fmt/library.cpp)
+    src/records/*.cpp src/checks/*.cpp src/host/float_mode.cpp
+    src/core/statistics.cpp src/core/text.cpp)
   lockstep_add_objects(lockstep_sanitized_readers SOURCES ${sources} LINK ${LOCKSTEP_IO_LIBRARIES})
+  target_sources(lockstep_sanitized_readers PRIVATE ${PROJECT_SOURCE_DIR}/src/core/fmt/library.cpp)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(lockstep_sanitized_readers PUBLIC ${sanitizers} -O1 -g1)
   target_link_options(lockstep_sanitized_readers PUBLIC ${sanitizers})
@@ -108,7 +115,7 @@ if(LOCKSTEP_BUILD_TOOLS)
     add_test(NAME ${name} COMMAND ${LOCKSTEP_TEST_PYTHON} -B -m unittest -v ${name}
       WORKING_DIRECTORY ${folder})
     set_tests_properties(${name} PROPERTIES
-      ENVIRONMENT "LOCKSTEP_BIN_DIR=${PROJECT_BINARY_DIR}"
+      ENVIRONMENT "LOCKSTEP_BIN_DIR=${PROJECT_BINARY_DIR};${no_spinning}"
       ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${python_dir})
     # A diagnosis takes the whole of a device, and must end on time.
     if(name MATCHES "^test_diagnose")

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 
 #include "cases/operands.h"
+#include "checks/live/conditioning.h"
 #include "kernels/cpu/runner.h"
-#include "verify/conditioning.h"
 
 namespace lockstep::cases {
 
@@ -26,30 +26,30 @@ Instance instantiate(const OperatorCase& operator_case, const Sizes& sizes, uint
   return instance;
 }
 
-verify::PassResult run_instance(const Instance& instance, engine::Engine& engine) {
+checks::PassResult run_instance(const Instance& instance, engine::Engine& engine) {
   engine.restart(instance.model.values);
-  return verify::run_pass(engine);
+  return checks::run_pass(engine);
 }
 
-verify::PassResult float64_pass(const Instance& instance) {
+checks::PassResult float64_pass(const Instance& instance) {
   return run_instance(instance, *engine::make_float64_engine(instance.model, instance.settings));
 }
 
-PathCheck judge(const Instance& instance, const verify::PassResult& got,
-                const verify::PassResult& want, const verify::Budget& budget) {
-  std::vector<LayerError> errors = verify::pass_errors(instance.model, got, want, budget);
-  if (!verify::all_within_budget(errors)) {
+PathCheck judge(const Instance& instance, const checks::PassResult& got,
+                const checks::PassResult& want, const checks::PassBudget& budget) {
+  std::vector<LayerError> errors = checks::pass_errors(instance.model, got, want, budget);
+  if (!checks::all_within_budget(errors)) {
     const auto runner = kernels::cpu::make_runner(1);
     const auto fused = engine::make_fused_engine(instance.model, instance.settings, *runner);
-    const verify::PassAt pass_at = [&](const Values& values) {
+    const checks::PassAt pass_at = [&](const Values& values) {
       fused->restart(values);
-      return verify::run_pass(*fused);
+      return checks::run_pass(*fused);
     };
-    errors = verify::allow_for_conditioning(errors, instance.model, instance.model.values,
+    errors = checks::allow_for_conditioning(errors, instance.model, instance.model.values,
                                             pass_at(instance.model.values), pass_at, want, budget);
   }
   PathCheck check;
-  verify::conclude(errors, check);
+  checks::conclude(errors, check);
   return check;
 }
 

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "verify/agreement.h"
+#include "checks/live/agreement.h"
 
 namespace lockstep::cases {
 
@@ -49,12 +49,13 @@ struct Instance {
 Instance instantiate(const OperatorCase& operator_case, const Sizes& sizes, uint32_t seed);
 
 /// One forward and backward pass, from the instance's values.
-verify::PassResult run_instance(const Instance& instance, engine::Engine& engine);
+checks::PassResult run_instance(const Instance& instance, engine::Engine& engine);
 
-verify::PassResult float64_pass(const Instance& instance);
+checks::PassResult float64_pass(const Instance& instance);
 
 /// Judges the output and every gradient.
-PathCheck judge(const Instance& instance, const verify::PassResult& got,
-                const verify::PassResult& want, const verify::Budget& budget = verify::kFp32Budget);
+PathCheck judge(const Instance& instance, const checks::PassResult& got,
+                const checks::PassResult& want,
+                const checks::PassBudget& budget = checks::kFp32Budget);
 
 }  // namespace lockstep::cases

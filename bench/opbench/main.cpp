@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "core/version.h"
+#include "device/discovery.h"
 #include "host/machine.h"
 #include "io/atomic_file.h"
 #include "opbench/flags.h"
@@ -37,7 +38,7 @@ class Destination {
 };
 
 Setup describe_setup(Device& device) {
-  RunRecord run;
+  Manifest run;
   describe_device(device, run);
   const std::string name = run.device_name.empty() ? host::cpu_model() : run.device_name;
   return {build_record(),

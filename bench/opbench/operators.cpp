@@ -15,7 +15,7 @@ Timed work_of(const std::string& mode, const engine::Engine& engine) {
 
 /// Forward reads the operands and writes the output. Backward reads the operands and the output's
 /// gradient, writes their gradients, and counts twice the FLOPs.
-void count_work(const Model& model, const verify::PassResult& pass, double forward_flops,
+void count_work(const Model& model, const checks::PassResult& pass, double forward_flops,
                 Row& row) {
   double operands = 0;
   for (const ParameterInfo& info : model.parameters) operands += static_cast<double>(info.size);
@@ -26,12 +26,12 @@ void count_work(const Model& model, const verify::PassResult& pass, double forwa
   if (forward_flops > 0) row.flops = (forward + 2 * backward) * forward_flops;
 }
 
-void measure_row(const cases::Instance& instance, const verify::PassResult& want,
+void measure_row(const cases::Instance& instance, const checks::PassResult& want,
                  const TimingOptions& options, Device& device, Row& row) {
   const Grid& grid = instance.settings.grid;
-  const verify::Budget budget = verify::budget_for("fp32", grid.rows());
+  const checks::PassBudget budget = checks::budget_for("fp32", grid.rows());
   const auto measure = [&](Side& side, engine::Engine& engine) {
-    const auto accept = [&](const verify::PassResult& got) {
+    const auto accept = [&](const checks::PassResult& got) {
       const PathCheck check = cases::judge(instance, got, want, budget);
       side.accept(check.worst_error_over_budget, check.first_failure.value_or(LayerError{}).tensor);
     };
@@ -57,7 +57,7 @@ void measure_row(const cases::Instance& instance, const verify::PassResult& want
 std::vector<Row> measure_operator(const cases::OperatorCase& tested, const Request& request,
                                   Device& device) {
   cases::Instance instance;
-  verify::PassResult want;
+  checks::PassResult want;
   Side truth;
   attempt(truth, [&] {
     instance = cases::instantiate(tested, request.sizes, 1);

@@ -5,8 +5,8 @@
 
 #include <array>
 
+#include "checks/live/exact_adamw.h"
 #include "opbench/contenders.h"
-#include "verify/exact_adamw.h"
 
 namespace lockstep::opbench {
 namespace {
@@ -83,7 +83,7 @@ void check_steps(const Contender& contender, const std::vector<ParameterInfo>& p
   constexpr std::array kNorms{4.0, 0.5};
   const Pattern start = draw_pattern(1, 0.02);
   fill(contender.weights, start);
-  std::vector<verify::ExactAdamW> want;
+  std::vector<checks::ExactAdamW> want;
   for (const Group group : recipe::kGroups) want.emplace_back(start, group, kUsualLr);
   for (size_t step = 0; step < kNorms.size(); ++step) {
     const Pattern gradient =
@@ -91,13 +91,13 @@ void check_steps(const Contender& contender, const std::vector<ParameterInfo>& p
     fill(contender.gradients, gradient);
     contender.before_step(static_cast<int>(step));
     contender.step.work();
-    const double scale = clips ? verify::clip_factor(norm_of(gradient, parameters)) : 1;
-    for (verify::ExactAdamW& exact : want) exact.step({gradient.begin(), gradient.end()}, scale);
+    const double scale = clips ? checks::clip_factor(norm_of(gradient, parameters)) : 1;
+    for (checks::ExactAdamW& exact : want) exact.step({gradient.begin(), gradient.end()}, scale);
   }
   for (size_t i = 0; i < parameters.size(); ++i) {
     const at::Tensor host = contender.weights[i].cpu();
     const std::span<const float> got(host.data_ptr<float>(), host.numel());
-    const verify::ExactAdamW& exact = want[static_cast<size_t>(parameters[i].group)];
+    const checks::ExactAdamW& exact = want[static_cast<size_t>(parameters[i].group)];
     for (size_t first = 0; first < got.size(); first += kPeriod) {
       const auto period = got.subspan(first, std::min<size_t>(kPeriod, got.size() - first));
       side.accept(exact.weight_error_over_budget(period), parameters[i].name);

@@ -85,8 +85,9 @@ Cells row_cells(const Row& row, const Setup& setup) {
                     {"gflop_per_second", billions_a_second(row.flops, *side)},
                     {"gb_per_second", billions_a_second(row.bytes, *side)},
                     {"share_of_copy", share_of_copy(row, *side, setup)}};
-    for (const auto& [key, value] : own) {
-      cells.push_back({(side == &row.fused ? "fused_" : "reference_") + key, value});
+    for (report::Field cell : own) {
+      cell.key.insert(0, side == &row.fused ? "fused_" : "reference_");
+      cells.push_back(std::move(cell));
     }
   }
   return cells;

@@ -8,24 +8,12 @@
 #include <string>
 #include <vector>
 
+#include "lockstep/launch.h"
 #include "lockstep/results.h"
 #include "lockstep/training.h"
 #include "lockstep/zoo.h"
 
 namespace lockstep {
-
-/// This process's place among those that a launcher started.
-struct Launch {
-  RankRecord rank;
-  int ranks_on_host = 1;
-  int cores = 1;                         // this rank's share
-  std::optional<int> gpus_on_host = {};  // for all of its ranks, if the launcher says
-  std::string job = {};                  // the launcher's own name for this launch, if it has one
-  std::optional<LaunchRecord> record = {};  // if not set, `run_zoo` agrees on it with the others
-};
-
-/// Reads the variables of torchrun, mpirun or srun. Throws `Error` if they make no sense.
-std::optional<Launch> detect_launch();
 
 struct RunSettings {
   std::filesystem::path out;
@@ -47,6 +35,7 @@ struct RunSettings {
   /// The ranks of `launch` share the shards of each step, and so train each model together.
   bool data_parallel = false;
   double rank_timeout_seconds = 600;  // the longest that one of them waits for the others
+  bool share_gpus = false;            // or else a rank without a card of its own fails
 };
 
 /// Hears how a run goes, on the thread that started it.
@@ -54,8 +43,6 @@ class RunObserver {
  public:
   virtual ~RunObserver() = default;
 
-  /// The first manifest is written. `run.models` holds what `resume` kept.
-  virtual void on_start(const RunRecord& /*run*/) {}
   /// Something the user should know: files were moved or written, or a timing is spoilt.
   virtual void on_notice(const std::string& /*text*/) {}
   /// Called inside the timed loop, so it must be quick. Passes count from 1. Returning false
@@ -63,20 +50,18 @@ class RunObserver {
   virtual bool on_progress(const std::string& /*model*/, int64_t /*pass*/, int /*steps_done*/) {
     return true;
   }
-  /// A model's results are on disk. Called again if a burn-in later fails the model.
+  /// A model has finished or failed. Called again if a burn-in later fails the model.
   virtual void on_model(const ModelRecord& /*model*/) {}
-  /// Every pass so far gave the same bits. Called every few seconds, or less often.
-  virtual void on_burn_in(const BurnInRecord& /*so_far*/) {}
-  /// This rank begins or ends a wait for the others. Called inside the timed loop.
-  virtual void on_waiting(bool /*waiting*/) {}
 };
 
 struct RunOutcome {
   std::filesystem::path directory;
   RunRecord record;  // as in the manifest; `complete` is false after an interruption
 
-  /// The run is complete, and every requested model trained without failure.
-  bool passed() const;
+  bool sound = false;
+
+  /// The run is complete, every requested model trained without failure, and so did the machine.
+  bool passed() const { return sound; }
 };
 
 /// Trains every model, whatever becomes of those before it. Throws `Error` on bad settings, before

@@ -1,10 +1,8 @@
 #pragma once
 
-// Training, checking and timing one model on one device.
+// The settings of a device and of a training.
 
 #include <cstdint>
-#include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -42,7 +40,7 @@ struct TrainingSettings {
   Precision precision = Precision::kFp32;
   bool graph = true;    // on CUDA
   bool verify = true;   // check both paths against float64
-  bool measure = true;  // fill in `ModelRecord::speed`
+  bool measure = true;  // time the parts of a step
   bool profile = false;
   int audit_steps = 1;  // how many of the first steps have LibTorch's operators audited
   int shards = 1;       // batches in a step, whose gradients are averaged
@@ -59,10 +57,6 @@ std::shared_ptr<Device> open_device(const DeviceSettings& settings);
 /// How many CUDA, ROCm or XPU devices this process sees.
 int gpu_count();
 
-/// Fills in what a manifest says of the device, LibTorch and the precision settings in force.
-/// Measuring the device's peak rate takes about a tenth of a second, once.
-void describe_device(Device& device, RunRecord& run);
-
 /// Throws `Error` if a size is past its limit, or if `Kernels::kFused` cannot be honoured on this
 /// device or at this precision. Quick at any size.
 void check_settings(const ModelDefinition& definition, const TrainingSettings& settings,
@@ -73,28 +67,5 @@ Weights starting_weights(const ModelDefinition& definition, uint32_t seed);
 
 /// Throws `Error`, naming the tensor, unless these weights can start this model.
 void check_weights(const ModelDefinition& definition, const Weights& weights, int t_len);
-
-struct TrainingResult {
-  ModelRecord record;              // `weights_from` is "seed" or "loaded"
-  std::optional<Weights> weights;  // absent unless training reached its last step
-  std::string trace;               // with `profile`: JSON in the Trace Event format
-  bool interrupted = false;
-  /// What reproduces a wrong operator: each file's path below the model's `audit/`, and its bytes.
-  std::map<std::string, std::string> audit_files;
-};
-
-/// Hears how many steps are done: often while training, and between the phases after it.
-/// Returning false interrupts.
-using OnProgress = std::function<bool(int steps_done)>;
-
-/// Hears of a wrong number as soon as it is found, since the checks that follow may take minutes.
-using OnWrongResult = std::function<void(const ModelRecord& so_far)>;
-
-/// Starts from `start`, or from the seed if that is null. A failure of any kind, such as a
-/// non-finite loss, a failed check or a lack of memory, is returned in `record.error`.
-/// Only one that parts the ranks of `settings.group` is thrown.
-TrainingResult train(const ModelDefinition& definition, const TrainingSettings& settings,
-                     Device& device, const Weights* start = nullptr,
-                     const OnProgress& on_progress = {}, const OnWrongResult& on_wrong = {});
 
 }  // namespace lockstep

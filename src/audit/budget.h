@@ -25,7 +25,7 @@ struct Budget {
 Budget budget_for(const Call& call, const at::Tensor& output, double accumulated);
 
 /// An output beside its twin's, both as contiguous reals on the CPU.
-struct Comparison {
+struct OutputPair {
   std::string name;
   at::ScalarType type;
   bool complex;                 // then the last dimension holds the two parts
@@ -49,6 +49,6 @@ struct Yardstick {
   at::Tensor weights;  // the share is max |error × weight|, or for a bias |Σ error × weight|
 };
 
-Distance measure(const Comparison& comparison, Yardstick* yardstick = nullptr);
+Distance measure(const OutputPair& comparison, Yardstick* yardstick = nullptr);
 
 }  // namespace lockstep::audit

@@ -78,7 +78,7 @@ std::string signature(const Call& call) {
 
 std::string what_is_wrong(const Judgement& judgement) {
   if (!judgement.worst) return judgement.misshapen + " is missing or has the wrong size";
-  const Comparison& output = *judgement.worst;
+  const OutputPair& output = *judgement.worst;
   const Distance& distance = judgement.distance;
   std::vector<int64_t> index(output.actual.dim());
   for (int64_t d = output.actual.dim(), rest = distance.worst; d-- > 0;

@@ -10,7 +10,7 @@ struct Judgement {
   std::string not_judged;  // why; empty if it was
   bool sampled = false;
   Distance distance = {};                // of the worst output
-  std::optional<Comparison> worst = {};  // that output; absent if it is missing or of another size
+  std::optional<OutputPair> worst = {};  // that output; absent if it is missing or of another size
   std::string misshapen = {};            // then its name
 
   bool is_wrong() const { return not_judged.empty() && distance.share > 1; }

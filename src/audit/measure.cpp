@@ -49,7 +49,7 @@ double typical_size(std::span<const double> values) {
 
 class Ruler {
  public:
-  explicit Ruler(const Comparison& comparison)
+  explicit Ruler(const OutputPair& comparison)
       : type_(comparison.type),
         budget_(comparison.budget),
         actual_(values_of(comparison.actual)),
@@ -172,7 +172,7 @@ class Ruler {
 
 }  // namespace
 
-Distance measure(const Comparison& comparison, Yardstick* yardstick) {
+Distance measure(const OutputPair& comparison, Yardstick* yardstick) {
   const Ruler ruler(comparison);
   Distance distance = ruler.worst_element();
   if (comparison.budget.bias > 0 && distance.wrong == 0) {

@@ -89,7 +89,7 @@ class Trial {
     Judgement judgement = weigh();
     if (judgement.distance.share <= ample || !misshapen_.empty()) return judgement;
     if (whole_.accumulates_in_place) count_accumulated_terms();
-    for (Comparison& c : comparisons_) c.terms = hidden_terms(c);
+    for (OutputPair& c : comparisons_) c.terms = hidden_terms(c);
     judgement = weigh();
     while (nudges_ < most_nudges &&
            judgement.distance.share > (nudges_ < kEnoughToPass ? ample : 1)) {
@@ -112,7 +112,7 @@ class Trial {
     }
     // An output that may only have overflowed must not hide one that is wrong.
     const auto rank = [](const Distance& d) { return d.overflows ? 1 : d.share; };
-    for (const Comparison& comparison : comparisons_) {
+    for (const OutputPair& comparison : comparisons_) {
       const Distance distance = measure(comparison);
       if (judgement.worst && rank(distance) <= rank(judgement.distance)) continue;
       judgement.distance = distance;
@@ -126,7 +126,7 @@ class Trial {
     const std::vector<Output> counts = run_twin(map_tensors(host_, [](const at::Tensor& x) {
       return x.is_floating_point() ? x.new_ones(x.sizes()) : x;
     }));
-    for (Comparison& c : comparisons_) {
+    for (OutputPair& c : comparisons_) {
       double most = as_reals(find(counts, c.name)->tensor).abs().max().item<double>();
       // A norm's centred inputs are then zero. Its weights' gradients have a term for each row.
       if (most == 0) most = 1.0 * tensors_in(host_.arguments).at(0).numel() / c.actual.numel();
@@ -135,7 +135,7 @@ class Trial {
   }
 
   /// Terms that cancel inside a kernel, where no nudge reaches. Mostly none.
-  at::Tensor hidden_terms(const Comparison& c) const {
+  at::Tensor hidden_terms(const OutputPair& c) const {
     if (whole_.name_has({"::gelu"})) {  // x(1 + erf)/2
       return as_reals(tensors_in(host_.arguments).at(0)).abs().nan_to_num(0, 0);
     }
@@ -156,11 +156,11 @@ class Trial {
   /// Sets each element's terms to the root mean square of its moves so far.
   void nudge() {
     double size = coarsest_roundoff(tensors_in(host_.arguments));
-    for (const Comparison& c : comparisons_) size = std::max(size, roundoff(c.type));
+    for (const OutputPair& c : comparisons_) size = std::max(size, roundoff(c.type));
     ++nudges_;
     if (size == 0) return;
     const std::vector<Output> moved = run_twin(nudged(host_, size, nudges_));
-    for (Comparison& c : comparisons_) {
+    for (OutputPair& c : comparisons_) {
       const at::Tensor there = as_reals(find(moved, c.name)->tensor);
       if (there.numel() != c.expected.numel()) continue;
       const at::Tensor square =
@@ -174,7 +174,7 @@ class Trial {
 
   /// Whether a healthy kernel's partial results may have left their type's range. Then it is open
   /// which elements are infinite and which are NaN. Inputs far below zero are masks.
-  bool near_overflow(const Comparison& comparison) const {
+  bool near_overflow(const OutputPair& comparison) const {
     const double edge = comparison.type == at::kHalf ? 0x1p12 : 0x1p60;
     const auto past = [&](const at::Tensor& x) { return !(x.max().item<double>() < edge); };
     return past(comparison.expected.abs()) ||
@@ -186,7 +186,7 @@ class Trial {
   const Call& whole_;
   const std::vector<Output>& outputs_;
   Call host_;
-  std::vector<Comparison> comparisons_;
+  std::vector<OutputPair> comparisons_;
   std::string misshapen_;
   int nudges_ = 0;
   std::map<std::string, at::Tensor> squared_moves_;  // by output, summed over the nudges

@@ -27,7 +27,7 @@ constexpr const char* kFooter =
     "  @compare run                        check one run\n"
     "  @compare mac cuda                   hold two runs to each other\n"
     "  @compare job --html fleet.html      find the bad machines in a directory of runs\n"
-    "  @compare --baseline good nightly    find the first run that went wrong\n"
+    "  @compare --baseline accepted tonight   hold each card to its own past\n"
     "  @compare old new --strict --max-slowdown 10    gate a change in CI\n"
     "\n"
     "A FILE of - is standard output.\n"
@@ -36,8 +36,33 @@ constexpr const char* kFooter =
 struct Request {
   std::vector<std::string> runs;
   compare::CompareOptions options;
-  std::vector<report::ReportFile> reports;
 };
+
+struct ReportFlag {
+  const char* flag;
+  std::string (*render)(const compare::Comparison&);
+  const char* help;
+};
+
+constexpr auto kReportFlags = std::to_array<ReportFlag>({
+    {"--out", report::markdown_report, "Write the report as Markdown"},
+    {"--json", report::json_report, "Write the verdicts and figures as JSON"},
+    {"--csv", report::csv_report, "Write the table as CSV"},
+    {"--html", report::html_report, "Write one self-contained page with charts"},
+    {"--junit", report::junit_report, "Write JUnit XML for a CI dashboard"},
+    {"--prometheus", report::prometheus_report, "Write a textfile for node_exporter"},
+});
+
+/// Also after bad usage, so that yesterday's pass does not stay in their files.
+std::vector<report::ReportFile> reports_asked_for(const CLI::App& app) {
+  std::vector<report::ReportFile> reports;
+  for (const auto& [flag, render, help] : kReportFlags) {
+    for (const std::string& path : app.get_option(flag)->results()) {
+      if (!path.empty() && !path.starts_with("--")) reports.push_back({flag, path, render});
+    }
+  }
+  return reports;
+}
 
 double parse_percent(const std::string& flag, const std::string& text) {
   char* end = nullptr;
@@ -69,31 +94,21 @@ void declare_flags(CLI::App& app, Request& request) {
   app.footer(kFooter);
   app.add_option("RUN", request.runs, "A run, its manifest.json, or a folder of runs")
       ->type_name("");
-  app.add_option("--baseline", request.options.baseline, "Hold every RUN to this trusted run")
+  app.add_option("--baseline", request.options.baseline,
+                 "Hold every RUN to this trusted run, or fleet")
       ->type_name("RUN")
       ->check(
           [](const std::string& path) { return path.empty() ? "needs the path of a run" : ""; });
-  app.add_flag("--strict", request.options.strict, "Fail on any gap in the evidence");
+  app.add_flag("--strict", request.options.strict, "Fail on weak evidence too");
   app.add_option_function<std::string>(
          "--only",
          [&request](const std::string& text) { request.options.only = parse_names(text); },
          "Judge only these models")
       ->type_name("A,B");
-  const auto add_report = [&](const char* flag, auto* render, const char* help) {
-    const auto take = [&request, flag, render](const std::string& path) {
-      if (path.empty()) {
-        throw Error(std::string(flag) + " needs a file name");
-      }
-      request.reports.push_back({flag, path, render});
-    };
-    app.add_option_function<std::string>(flag, take, help)->type_name("FILE");
-  };
-  add_report("--out", report::markdown_report, "Write the report as Markdown");
-  add_report("--json", report::json_report, "Write the verdicts and figures as JSON");
-  add_report("--csv", report::csv_report, "Write the table as CSV");
-  add_report("--html", report::html_report, "Write one self-contained page with charts");
-  add_report("--junit", report::junit_report, "Write JUnit XML for a CI dashboard");
-  add_report("--prometheus", report::prometheus_report, "Write a textfile for node_exporter");
+  for (const auto& [flag, render, help] : kReportFlags) {
+    app.add_option(flag)->description(help)->type_name("FILE")->check(
+        [](const std::string& path) { return path.empty() ? "needs a file name" : ""; });
+  }
   app.add_option_function<std::string>(
          "--max-slowdown",
          [&request](const std::string& text) {
@@ -122,44 +137,39 @@ void complain(const std::string& message) {
   std::cerr << "compare: " << report::printable(message) << '\n';
 }
 
-int run_compare(const Request& request) {
-  const compare::Comparison comparison = compare::compare_paths(request.runs, request.options);
-  report::check_report_files(request.reports, comparison.runs);
-  int code = compare::exit_code(comparison.verdict);
-  std::string shown = report::terminal_report(comparison, wants_colour());
-  for (const report::ReportFile& report : request.reports) {
-    try {
-      if (report.path == report::kStandardOutput) {
-        shown = report.render(comparison);
-      } else {
-        report::write_report_file(report.path, report.render(comparison));
-      }
-    } catch (const Error& error) {  // the other reports and the verdict are still worth having
-      complain(error.what());
-      code = kBadUsage;
-    }
-  }
-  for (const compare::LoadedRun& run : comparison.runs) {
-    if (run.fault && !run.readable() && comparison.mode != compare::Mode::kFleet) {
-      complain(run.fault->reason);
-    }
-  }
-  // A reader that stops early, as `head` does, must not change the verdict's exit code.
-  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
-  if (!(std::cout << shown << std::flush) && errno != EPIPE) {
-    throw Error("cannot write to standard output");
-  }
-  return code;
-}
-
 int compare_main(int argc, char** argv) {
   Request request;
   CLI::App app(kDescription, "compare");
   declare_flags(app, request);
-  if (!parse_arguments(app, argc, argv)) return 0;
-  // Not left to CLI11, which would say this of a mistyped flag too.
-  if (request.runs.empty()) throw Error("RUN is required; see --help");
-  return run_compare(request);
+  compare::Comparison comparison;
+  try {
+    if (!parse_arguments(app, argc, argv)) return 0;
+    // Not left to CLI11, which would say this of a mistyped flag too.
+    if (request.runs.empty()) throw Error("RUN is required; see --help");
+    comparison = compare::compare_paths(request.runs, request.options);
+  } catch (const std::exception& error) {
+    complain(error.what());
+    compare::add_own_failure(comparison, error.what());
+  }
+  const std::vector<report::ReportFile> reports = reports_asked_for(app);
+  std::vector<std::string> inputs = app.get_option("RUN")->results();
+  std::ranges::copy(app.get_option("--baseline")->results(), std::back_inserter(inputs));
+  const std::vector<std::string> errors = report::write_reports(reports, comparison, inputs);
+  std::ranges::for_each(errors, complain);
+  for (const compare::LoadedRun& run : comparison.runs) {
+    if (!run.readable() && comparison.layout != compare::Layout::kFleet)
+      complain(run.failures[0].message);
+  }
+  std::string shown =
+      comparison.runs.empty() ? "" : report::terminal_report(comparison, wants_colour());
+  for (const report::ReportFile& report : reports) {
+    if (report.path == report::kStandardOutput) shown = report.render(comparison);
+  }
+  // A reader that stops early, as `head` does, must not change the verdict's exit code.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  if (!(std::cout << shown << std::flush) && errno != EPIPE)
+    throw Error("cannot write to standard output");
+  return errors.empty() ? words_of(comparison.verdict).exit_code : kBadUsage;
 }
 
 }  // namespace

@@ -4,9 +4,11 @@
 
 #include <cmath>
 
+#include "checks/standing.h"
+#include "cli/common/supervised.h"
 #include "compare/places.h"
 #include "core/text.h"
-#include "results/diagnosis.h"
+#include "records/sensors.h"
 
 namespace lockstep::cli {
 namespace {
@@ -18,7 +20,7 @@ std::string row(const std::string& probe, const std::string& text) {
 }
 
 /// "node7 (GPU-1a2b, PCI 0000:3B:00.0)".
-std::string place_of(const RunRecord& run) {
+std::string place_of(const Manifest& run) {
   const std::string card = compare::card_of(run.machine);
   const std::string& device = card.empty() ? run.device : card;
   return run.machine.host + (device.empty() ? "" : " (" + device + ")");
@@ -26,7 +28,7 @@ std::string place_of(const RunRecord& run) {
 
 }  // namespace
 
-void DiagnoseConsole::on_start(const RunRecord& run) {
+void DiagnoseConsole::on_start(const Manifest& run) {
   Output::on_start(run);
   const std::string threads =
       run.device == "cpu" ? ", " + count_of(run.machine.threads, "thread") : "";
@@ -48,43 +50,56 @@ bool DiagnoseConsole::on_progress(const std::string& probe, int64_t round, int s
   return Output::on_progress(probe, round, steps_done);
 }
 
-void DiagnoseConsole::on_model(const ModelRecord& probe) {
-  const ProbeRecord record = probe.probe.value_or(ProbeRecord{});
-  if (probe.error.empty()) {
-    print(row(probe.name,
-              fmt::format("ok  {:>16}  {}", results::rate_text(record), record.coverage)));
+void DiagnoseConsole::on_item(const Item& probe) {
+  const ProbeRecord& record = *probe.details<ProbeRecord>();
+  if (!probe.failure) {
+    print(row(probe.name, fmt::format("ok  {:>16}  {}", probe.rate.text(), record.coverage)));
   } else {
-    print(row(probe.name, "FAILED: " + results::failure_text(probe)));
+    const std::string seed =
+        record.failed_seed ? fmt::format("with seed {}, ", *record.failed_seed) : "";
+    print(row(probe.name, "FAILED: " + seed + probe.error()));
   }
   if (!probe.cpu_fallbacks.empty()) {
     note(probe.name + " ran these operators on the CPU: " + join(probe.cpu_fallbacks));
   }
 }
 
-void DiagnoseConsole::print_summary(const RunRecord& run) {
+void DiagnoseConsole::print_summary(const Manifest& run) {
   const DiagnosisRecord diagnosis = run.diagnosis.value_or(DiagnosisRecord{});
   for (const auto& [name, reason] : diagnosis.skipped) print(row(name, "skipped: " + reason));
-  if (!diagnosis.readings.empty()) print(row("sensors", results::sensors_text(diagnosis)));
+  if (!diagnosis.readings.empty()) print(row("sensors", sensors_text(diagnosis)));
 }
 
-std::string DiagnoseConsole::verdict_line(const RunOutcome& outcome) const {
-  const RunRecord& run = outcome.record;
+std::string DiagnoseConsole::verdict_line(const run::Outcome& outcome) const {
+  const Manifest& run = outcome.record;
   const DiagnosisRecord diagnosis = run.diagnosis.value_or(DiagnosisRecord{});
   std::vector<std::string> failed, parts;
   std::string command;
-  for (const ModelRecord& probe : run.models) {
-    if (!probe.error.empty()) failed.push_back(probe.name);
-    if (command.empty() && probe.probe) command = probe.probe->command;
+  int64_t steps = 0, bytes = 0;
+  bool by_request = true;
+  for (const Item& probe : run.items) {
+    if (probe.failure) failed.push_back(probe.name);
+    by_request = by_request && (!probe.failure || probe.failure->culprit == Culprit::kRequest);
+    if (const auto* record = probe.details<ProbeRecord>()) {
+      if (command.empty()) command = record->command;
+      bytes += record->memory_bytes.value_or(0);
+    }
+    steps += probe.checked_steps();
   }
-  if (outcome.passed()) {
-    parts = {fmt::format("PASS: {} in {} and {:.1f} s", count_of(run.models.size(), "probe"),
-                         count_of(diagnosis.rounds, "round"), diagnosis.seconds)};
+  const std::string done = fmt::format("{} in {} and {:.1f} s", count_of(run.items.size(), "probe"),
+                                       count_of(diagnosis.rounds, "round"), diagnosis.seconds);
+  if (checks::has_passed(run)) {
+    parts = {"PASS: " + done};
     if (!diagnosis.skipped.empty())
       parts.push_back(fmt::format("{} skipped", diagnosis.skipped.size()));
+    parts.push_back(fmt::format("{} and {} checked", count_of(steps, "training step"),
+                                bytes > 0 ? memory_share(run, bytes) : "none of the memory"));
   } else if (!failed.empty()) {
-    parts = {fmt::format("FAIL on {}: {}", place_of(run), join(failed, ", ", 4))};
+    parts = {(by_request ? "NOT TESTED, through no fault of " : "FAIL on ") + place_of(run) + ": " +
+             join(failed, ", ", 4)};
   } else if (!run.stop) {
-    parts = {fmt::format("FAIL on {}: it can run none of these probes", place_of(run))};
+    parts = {fmt::format("FAIL on {}: {}", place_of(run),
+                         run.items.empty() ? "it can run none of these probes" : done + " passed")};
   }
   if (const std::optional<StopRecord>& stop = run.stop) {
     const std::string lead = stop->cause == "signal" ? "INTERRUPTED" : "FAIL on " + place_of(run);
@@ -94,6 +109,7 @@ std::string DiagnoseConsole::verdict_line(const RunOutcome& outcome) const {
                                     static_cast<uint32_t>(run.seed + stop->pass - 1));
     }
   }
+  std::ranges::move(remarks_on(run), std::back_inserter(parts));
   parts.push_back("results in " + outcome.directory.string());
   if (!command.empty()) parts.push_back("to repeat it: " + command);
   return join(parts, "; ");

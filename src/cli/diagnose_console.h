@@ -13,13 +13,13 @@ class DiagnoseConsole : public Output {
   explicit DiagnoseConsole(const run::DiagnosisSettings& settings)
       : Output("diagnose", settings.run.launch), settings_(settings) {}
 
-  void on_start(const RunRecord& run) override;
+  void on_start(const Manifest& run) override;
   bool on_progress(const std::string& probe, int64_t round, int steps_done) override;
-  void on_model(const ModelRecord& probe) override;
+  void on_item(const Item& probe) override;
 
   /// The probes that were skipped, and what the sensors read.
-  void print_summary(const RunRecord& run);
-  std::string verdict_line(const RunOutcome& outcome) const;
+  void print_summary(const Manifest& run);
+  std::string verdict_line(const run::Outcome& outcome) const;
 
  private:
   const run::DiagnosisSettings& settings_;

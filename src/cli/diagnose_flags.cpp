@@ -7,7 +7,7 @@
 #include <limits>
 
 #include "cli/common/flags.h"
-#include "results/diagnosis.h"
+#include "records/sensors.h"
 
 namespace lockstep::cli {
 namespace {
@@ -16,11 +16,11 @@ constexpr double kLeastSeconds = 3;
 constexpr double kLeastBytes = 0x1p20, kMostBytes = 0x1p50;
 
 // Whole sentences of under 80 columns, since some versions of CLI11 wrap lines and some do not.
-constexpr const char* kDescription =
+constexpr const char* kDiagnoseDescription =
     "Tests the whole of a GPU or CPU against exact answers, in a fixed time.\n"
     "Give the directory that it writes to @compare.\n";
 
-constexpr const char* kFooter = R"(Examples:
+constexpr const char* kDiagnoseFooter = R"(Examples:
   @diagnose --out here                       Check this machine in 30 s.
   @diagnose --out soak --seconds 8h          Accept a new machine.
   @diagnose --out hot --only products_bf16   Hold a GPU at full load.
@@ -31,7 +31,8 @@ It takes its own GPU, or its share of the cores.
 
 Exit codes:
   0  Every probe that the device can run passed.
-  1  A probe failed or could not run, or the run timed out or crashed.
+  1  A probe failed or could not run, the card is faulty, or the run
+     timed out or crashed.
   2  Bad usage, failed I/O, or a GPU that cannot be used.)";
 
 probes::MemoryRequest memory_request(const std::string& typed) {
@@ -67,7 +68,7 @@ void keep_only(std::vector<probes::Probe>& all, const std::string& only) {
 }  // namespace
 
 std::optional<DiagnoseRequest> parse_diagnose_flags(int argc, char** argv) {
-  Flags flags("diagnose", kDescription, kFooter);
+  Flags flags("diagnose", kDiagnoseDescription, kDiagnoseFooter);
   DiagnoseRequest request;
   run::DiagnosisSettings& settings = request.settings;
   std::optional<std::string> only;
@@ -85,10 +86,10 @@ std::optional<DiagnoseRequest> parse_diagnose_flags(int argc, char** argv) {
       .value("--seed", "N", "Of the first round. Default: a random one",
              [&](const std::string& text) { settings.seed = std::stoul(text); })
       ->transform(whole_number("--seed", 0, std::numeric_limits<uint32_t>::max()));
-  flags.start_device_group(settings.run.device);
+  flags.start_device_group(settings.run);
   if (!flags.parse(argc, argv)) return std::nullopt;
 
-  if (!(settings.seconds >= kLeastSeconds && settings.seconds <= results::kMostDiagnosisSeconds)) {
+  if (!(settings.seconds >= kLeastSeconds && settings.seconds <= kMostDiagnosisSeconds)) {
     throw Error("--seconds must be from 3 seconds to 30 days");
   }
   settings.probes = probes::all_probes();

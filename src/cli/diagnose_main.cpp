@@ -5,6 +5,7 @@
 #include "cli/common/supervised.h"
 #include "cli/diagnose_console.h"
 #include "cli/diagnose_flags.h"
+#include "run/preparation.h"
 
 namespace lockstep::cli {
 namespace {
@@ -30,10 +31,11 @@ int diagnose_main(int argc, char** argv) {
     return kExitPassed;
   }
   if (since_start) settings.clock = *since_start;
-  join_any_launch(settings.run);
+  settings.run.launch = detect_launch();
+  settings.run = run::settle(settings.run);
   DiagnoseConsole console(settings);
   const auto diagnose = [&] {
-    RunOutcome outcome = run::diagnose(settings, console);
+    run::Outcome outcome = run::diagnose(settings, console);
     console.print_summary(outcome.record);
     return outcome;
   };
@@ -42,7 +44,7 @@ int diagnose_main(int argc, char** argv) {
   return run_supervised(
       settings.run, console,
       {.run = diagnose,
-       .verdict_line = [&](const RunOutcome& outcome) { return console.verdict_line(outcome); },
+       .verdict_line = [&](const run::Outcome& outcome) { return console.verdict_line(outcome); },
        .activity = "the diagnosis",
        .timeout_seconds = limit - settings.clock.seconds()});
 }

@@ -14,13 +14,13 @@ constexpr int64_t kBarCells = 24;
 
 }  // namespace
 
-void Console::on_start(const RunRecord& run) {
+void Console::on_start(const Manifest& run) {
   Output::on_start(run);
   run_ = run;
   for (const std::string& name : run_.requested) name_width_ = std::max(name_width_, name.size());
   print(opening_line(run));
-  if (!run.models.empty()) note("resuming: kept " + count_of(run.models.size(), "finished model"));
-  for (const ModelRecord& kept : run.models) on_model(kept);
+  if (!run.items.empty()) note("resuming: kept " + count_of(run.items.size(), "finished model"));
+  for (const Item& kept : run.items) on_item(kept);
 }
 
 bool Console::on_progress(const std::string& model, int64_t pass, int steps_done) {
@@ -29,10 +29,11 @@ bool Console::on_progress(const std::string& model, int64_t pass, int steps_done
   return true;
 }
 
-void Console::on_model(const ModelRecord& model) {
-  print(model_line(run_, model, name_width_));
-  if (!model.path_reason.empty() && reasons_given_.insert(model.path_reason).second) {
-    note("taking the reference path: " + model.path_reason);
+void Console::on_item(const Item& model) {
+  print(model_line(model, name_width_));
+  if (!model.trained().path_reason.empty() &&
+      reasons_given_.insert(model.trained().path_reason).second) {
+    note("taking the reference path: " + model.trained().path_reason);
   }
   if (!model.cpu_fallbacks.empty()) {
     note(model.name + " ran these operators on the CPU: " + join(model.cpu_fallbacks));

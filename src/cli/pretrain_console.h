@@ -14,15 +14,15 @@ class Console : public Output {
   explicit Console(const std::optional<Launch>& launch = std::nullopt)
       : Output("pretrain", launch) {}
 
-  void on_start(const RunRecord& run) override;
+  void on_start(const Manifest& run) override;
   bool on_progress(const std::string& model, int64_t pass, int steps_done) override;
-  void on_model(const ModelRecord& model) override;
+  void on_item(const Item& model) override;
   void on_burn_in(const BurnInRecord& so_far) override;
 
  private:
   void draw_bar(const std::string& model, int64_t pass, int steps_done);
 
-  RunRecord run_;  // as it started
+  Manifest run_;  // as it started
   size_t name_width_ = 0;
   std::set<std::string> reasons_given_;
 };

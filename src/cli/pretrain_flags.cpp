@@ -2,9 +2,9 @@
 
 #include "cli/common/flags.h"
 #include "cli/common/output.h"
-#include "cli/common/supervised.h"
 #include "engine/limits.h"
 #include "lockstep/error.h"
+#include "run/preparation.h"
 #include "run/zoo_file.h"
 
 namespace lockstep::cli {
@@ -13,11 +13,11 @@ namespace {
 constexpr int64_t kMostPasses = 1'000'000'000;
 
 // Whole sentences of under 80 columns, since some versions of CLI11 wrap lines and some do not.
-constexpr const char* kDescription =
+constexpr const char* kPretrainDescription =
     "Trains a zoo of small models, checks the results and times them.\n"
     "It writes a directory of results, which @compare reads.\n";
 
-constexpr const char* kFooter = R"(Examples:
+constexpr const char* kPretrainFooter = R"(Examples:
   @pretrain --out here                       Check this machine.
   @pretrain --out ref --kernels reference    Time LibTorch's own operators.
   @pretrain --out burn --duration 8h         Hunt a rare fault.
@@ -74,7 +74,7 @@ void declare_flags(Flags& flags, PretrainRequest& request, ZooChoice& zoo) {
   flags.choice("--precision", "Default: fp32. The others use LibTorch's operators",
                training.precision, {"fp32", "bf16", "fp16"});
 
-  flags.start_device_group(run.device);
+  flags.start_device_group(run);
   flags.choice("--kernels", "fused is ours, reference is LibTorch's. Default: auto",
                training.kernels, {"auto", "fused", "reference"});
   flags.on_or_off("--graph", "Replay the step as a CUDA graph. Default: on", training.graph);
@@ -126,10 +126,10 @@ std::vector<ModelDefinition> models_of(const ZooChoice& zoo) {
 }  // namespace
 
 std::optional<PretrainRequest> parse_pretrain_flags(int argc, char** argv) {
-  Flags flags("pretrain", kDescription, kFooter);
+  Flags flags("pretrain", kPretrainDescription, kPretrainFooter);
   PretrainRequest request;
   ZooChoice zoo;
-  request.settings.training.shards = kShardForEachRank;
+  request.settings.training.shards = run::kShardForEachRank;
   declare_flags(flags, request, zoo);
   if (!flags.parse(argc, argv)) return std::nullopt;
 

@@ -4,6 +4,8 @@
 #include "cli/pretrain_console.h"
 #include "cli/pretrain_flags.h"
 #include "cli/pretrain_text.h"
+#include "run/preparation.h"
+#include "run/zoo_run.h"
 
 namespace lockstep::cli {
 namespace {
@@ -11,15 +13,15 @@ namespace {
 int pretrain_main(int argc, char** argv) {
   std::optional<PretrainRequest> request = parse_pretrain_flags(argc, argv);
   if (!request) return kExitPassed;
-  RunSettings& settings = request->settings;
   if (request->list) {
-    for (const std::string& line : zoo_lines(settings.models)) Console().print(line);
+    for (const std::string& line : zoo_lines(request->settings.models)) Console().print(line);
     return kExitPassed;
   }
-  join_any_launch(settings);
+  request->settings.launch = detect_launch();
+  const RunSettings settings = run::settle(request->settings);
   Console console(settings.launch);
   return run_supervised(settings, console,
-                        {.run = [&] { return run_zoo(settings, console); },
+                        {.run = [&] { return run::train_zoo(settings, console); },
                          .verdict_line = verdict_line,
                          .activity = "training",
                          .timeout_seconds = request->timeout_seconds});

@@ -7,24 +7,19 @@
 #include <cmath>
 #include <map>
 
+#include "checks/outcome.h"
+#include "checks/standing.h"
+#include "cli/common/supervised.h"
 #include "core/text.h"
-#include "results/evidence.h"
 
 namespace lockstep::cli {
 namespace {
 
-std::string rate_text(double steps_per_second) {
-  return steps_per_second >= 100 ? fmt::format("{:.0f}", steps_per_second)
-                                 : fmt::format("{:.3g}", steps_per_second);
-}
-
-std::string speed_text(const ModelRecord& model) {
-  if (!model.speed || !(model.speed->median_low > 0 && model.speed->median_high > 0)) {
-    return fmt::format("{:>5} steps/s", rate_text(model.steps_per_second));
-  }
-  return fmt::format("{:>5} steps/s ({}-{})", rate_text(1 / model.speed->median),
-                     rate_text(1 / model.speed->median_high),
-                     rate_text(1 / model.speed->median_low));
+std::string speed_text(const Rate& rate) {
+  const std::string typical = fmt::format("{:>13}", rate.text());
+  return std::isnan(rate.low)
+             ? typical
+             : fmt::format("{} ({}-{})", typical, rate_digits(rate.low), rate_digits(rate.high));
 }
 
 std::string lattice_text(const Lattice& lattice) {
@@ -40,26 +35,35 @@ std::string passes_text(const BurnInRecord& burn_in) {
 }
 
 /// The first part begins the line.
-std::vector<std::string> evidence_of_pass(const RunRecord& run) {
-  const bool checked = std::ranges::all_of(
-      run.models, [](const ModelRecord& model) { return model.verification.has_value(); });
+std::vector<std::string> evidence_of_pass(const Manifest& run) {
+  std::map<std::string, int> witnessed;
+  bool checked = true;
+  int64_t exact_steps = 0, audited_steps = 0, peak_bytes = 0;
+  for (const Item& model : run.items) {
+    checked = checked && model.details<Verification>() != nullptr;
+    if (const auto* witness = model.details<WitnessRecord>()) ++witnessed[witness->kind];
+    if (const auto* audit = model.details<AuditRecord>()) audited_steps += std::ssize(audit->steps);
+    exact_steps += model.checked_steps();
+    const Speed speed = model.trained().speed.value_or(Speed{});
+    peak_bytes =
+        std::max(peak_bytes, speed.peak_device_bytes.value_or(speed.peak_host_bytes.value_or(0)));
+  }
   std::vector<std::string> parts = {
       fmt::format("{}: {} trained{}checked against float64", checked ? "PASS" : "DONE",
-                  count_of(run.models.size(), "model"), checked ? " and " : ", not ")};
-  std::map<std::string, int> witnessed;
-  for (const ModelRecord& model : run.models) {
-    if (model.witness && model.witness->passed) ++witnessed[model.witness->kind];
-  }
+                  count_of(run.items.size(), "model"), checked ? " and " : ", not ")};
   for (const auto& [kind, count] : witnessed) {
     parts.push_back(fmt::format("{} matched the {} bit for bit", count, kind));
   }
   if (run.data_parallel && run.rank && run.rank->world_size > 1) {
-    const auto checked_by_ranks = std::ranges::count_if(run.models, [](const ModelRecord& model) {
-      return model.exchange && model.exchange->cross_checks > 0;
+    const auto checked_by_ranks = std::ranges::count_if(run.items, [](const Item& model) {
+      return model.trained().exchange.value_or(ExchangeRecord{}).cross_checks > 0;
     });
     parts.push_back(fmt::format("{} ranks trained together, and cross-checked {}",
                                 run.rank->world_size, count_of(checked_by_ranks, "model")));
   }
+  parts.push_back(fmt::format("{} of {} checked exactly and {} audited, in {}", exact_steps,
+                              count_of(run.steps * run.items.size(), "step"), audited_steps,
+                              memory_share(run, peak_bytes)));
   return parts;
 }
 
@@ -79,7 +83,7 @@ std::vector<std::string> zoo_lines(const std::vector<ModelDefinition>& zoo) {
   return lines;
 }
 
-std::string opening_line(const RunRecord& run) {
+std::string opening_line(const Manifest& run) {
   const std::string threads =
       run.device == "cpu" ? ", " + count_of(run.machine.threads, "thread") : "";
   const std::string shards =
@@ -89,47 +93,47 @@ std::string opening_line(const RunRecord& run) {
                      run.torch);
 }
 
-std::string model_line(const RunRecord& run, const ModelRecord& model, size_t name_width) {
-  if (!model.error.empty() || model.losses.empty()) {
-    return fmt::format("{:<{}}  FAILED: {}", model.name, name_width, model.error);
-  }
-  return fmt::format("{:<{}}  loss {:.4f} {:<27}  {}  {}", model.name, name_width,
-                     model.losses.back(), speed_text(model), model.path,
-                     results::evidence_text(run, model));
+std::string model_line(const Item& model, size_t name_width) {
+  if (model.failure)
+    return fmt::format("{:<{}}  FAILED: {}", model.name, name_width, model.error());
+  return fmt::format("{:<{}}  loss {:.4f} {:<27}  {}  {}{}", model.name, name_width,
+                     model.trained().losses.back(), speed_text(model.rate), model.trained().path,
+                     model.checks.empty() ? "" : "ok: ", checks::evidence_text(model));
 }
 
 std::string burn_in_line(const BurnInRecord& burn_in) {
   return "burn-in: so far " + passes_text(burn_in);
 }
 
-std::string verdict_line(const RunOutcome& outcome) {
-  const RunRecord& run = outcome.record;
+std::string verdict_line(const run::Outcome& outcome) {
+  const Manifest& run = outcome.record;
   const std::string models = count_of(run.requested.size(), "model");
   const bool finished = run.complete.value_or(false);
   const bool interrupted = !finished && (!run.stop || run.stop->cause == "signal");
   std::vector<std::string> failed;
-  for (const ModelRecord& model : run.models) {
-    if (!model.error.empty()) failed.push_back(model.name);
+  for (const Item& model : run.items) {
+    if (model.failure) failed.push_back(model.name);
   }
   const std::string failures =
       fmt::format("{} of {} failed ({})", failed.size(), models, join(failed, ", ", 4));
 
   std::vector<std::string> parts;
-  if (outcome.passed()) {
+  if (checks::has_passed(run)) {
     parts = evidence_of_pass(run);
   } else if (finished) {
-    parts = {"FAIL: " + failures};
+    parts = {"FAIL: " +
+             (failed.empty() ? models + " trained, on a machine that is not sound" : failures)};
   } else if (interrupted) {
-    parts = {fmt::format("INTERRUPTED after {} of {}", run.models.size(), models)};
+    parts = {fmt::format("INTERRUPTED after {} of {}", run.items.size(), models)};
   } else {
     parts = {"FAIL: training " + run.stop->message,
-             fmt::format("{} of {} had finished", run.models.size(), models)};
+             fmt::format("{} of {} had finished", run.items.size(), models)};
   }
   if (!finished && !failed.empty()) parts.push_back(failures);
   if (failed.empty() && run.burn_in && run.burn_in->passes > 1) {
     parts.push_back(passes_text(*run.burn_in));
   }
-  if (!run.machine.unusable_gpu.empty()) parts.emplace_back("THE GPU WAS NOT TESTED");
+  std::ranges::move(remarks_on(run), std::back_inserter(parts));
   parts.push_back("results in " + outcome.directory.string());
   if (interrupted) parts.emplace_back("--resume continues");
   return join(parts, "; ");

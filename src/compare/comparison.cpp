@@ -7,41 +7,16 @@
 #include <map>
 #include <utility>
 
-#include "compare/bystanders.h"
-#include "compare/copies.h"
 #include "compare/discovery.h"
-#include "compare/fleet.h"
-#include "compare/judge.h"
 #include "compare/loader.h"
-#include "compare/machine_checks.h"
-#include "compare/memory.h"
-#include "compare/overall.h"
-#include "compare/pair.h"
 #include "compare/places.h"
-#include "compare/probes.h"
-#include "compare/ranks.h"
-#include "compare/scaling.h"
-#include "compare/slow_runs.h"
-#include "compare/strict.h"
+#include "compare/stages.h"
 #include "core/suggestion.h"
 #include "core/text.h"
 #include "lockstep/error.h"
 
 namespace lockstep::compare {
 namespace {
-
-void score_run(Comparison& comparison) {
-  const LoadedRun& run = comparison.runs.front();
-  for (const LoadedModel& model : run.models) {
-    ModelOutcome& outcome = comparison.models.emplace_back();
-    outcome.name = model.record.name;
-    outcome.judgement = judge_alone(model);
-    outcome.shown_runs = {0};
-  }
-  if (run.readable() && run.models.empty()) {
-    comparison.findings.push_back({Verdict::kDiffer, "the run holds no model", Cause::kMissing});
-  }
-}
 
 /// A caution that many runs share is given once.
 void add_cautions(Comparison& comparison) {
@@ -68,102 +43,97 @@ void add_cautions(Comparison& comparison) {
   }
 }
 
-/// `compare job/rank-*` names only the ranks that survived, and two of them make no fleet.
-void warn_of_unseen_ranks(Comparison& comparison) {
-  for (const LoadedRun& run : comparison.runs) {
-    if (run.record.rank && run.record.rank->world_size > std::ssize(comparison.runs)) {
-      comparison.warnings.push_back(fmt::format(
-          "{} is one of {} ranks, and this verdict does not cover them all. To find ranks that "
-          "failed or are missing, compare the directory above it",
-          run.path, run.record.rank->world_size));
-      return;
-    }
-  }
-}
-
-void compare_few(Comparison& comparison, const CompareOptions& options) {
-  for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    if (const std::optional<Finding>& fault = comparison.runs[run].fault) {
-      comparison.findings.emplace_back(*fault).run = run;
-    }
-  }
-  comparison.mode == Mode::kPair ? compare_pair(comparison, options) : score_run(comparison);
-  warn_of_unseen_ranks(comparison);
-}
-
 /// A name that no run has is a slip of the hand, not a fault of every machine.
 void check_only(const std::vector<LoadedRun>& runs, const std::vector<std::string>& only) {
   const auto readable = std::ranges::find_if(runs, &LoadedRun::readable);
   for (const std::string& name : only) {
     const auto requested_it = [&](const LoadedRun& run) {
-      return std::ranges::count(run.record.requested, name) > 0;
+      return std::ranges::count(run.manifest.requested, name) > 0;
     };
     if (readable != runs.end() && std::ranges::none_of(runs, requested_it)) {
       throw Error(fmt::format("--only: no run has a model '{}'; {}", name,
-                              suggest(name, readable->record.requested)));
+                              suggest(name, readable->manifest.requested)));
     }
   }
 }
 
+const RunKind& usual_kind(const Comparison& comparison) {
+  const std::vector<Group> kinds =
+      group_by(comparison.runs_where(
+                   [](const LoadedRun& run) { return run.asked && !run.manifest.items.empty(); }),
+               [&](size_t run) { return comparison.runs[run].manifest.kind().name; });
+  return kinds.empty() ? kTrainingKind : comparison.runs[kinds[0][0]].manifest.kind();
+}
+
 }  // namespace
 
-Comparison compare_runs(Mode mode, std::vector<LoadedRun> runs, const CompareOptions& options,
+Comparison compare_runs(Layout layout, std::vector<LoadedRun> runs, const CompareOptions& options,
                         const std::vector<std::string>& unexplained) {
   Comparison comparison;
-  comparison.mode = mode;
-  comparison.has_baseline = !options.baseline.empty();
+  comparison.layout = layout;
+  comparison.options = options;
   comparison.runs = std::move(runs);
-  const bool first_has_copy = count_copies_once(comparison, options.strict);
-  if (!unexplained.empty()) {
-    add_unexplained(comparison, "no run was found in " + join(unexplained, ", ", 10),
-                    options.strict);
+  count_copies_once(comparison);
+  if (const std::string text = "no run was found in " + join(unexplained, ", ", 10);
+      !unexplained.empty() && !fail_if_strict(comparison, {{.message = text}})) {
+    comparison.warnings.push_back(text);
   }
-  if (comparison.has_baseline) {
-    std::stable_sort(comparison.runs.begin() + 1, comparison.runs.end(),
-                     [](const LoadedRun& a, const LoadedRun& b) {
-                       return a.started.value_or(HUGE_VAL) < b.started.value_or(HUGE_VAL);
-                     });
+  if (comparison.has_baseline()) {
+    std::ranges::stable_sort(comparison.runs, {}, [](const LoadedRun& run) {
+      return run.trusted ? -HUGE_VAL : run.started.value_or(HUGE_VAL);
+    });
   }
-  comparison.run_outcomes.resize(comparison.runs.size());
-  if (mode == Mode::kFleet) {
-    excuse_stopped_ranks(comparison);
-    compare_fleet(comparison);
-    // A baseline's own launch matters only if it is among the runs that were asked about.
-    check_launches(comparison, comparison.has_baseline && !first_has_copy ? 1 : 0);
-    find_slow_runs(comparison, options);
-  } else {
-    compare_few(comparison, options);
+  comparison.kind = &usual_kind(comparison);
+  comparison.rows.resize(comparison.runs.size());
+  for (const auto stage :
+       {match_baselines, check_launches, find_stale_runs, judge_items, measure_pair, list_failures,
+        find_gaps, check_cards, assess_scaling, find_slow_runs, add_cautions, conclude}) {
+    stage(comparison);
   }
-  assess_scaling(comparison, options);
-  find_hot_cards(comparison);
-  recall_earlier_failures(comparison);
-  find_lost_gpus(comparison, options.strict);
-  if (options.strict) {
-    find_gaps(comparison);
-  }
-  if (mode == Mode::kPair || comparison.has_baseline) {
-    compare_memory(comparison);
-  }
-
   comparison.settings = describe_setups(comparison.runs);
-  add_cautions(comparison);
-  conclude(comparison);
   return comparison;
 }
 
 Comparison compare_paths(const std::vector<std::string>& paths, CompareOptions options) {
-  const FoundRuns found = find_runs(paths, options.baseline);
-  Mode mode = Mode::kFleet;
-  if (!found.fleet) {
-    mode = found.paths.size() == 1 ? Mode::kScorecard : Mode::kPair;
+  std::vector<FoundRuns> found;
+  if (!options.baseline.empty()) found.push_back(find_runs(options.baseline));
+  for (const std::string& path : paths) found.push_back(find_runs(path));
+  // One run that only directories of runs follow is their baseline.
+  const auto folders = std::ranges::count(found, true, &FoundRuns::fleet);
+  if (options.baseline.empty() && folders > 0 && folders + 1 == std::ssize(found) &&
+      !found[0].fleet) {
+    options.baseline = paths[0];
   }
-  if (found.paths.empty() || (options.max_slowdown && mode == Mode::kScorecard)) {
-    throw Error(found.paths.empty() ? "no run was given" : "--max-slowdown needs two runs or more");
+  Layout layout = found.size() == 1 ? Layout::kScorecard : Layout::kPair;
+  if (folders > 0 || found.size() > 2 || !options.baseline.empty()) layout = Layout::kFleet;
+  if (options.max_slowdown && layout == Layout::kScorecard) {
+    throw Error("--max-slowdown needs two runs or more");
   }
-  options.baseline = found.has_baseline ? found.paths[0] : "";
-  std::vector<LoadedRun> runs = load_runs(found.paths, options.only);
+
+  std::vector<std::string> all, unexplained;
+  for (const FoundRuns& some : found) {
+    all.insert(all.end(), some.paths.begin(), some.paths.end());
+    unexplained.insert(unexplained.end(), some.unexplained.begin(), some.unexplained.end());
+  }
+  std::vector<LoadedRun> runs = load_runs(all, options.only);
   check_only(runs, options.only);
-  return compare_runs(mode, std::move(runs), options, found.unexplained);
+  for (size_t argument = 0, index = 0; argument < found.size(); ++argument) {
+    for (const size_t end = index + found[argument].paths.size(); index < end; ++index) {
+      LoadedRun& run = runs[index];
+      run.trusted = argument == 0 && !options.baseline.empty();
+      run.asked = !run.trusted;
+      run.in_fleet = found[argument].fleet ||
+                     (run.asked && layout == Layout::kFleet && run.manifest.kind().checks_health);
+    }
+  }
+  return compare_runs(layout, std::move(runs), options, unexplained);
+}
+
+void add_own_failure(Comparison& comparison, const std::string& message) {
+  comparison.findings.push_back(
+      {.what = {Verdict::kUnreadable, Culprit::kRequest, "compare failed: " + message},
+       .advice = "Mend the command, and compare again."});
+  conclude(comparison);
 }
 
 }  // namespace lockstep::compare

@@ -1,16 +1,12 @@
 #include "compare/discovery.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <set>
 #include <utility>
 
-#include "core/text.h"
-#include "lockstep/error.h"
 #include "results/earlier_run.h"
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 
 namespace lockstep::compare {
 namespace {
@@ -82,7 +78,9 @@ void search(const fs::path& folder, int depth, bool inside_run, FoundRuns& found
   }
 }
 
-FoundRuns runs_below(const std::string& argument) {
+}  // namespace
+
+FoundRuns find_runs(const std::string& argument) {
   FoundRuns found;
   std::error_code unreadable;
   if (fs::is_directory(argument, unreadable)) {
@@ -92,29 +90,6 @@ FoundRuns runs_below(const std::string& argument) {
     return {.paths = {argument}};
   }
   found.fleet = found.paths != std::vector{argument};
-  return found;
-}
-
-}  // namespace
-
-FoundRuns find_runs(std::vector<std::string> arguments, const std::string& baseline) {
-  if (!baseline.empty()) {
-    arguments.insert(arguments.begin(), baseline);
-  }
-  FoundRuns found = {.fleet = arguments.size() > 2 || !baseline.empty(),
-                     .has_baseline = arguments.size() > 1};
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const FoundRuns below = runs_below(arguments[i]);
-    if (i == 0 && !baseline.empty() && below.paths.size() > 1) {
-      throw Error(fmt::format("--baseline takes one run, but {} holds {}: {}", baseline,
-                              below.paths.size(), join(below.paths, ", ", 3)));
-    }
-    found.fleet = found.fleet || below.fleet;
-    found.has_baseline = found.has_baseline && (!baseline.empty() || below.fleet == (i > 0));
-    found.paths.insert(found.paths.end(), below.paths.begin(), below.paths.end());
-    found.unexplained.insert(found.unexplained.end(), below.unexplained.begin(),
-                             below.unexplained.end());
-  }
   return found;
 }
 

@@ -1,61 +1,55 @@
 #pragma once
 
-// A run as the comparison sees it: its records, and what is wrong with it taken alone.
+// A run as the comparison sees it: its manifest, and what is wrong with it taken alone.
 
 #include <filesystem>
 #include <map>
-#include <optional>
-#include <string>
-#include <vector>
+#include <set>
 
-#include "compare/verdict.h"
-#include "lockstep/results.h"
-#include "results/diagnosis.h"
+#include "core/grouping.h"
+#include "records/manifest.h"
+#include "records/sensors.h"
 
 namespace lockstep::compare {
-
-struct LoadedModel {
-  ModelRecord record;
-  std::optional<Finding> fault;  // its reason continues a sentence about the model: "failed: ..."
-  bool checked = false;          // it passed a float64 check
-  bool failed_check = false;
-  bool known = false;                       // its bits are the known answer
-  std::optional<int64_t> first_wrong_step;  // by the known answer or a second processor
-  std::string weights_hash;                 // as recorded, or else of its file; empty with neither
-  std::filesystem::path weights_file;       // empty unless the file is there and whole
-};
 
 struct LoadedRun {
   std::string path;  // as the user gave it
   std::filesystem::path manifest_file;
-  RunRecord record;                 // without its models
-  std::vector<LoadedModel> models;  // a model that was requested but is missing has a fault
-  std::optional<Finding> fault;     // the run is unreadable or unfinished
-  std::optional<double> started;    // seconds since 1970
-  std::map<std::string, OperatorRecord> operators;  // the audits of all its models, merged
-  results::SensorSummary sensors;                   // of a diagnosis
+  Manifest manifest;              // an item that was requested but is missing is there, and failed
+  std::vector<Failure> failures;  // of the run as a whole
+  std::optional<double> started;  // seconds since 1970
+  std::set<std::string> with_weights;               // the items whose file is there and whole
+  std::map<std::string, OperatorRecord> operators;  // the audits of all its items, merged
+  SensorSummary sensors;
 
-  bool readable() const { return !fault || fault->verdict != Verdict::kUnreadable; }
-  bool on_gpu() const { return !record.device.empty() && record.device != "cpu"; }
-  const LoadedModel* find(const std::string& name) const;
+  bool trusted = false;   // it is of the baseline
+  bool asked = true;      // the verdict is on it; it may be of the baseline too
+  bool in_fleet = false;  // it should be like the others, which runs named one by one need not be
+
+  bool readable() const { return failures.empty() || failures[0].verdict != Verdict::kUnreadable; }
+  const Item* find(const std::string& name) const { return manifest.find(name); }
+  /// Null unless it is there and passed.
+  const Item* healthy(const std::string& name) const {
+    const Item* item = find(name);
+    return item != nullptr && !item->failure ? item : nullptr;
+  }
+  Subject subject(const std::string& name) const { return {manifest, *find(name)}; }
+  std::filesystem::path folder() const { return manifest_file.parent_path(); }
+  /// The same in every run on one card, or on one host's CPU.
+  std::string card() const;
+  /// How many ranks trained its models: 1, unless it is data-parallel.
+  int64_t ranks_together() const;
+  /// Equal for ranks that trained together, and empty for any other run.
+  std::string training_id() const;
 };
 
-/// One model of one run.
-struct Subject {
-  const RunRecord& run;
-  const LoadedModel& model;
-};
+/// Looks at the manifest alone.
+LoadedRun examine_run(std::string path, Manifest manifest);
 
-/// Looks for faults in the records alone.
-LoadedRun examine_run(std::string path, RunRecord record);
+/// The ranks of each data-parallel run among `members`, and each other run alone.
+std::vector<Group> trainings_among(const std::vector<LoadedRun>& runs, const Group& members);
 
 /// Adds one audit of an operator to others of it.
 void merge_audit(OperatorRecord& all, const OperatorRecord& more);
-
-/// Equal for two results exactly when their losses, final weights and probe have equal bits.
-std::string bits_of(const LoadedModel& model);
-
-/// Every model that any of the runs has, in the order first met.
-std::vector<std::string> model_names(const std::vector<LoadedRun>& runs);
 
 }  // namespace lockstep::compare

@@ -11,13 +11,13 @@
 #include <utility>
 
 #include "checkpoint/checkpoint.h"
-#include "compare/loss_curve.h"
+#include "checks/loss_curve.h"
 #include "compare/weight_distance.h"
 #include "host/cores.h"
 #include "io/atomic_file.h"
 #include "lockstep/error.h"
 #include "results/earlier_run.h"
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 
 namespace lockstep::compare {
 namespace {
@@ -57,81 +57,79 @@ class VerifiedFiles {
   size_t room_ = size_t{256} << 20;
 };
 
-/// The Python tool records no hash, so the norm is all that ties its files to its manifest.
-std::optional<Finding> check_norm(const std::filesystem::path& file, const ModelRecord& model,
-                                  double norm) {
-  constexpr double kSameSum = 1e-6;  // both are sums in float64
-  if (std::isnan(model.final_weight_norm) ||
-      relative_difference(norm, model.final_weight_norm) <= kSameSum) {
-    return std::nullopt;
-  }
-  return Finding{
-      Verdict::kDiffer,
-      fmt::format(
-          "has weights of norm {:.8g}, which contradict its final_weight_norm of {:.8g}: {}", norm,
-          model.final_weight_norm, file.string())};
+Failure bad_weights(const std::string& problem, const std::filesystem::path& file) {
+  return wrong_result(fmt::format("its weights {}: {}", problem, file.string()), Culprit::kUnknown);
 }
 
-/// Fills in the model's hash if it has none, and returns what is wrong with the file.
-std::optional<Finding> inspect_weights(const std::filesystem::path& file, LoadedModel& model,
+/// The Python tool records no hash, so the norm is all that ties its files to its manifest.
+std::optional<Failure> check_norm(const std::filesystem::path& file, const Training& training,
+                                  double norm) {
+  constexpr double kSameSum = 1e-6;  // both are sums in float64
+  if (std::isnan(training.final_weight_norm) ||
+      checks::relative_difference(norm, training.final_weight_norm) <= kSameSum) {
+    return std::nullopt;
+  }
+  return bad_weights(
+      fmt::format("have norm {:.8g}, which contradict its final_weight_norm of {:.8g}", norm,
+                  training.final_weight_norm),
+      file);
+}
+
+/// Fills in the hash if there is none, and returns what is wrong with the file.
+std::optional<Failure> inspect_weights(const std::filesystem::path& file, Training& training,
                                        VerifiedFiles& verified) {
+  std::string& recorded = training.weights_sha256;
   try {
     std::string bytes = io::read_file(file, checkpoint::kMaxCheckpointBytes);
-    if (const auto norm = verified.find(model.weights_hash, bytes)) {
-      return check_norm(file, model.record, *norm);
-    }
+    if (const auto norm = verified.find(recorded, bytes)) return check_norm(file, training, *norm);
     const Weights weights = checkpoint::parse_weights(bytes, file);
     const std::string hash = weights_sha256(weights);
-    if (!model.weights_hash.empty() && hash != model.weights_hash) {
-      return Finding{Verdict::kDiffer,
-                     "has weights that do not match their hash (weights_sha256): " + file.string()};
+    if (!recorded.empty() && hash != recorded) {
+      return bad_weights("do not match their hash (weights_sha256)", file);
     }
-    if (weights.model.empty() || !all_finite(weights)) {
-      return Finding{Verdict::kDiffer,
-                     "failed: its weights are empty or not finite: " + file.string()};
-    }
-    model.weights_hash = hash;
+    if (weights.model.empty() || !all_finite(weights))
+      return bad_weights("are empty or not finite", file);
+    recorded = hash;
     const double norm = weight_norm(weights);
     verified.add(hash, std::move(bytes), norm);
-    return check_norm(file, model.record, norm);
+    return check_norm(file, training, norm);
   } catch (const Error& error) {
-    const std::string problem = model.weights_hash.empty()
-                                    ? "has unreadable weights: "
-                                    : "has weights that cannot be checked against their hash: ";
-    return Finding{Verdict::kUnreadable, problem + error.what()};
+    return Failure{Verdict::kUnreadable, Culprit::kUnknown,
+                   std::string("its weights are unreadable: ") + error.what()};
   }
 }
 
 /// Raw timings and the layers of passed checks are most of a manifest, and a fleet's would not fit
 /// in memory.
-void drop_details(LoadedModel& model) {
-  if (model.record.speed) {
-    model.record.speed->samples = std::vector<double>();
-  }
-  if (model.checked && model.record.verification) {
-    for (PathCheck& check : model.record.verification->checks) {
-      check.layers = std::vector<LayerError>();
+void drop_details(Manifest& manifest) {
+  if (manifest.diagnosis) manifest.diagnosis->readings = std::vector<SensorReading>();
+  for (Item& item : manifest.items) {
+    if (item.training && item.training->speed)
+      item.training->speed->samples = std::vector<double>();
+    item.checks.shrink_to_fit();
+    for (Check& check : item.checks) {
+      auto* verification = std::get_if<Verification>(&check.details);
+      if (verification == nullptr || check.failure) continue;
+      for (PathCheck& pass : verification->checks) pass.layers = std::vector<LayerError>();
     }
   }
 }
 
 /// Keeps the run's own list of what was requested, against which a misspelt name shows.
-LoadedRun examine_only(const std::string& path, RunRecord record,
+LoadedRun examine_only(const std::string& path, Manifest manifest,
                        const std::vector<std::string>& only) {
-  std::vector<std::string> requested = std::exchange(record.requested, only);
-  std::erase_if(record.models, [&](const ModelRecord& model) {
-    if (std::ranges::count(requested, model.name) == 0) {
-      requested.push_back(model.name);
-    }
-    const bool unwanted = std::ranges::count(only, model.name) == 0;
-    if (unwanted && !model.error.empty()) {
-      record.warnings.push_back(
-          fmt::format("--only leaves out {}, which failed: {}", model.name, model.error));
+  std::vector<std::string> requested = std::exchange(manifest.requested, only);
+  std::erase_if(manifest.items, [&](const Item& item) {
+    if (std::ranges::count(requested, item.name) == 0) requested.push_back(item.name);
+    const bool unwanted = std::ranges::count(only, item.name) == 0;
+    if (unwanted && item.failure) {
+      manifest.warnings.push_back(
+          fmt::format("--only leaves out {}, which failed: {}", item.name, item.error()));
     }
     return unwanted;
   });
-  LoadedRun run = examine_run(path, std::move(record));
-  run.record.requested = std::move(requested);
+  LoadedRun run = examine_run(path, std::move(manifest));
+  run.manifest.requested = std::move(requested);
   return run;
 }
 
@@ -141,25 +139,22 @@ LoadedRun load_run(const std::string& path, const std::vector<std::string>& only
   LoadedRun run;
   run.path = path;
   try {
-    run =
-        only.empty() ? examine_run(path, read_run(path)) : examine_only(path, read_run(path), only);
-    for (LoadedModel& model : run.models) {
-      const std::filesystem::path file =
-          manifest_file.parent_path() / model.record.name / results::kWeightsFile;
-      if (!model.fault && results::is_folder_name(model.record.name) && results::is_present(file)) {
-        model.fault = inspect_weights(file, model, verified);
-        model.weights_file = model.fault ? "" : file;
+    Manifest manifest = results::read_manifest(path);
+    run = only.empty() ? examine_run(path, std::move(manifest))
+                       : examine_only(path, std::move(manifest), only);
+    for (Item& item : run.manifest.items) {
+      const auto file = manifest_file.parent_path() / item.name / results::kWeightsFile;
+      if (item.failure || !item.training || !results::is_folder_name(item.name) ||
+          !results::is_present(file)) {
+        continue;
       }
-      if (!keep_details) {
-        drop_details(model);
-      }
+      item.failure = inspect_weights(file, *item.training, verified);
+      if (!item.failure) run.with_weights.insert(item.name);
     }
-    if (!keep_details && run.record.diagnosis) {
-      run.record.diagnosis->readings = std::vector<SensorReading>();
-    }
+    if (!keep_details) drop_details(run.manifest);
   } catch (const std::exception& error) {  // running out of memory, too, spoils only this run
-    run.models.clear();
-    run.fault = {Verdict::kUnreadable, error.what()};
+    run.manifest.items.clear();
+    run.failures = {{Verdict::kUnreadable, Culprit::kUnknown, error.what()}};
   }
   run.manifest_file = manifest_file;
   return run;

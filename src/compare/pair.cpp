@@ -1,118 +1,48 @@
-#include "compare/pair.h"
-
 #include <fmt/format.h>
 
-#include <algorithm>
-
 #include "checkpoint/checkpoint.h"
-#include "compare/copies.h"
-#include "compare/judge.h"
-#include "compare/loss_curve.h"
-#include "compare/probes.h"
+#include "checks/loss_curve.h"
+#include "checks/same_work.h"
+#include "compare/stages.h"
 #include "core/text.h"
+#include "results/manifest_file.h"
 
 namespace lockstep::compare {
 namespace {
 
-constexpr double kLossesApart = 1e-6;
-
-/// The verdict where either side has a fault of its own. A side may be null.
-std::optional<Judgement> judge_faults(const LoadedModel* left, const LoadedModel* right) {
-  std::vector<std::string> reasons;
-  std::optional<Judgement> worst;
-  for (const auto& [side, model] : {std::pair{"A", left}, {"B", right}}) {
-    if (model != nullptr && model->fault) {
-      reasons.push_back(fmt::format("in run {} it {}", side, model->fault->reason));
-      if (!worst || is_less_grave(finding_of(*worst), *model->fault)) {
-        worst = judge_alone(*model);
-      }
-      worst->reason = join(reasons, "; ");
-    }
-  }
-  return worst;
-}
-
-void measure_weights(const LoadedModel& left, const LoadedModel& right, ModelOutcome& outcome) {
-  if (!left.weights_hash.empty() && left.weights_hash == right.weights_hash) {
-    outcome.weights = {0, 0};
-  } else if (!left.weights_file.empty() && !right.weights_file.empty()) {
-    outcome.weights = weight_distance(checkpoint::read_weights(left.weights_file),
-                                      checkpoint::read_weights(right.weights_file));
-    if (!outcome.weights && outcome.judgement.verdict < Verdict::kNotComparable) {
-      outcome.judgement = {Verdict::kNotComparable, Evidence::kNone,
-                           "the two weights files hold tensors of different names or shapes"};
-    }
+void measure_weights(Comparison& comparison, size_t index) {
+  ItemColumn& column = comparison.columns[index];
+  const LoadedRun &left = comparison.runs[0], &right = comparison.runs[1];
+  const auto hash_in = [&](const LoadedRun& run) {
+    return run.subject(column.name).training.weights_sha256;
+  };
+  const auto weights_of = [&](const LoadedRun& run) {
+    return checkpoint::read_weights(run.folder() / column.name / results::kWeightsFile);
+  };
+  if (!hash_in(left).empty() && hash_in(left) == hash_in(right)) {
+    column.weights = {0, 0};
+  } else if (left.with_weights.contains(column.name) && right.with_weights.contains(column.name)) {
+    column.weights = weight_distance(weights_of(left), weights_of(right));
+    if (column.weights || is_failure(column.gravest.verdict)) return;
+    column.gravest = {
+        {.reason = "the two weights files hold tensors of different names or shapes"}};
+    for (RunRow& row : comparison.rows) row.cells[index] = column.gravest;
   }
 }
 
-void compare_healthy(const Subject& left, const Subject& right, double noise,
-                     ModelOutcome& outcome) {
-  outcome.judgement = judge_model(left, right);
-  if (!different_work(left, right)) {
-    measure_weights(left.model, right.model, outcome);
-    outcome.speed = compare_speed(left.model.record, right.model.record, noise);
-  }
-}
-
-/// A model is one of a pair's if both runs have it, or if it failed in the one that has.
-void compare_models(Comparison& comparison, const CompareOptions& options) {
-  const LoadedRun& left = comparison.runs[0];
-  const LoadedRun& right = comparison.runs[1];
-  const bool copies = identity_of(left) == identity_of(right);
-  std::vector<std::string> only_left;
-  std::vector<std::string> only_right;
-  for (const std::string& name : model_names(comparison.runs)) {
-    const LoadedModel* a = left.find(name);
-    const LoadedModel* b = right.find(name);
-    const bool shared = a != nullptr && b != nullptr;
-    const std::optional<Judgement> failed = judge_faults(a, b);
-    if (!shared && !failed) {
-      comparison.not_shared.push_back(name);
-      (a != nullptr ? only_left : only_right).push_back(name);
-      continue;
-    }
-    ModelOutcome& outcome = comparison.models.emplace_back();
-    outcome.name = name;
-    outcome.shown_runs = {0, 1};
-    if (shared) {
-      outcome.first_step_apart =
-          first_step_beyond(a->record.losses, b->record.losses, kLossesApart);
-    }
-    if (failed) {
-      outcome.judgement = *failed;
-    } else if (shared) {
-      compare_healthy({left.record, *a}, {right.record, *b},
-                      process_noise(left.record, right.record, options.noise), outcome);
-      if (copies && outcome.judgement.verdict == Verdict::kIdentical) {
-        outcome.judgement = judge_alone(*a);
-      }
-    }
-  }
-  for (const auto& [side, names] : {std::pair{"A", &only_left}, {"B", &only_right}}) {
-    if (!names->empty()) {
-      comparison.notes.push_back(fmt::format(
-          "only the models that both runs share are compared. These are only in run {}, and "
-          "missing from the other: {}",
-          side, join(*names)));
-    }
-  }
-  if (comparison.models.empty()) {
-    comparison.findings.push_back({Verdict::kNotComparable, "the runs have no model in common"});
-  }
-}
-
-void note_different_paths(Comparison& comparison) {
-  const auto path_in = [&](size_t side, const std::string& name) {
-    const std::string& path = comparison.runs[side].find(name)->record.path;
+void note_what_speeds_compare(Comparison& comparison) {
+  const Manifest &left = comparison.runs[0].manifest, &right = comparison.runs[1].manifest;
+  const auto path_in = [](const Manifest& run, const std::string& name) {
+    const std::string& path = run.find(name)->trained().path;
     return path.empty() ? "PyTorch" : path;
   };
   size_t count = 0;
   std::string example;
-  for (const ModelOutcome& model : comparison.models) {
-    if (model.speed && path_in(0, model.name) != path_in(1, model.name)) {
-      ++count;
-      example = path_in(0, model.name) + " in run A, " + path_in(1, model.name) + " in run B";
-    }
+  for (const ItemColumn& column : comparison.columns) {
+    if (!column.speed || path_in(left, column.name) == path_in(right, column.name)) continue;
+    ++count;
+    example =
+        path_in(left, column.name) + " in run A, " + path_in(right, column.name) + " in run B";
   }
   if (count > 0) {
     comparison.notes.push_back(fmt::format(
@@ -120,53 +50,37 @@ void note_different_paths(Comparison& comparison) {
         "machines",
         count_of(count, "model"), example));
   }
-}
-
-void compare_speeds(Comparison& comparison, std::optional<double> max_slowdown) {
-  std::vector<SpeedRatio> ratios;
-  std::vector<std::string> untimed;
-  const bool has_rates = std::ranges::any_of(
-      comparison.models, [](const ModelOutcome& model) { return model.speed.has_value(); });
-  const auto is_expected = [&](const std::string& name) {
-    return std::ranges::any_of(comparison.runs, [&](const LoadedRun& run) {
-      const LoadedModel* model = run.find(name);
-      return model == nullptr || should_be_timed(model->record);
-    });
-  };
-  for (const ModelOutcome& model : comparison.models) {
-    if (model.speed) {
-      ratios.push_back(*model.speed);
-    } else if (!has_rates || is_expected(model.name)) {
-      untimed.push_back(model.name);
-    }
-  }
-  if (max_slowdown && !untimed.empty()) {
-    comparison.findings.push_back(
-        {Verdict::kNotComparable, "--max-slowdown has no comparable timings of " + join(untimed)});
-  }
-  if (ratios.empty()) {
-    return;
-  }
-  comparison.mean_speed = mean_speed(ratios);
-  note_different_paths(comparison);
-  if (!max_slowdown) {
-    return;
-  }
-  comparison.gate = gate_for(ratios, *max_slowdown);
-  if (const auto slowdown = any_slowdown(ratios, *max_slowdown)) {
-    comparison.findings.push_back(
-        {Verdict::kSlower, fmt::format("run B is slower than --max-slowdown {} allows: {}",
-                                       *max_slowdown, *slowdown)});
+  const bool is_small = left.size == "small" || left.format_version == 0;
+  if (is_small && (left.on_gpu() || right.on_gpu()) && left.device_name != right.device_name) {
+    comparison.notes.emplace_back(
+        "at the small size, a ratio of speeds mostly measures latency: the time to launch a "
+        "kernel. "
+        "To compare throughput, train both with --size large");
   }
 }
 
 }  // namespace
 
-void compare_pair(Comparison& comparison, const CompareOptions& options) {
-  if (comparison.runs[0].readable() && comparison.runs[1].readable()) {
-    compare_models(comparison, options);
-    compare_speeds(comparison, options.max_slowdown);
+void measure_pair(Comparison& comparison) {
+  constexpr double kLossesApart = 1e-6;
+  if (comparison.layout != Layout::kPair) return;
+  const LoadedRun &left = comparison.runs[0], &right = comparison.runs[1];
+  std::vector<SpeedRatio> ratios;
+  for (size_t index = 0; index < comparison.columns.size(); ++index) {
+    ItemColumn& column = comparison.columns[index];
+    if (left.find(column.name) == nullptr || right.find(column.name) == nullptr) continue;
+    const Subject a = left.subject(column.name), b = right.subject(column.name);
+    column.first_step_apart =
+        checks::first_step_beyond(a.training.losses, b.training.losses, kLossesApart);
+    if (a.item.failure || b.item.failure || checks::different_work(a, b, checks::Sameness::kStep))
+      continue;
+    measure_weights(comparison, index);
+    column.speed = compare_speed(a, b, comparison.options.noise);
+    if (column.speed) ratios.push_back(*column.speed);
   }
+  if (ratios.empty()) return;
+  comparison.mean_speed = mean_speed(ratios);
+  note_what_speeds_compare(comparison);
 }
 
 }  // namespace lockstep::compare

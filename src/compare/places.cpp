@@ -22,7 +22,7 @@ std::string card_of(const MachineRecord& machine) {
 }
 
 std::string place_of(const LoadedRun& run) {
-  const MachineRecord& machine = run.record.machine;
+  const MachineRecord& machine = run.manifest.machine;
   return run.path + labelled(" on ", join_known({machine.host, card_of(machine)}));
 }
 
@@ -31,13 +31,13 @@ std::string places_of(const std::vector<LoadedRun>& runs, const Group& members) 
   constexpr size_t kMostRuns = 3;  // of a host
   std::vector<std::string> hosts;
   for (const Group& group :
-       group_by(members, [&](size_t run) { return runs[run].record.machine.host; })) {
+       group_by(members, [&](size_t run) { return runs[run].manifest.machine.host; })) {
     std::vector<std::string> paths;
     for (const size_t run : group) {
       paths.push_back(runs[run].path);
     }
     hosts.push_back(join(paths, ", ", kMostRuns) +
-                    labelled(" on ", runs[group[0]].record.machine.host));
+                    labelled(" on ", runs[group[0]].manifest.machine.host));
   }
   return join(hosts, "; ", kMostHosts);
 }

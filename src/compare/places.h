@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "compare/grouping.h"
 #include "compare/loaded_run.h"
+#include "core/grouping.h"
 
 namespace lockstep::compare {
 

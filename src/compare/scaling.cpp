@@ -1,12 +1,11 @@
-#include "compare/scaling.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
-#include <tuple>
+#include <map>
 
-#include "compare/ranks.h"
+#include "checks/same_work.h"
+#include "compare/stages.h"
 #include "core/statistics.h"
 #include "core/text.h"
 
@@ -14,22 +13,22 @@ namespace lockstep::compare {
 namespace {
 
 /// Null unless the model trained well among other ranks.
-const ExchangeRecord* exchange_of(const LoadedModel* model) {
-  const bool timed = model != nullptr && !model->fault && model->record.exchange;
-  return timed ? &*model->record.exchange : nullptr;
+const ExchangeRecord* exchange_of(const Item* item) {
+  const bool timed = item != nullptr && !item->failure && item->trained().exchange;
+  return timed ? &*item->trained().exchange : nullptr;
 }
 
 /// A data-parallel run is known by the folder above its ranks.
-std::string name_of(const LoadedRun& run) {
+std::string job_of(const LoadedRun& run) {
   const std::string above = std::filesystem::path(run.path).parent_path().string();
-  return run.record.data_parallel && !above.empty() ? above : run.path;
+  return run.manifest.data_parallel && !above.empty() ? above : run.path;
 }
 
 void note_times(Comparison& comparison, const Group& ranks) {
   ExchangeRecord total;
   std::vector<double> tokens, ours, theirs;
   for (const size_t run : ranks) {
-    for (const LoadedModel& model : comparison.runs[run].models) {
+    for (const Item& model : comparison.runs[run].manifest.items) {
       const ExchangeRecord* times = exchange_of(&model);
       if (times == nullptr) continue;
       total.compute_seconds += times->compute_seconds;
@@ -49,76 +48,71 @@ void note_times(Comparison& comparison, const Group& ranks) {
       "{}: {} trained together, so their equal bits count as one run's. They spent {:.0f}% in "
       "compute, {:.0f}% in exchange, {:.0f}% in waiting and {:.0f}% in checks, at {:.0f} tokens/s "
       "and a bus bandwidth of {:.3g} GB/s (the backend's all-reduce: {:.3g})",
-      name_of(first), count_of(ranks_together(first.record), "rank"),
-      percent * total.compute_seconds, percent * total.exchange_seconds,
-      percent * total.waiting_seconds, percent * total.checking_seconds, geometric_mean(tokens),
-      geometric_mean(ours) / 1e9, geometric_mean(theirs) / 1e9));
+      job_of(first), count_of(first.ranks_together(), "rank"), percent * total.compute_seconds,
+      percent * total.exchange_seconds, percent * total.waiting_seconds,
+      percent * total.checking_seconds, geometric_mean(tokens), geometric_mean(ours) / 1e9,
+      geometric_mean(theirs) / 1e9));
 }
 
 /// All ranks step at the pace of the slowest, so only their time in compute tells them apart.
-void find_stragglers(Comparison& comparison, const Group& ranks, const CompareOptions& options) {
+void find_stragglers(Comparison& comparison, const Group& ranks) {
   const std::vector<LoadedRun>& runs = comparison.runs;
-  std::vector<std::vector<double>> ratios(runs.size());
-  for (const ModelOutcome& outcome : comparison.models) {
-    std::vector<std::pair<double, size_t>> seconds;  // for one shard, and whose they are
-    for (const size_t run : ranks) {
-      if (const ExchangeRecord* times = exchange_of(runs[run].find(outcome.name))) {
-        const double each = times->compute_seconds / static_cast<double>(times->shards);
-        if (each > 0 && std::isfinite(each)) seconds.emplace_back(each, run);
-      }
-    }
-    std::ranges::sort(seconds);
-    // Of an even number, the faster of the middle two is typical, so one of two can be slow.
-    for (const auto& [own, run] : seconds) {
-      ratios[run].push_back(own / seconds[(seconds.size() - 1) / 2].first);
-    }
+  std::map<size_t, std::vector<double>> ratios;
+  for (const ItemColumn& column : comparison.columns) {
+    const auto shards_a_second = [&](size_t run) {
+      const ExchangeRecord* times = exchange_of(runs[run].find(column.name));
+      return times == nullptr ? 0 : static_cast<double>(times->shards) / times->compute_seconds;
+    };
+    const Group timed = those_of(ranks, [&](size_t run) {
+      return shards_a_second(run) > 0 && std::isfinite(shards_a_second(run)) &&
+             runs[run].manifest.machine.other_processes == 0;
+    });
+    const double typical = timed.empty() ? 0 : shards_a_second(typical_of(timed, shards_a_second));
+    for (const size_t run : timed) ratios[run].push_back(typical / shards_a_second(run));
   }
-  for (const size_t run : ranks) {
-    const RunRecord& record = runs[run].record;
-    const double noise = options.noise            ? 1 + *options.noise / 100
-                         : record.device == "cpu" ? kCpuProcessNoise
-                                                  : kGpuProcessNoise;
-    const double ratio = geometric_mean(ratios[run]);
+  const CompareOptions& options = comparison.options;
+  for (const auto& [run, own] : ratios) {
+    const double usual = runs[run].manifest.on_gpu() ? kGpuProcessNoise : kCpuProcessNoise;
+    const double noise = options.noise ? 1 + *options.noise / 100 : usual;
+    const double ratio = geometric_mean(own);
     if (!(ratio > noise)) continue;
-    const std::string text = fmt::format(
-        "a straggler, for which the other ranks wait: a shard takes it {:.0f}% longer than a "
-        "typical rank",
-        100 * (ratio - 1));
-    comparison.run_outcomes[run].slow = text;
-    if (options.max_slowdown && ratio > noise * (1 + *options.max_slowdown / 100)) {
-      comparison.findings.push_back({Verdict::kSlower, text, Cause::kSlow, run});
-    }
+    const bool fails = options.max_slowdown && ratio > noise * (1 + *options.max_slowdown / 100);
+    comparison.findings.push_back(
+        {.what = {fails ? Verdict::kSlow : Verdict::kAgree, Culprit::kMachine,
+                  "a straggler, for which the other ranks wait"},
+         .run = run,
+         .figure =
+             fmt::format("a shard takes it {:.0f}% longer than a typical rank", 100 * (ratio - 1)),
+         .topic = Finding::Topic::kSlow});
   }
 }
 
 /// B's shards a second over A's, on the models whose shards are the same work on the same kind of
 /// device. NaN if there is none.
 double speedup_of(const LoadedRun& a, const LoadedRun& b) {
-  const auto kind_of = [](const RunRecord& run, const ModelRecord& model) {
-    return std::tie(run.device_name, run.precision.compute, run.batch, run.t_len, model.definition,
-                    model.path);
-  };
   std::vector<double> ratios;
-  for (const LoadedModel& model : b.models) {
-    const LoadedModel* base = a.find(model.record.name);
-    if (base != nullptr && !base->fault && !model.fault &&
-        kind_of(a.record, base->record) == kind_of(b.record, model.record)) {
-      ratios.push_back(model.record.steps_per_second * static_cast<double>(b.record.shards) /
-                       (base->record.steps_per_second * static_cast<double>(a.record.shards)));
+  for (const Item& item : b.manifest.items) {
+    if (item.failure || a.healthy(item.name) == nullptr) continue;
+    const Subject base = a.subject(item.name), own = {b.manifest, item};
+    if (base.run.device_name == own.run.device_name && base.training.path == own.training.path &&
+        base.run.precision.compute == own.run.precision.compute &&
+        !checks::different_work(base, own, checks::Sameness::kShard)) {
+      ratios.push_back(item.rate.overall * static_cast<double>(own.run.shards) /
+                       (base.item.rate.overall * static_cast<double>(base.run.shards)));
     }
   }
   return geometric_mean(ratios);
 }
 
-std::string size_text(const RunRecord& run) {
-  return count_of(ranks_together(run), "rank") +
-         (run.device == "cpu" ? " of " + count_of(run.machine.threads, "thread") : "");
+std::string size_text(const LoadedRun& run) {
+  return count_of(run.ranks_together(), "rank") +
+         (run.manifest.on_gpu() ? "" : " of " + count_of(run.manifest.machine.threads, "thread"));
 }
 
 /// Each run of several ranks, against the run with the fewest that did the same kind of work.
 void compare_sizes(Comparison& comparison, Group firsts) {
   const std::vector<LoadedRun>& runs = comparison.runs;
-  const auto size_of = [&](size_t run) { return ranks_together(runs[run].record); };
+  const auto size_of = [&](size_t run) { return runs[run].ranks_together(); };
   std::ranges::stable_sort(firsts, {}, size_of);
   for (const size_t run : firsts) {
     for (const size_t base : firsts) {
@@ -126,13 +120,13 @@ void compare_sizes(Comparison& comparison, Group firsts) {
       const double speedup = speedup_of(runs[base], runs[run]);
       if (!(speedup > 0)) continue;
       const Scaling& scaling = comparison.scaling.emplace_back(Scaling{
-          name_of(runs[base]), name_of(runs[run]), size_of(base), size_of(run), speedup,
+          job_of(runs[base]), job_of(runs[run]), size_of(base), size_of(run), speedup,
           speedup * static_cast<double>(size_of(base)) / static_cast<double>(size_of(run))});
       comparison.notes.push_back(fmt::format(
           "{} ({}) trains {:.2f} times the tokens a second of {} ({}): a scaling efficiency of "
           "{:.0f}%",
-          scaling.path, size_text(runs[run].record), speedup, scaling.base_path,
-          size_text(runs[base].record), 100 * scaling.efficiency));
+          scaling.path, size_text(runs[run]), speedup, scaling.base_path, size_text(runs[base]),
+          100 * scaling.efficiency));
       break;
     }
   }
@@ -140,14 +134,14 @@ void compare_sizes(Comparison& comparison, Group firsts) {
 
 }  // namespace
 
-void assess_scaling(Comparison& comparison, const CompareOptions& options) {
+void assess_scaling(Comparison& comparison) {
   const std::vector<LoadedRun>& runs = comparison.runs;
   Group firsts;
   for (const Group& ranks : trainings_among(runs, all_indices(runs.size()))) {
     firsts.push_back(ranks[0]);
-    if (ranks_together(runs[ranks[0]].record) == 1) continue;
+    if (runs[ranks[0]].ranks_together() == 1) continue;
     note_times(comparison, ranks);
-    find_stragglers(comparison, ranks, options);
+    if (runs[ranks[0]].asked) find_stragglers(comparison, ranks);
   }
   compare_sizes(comparison, firsts);
 }

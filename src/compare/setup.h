@@ -13,16 +13,16 @@ namespace lockstep::compare {
 struct Setting {
   std::string name;
   std::vector<std::string> values;  // one a readable run; empty where it is not recorded
+  bool is_noise = false;            // it differs between most runs, and explains little
 };
 
 /// Each setting by name, in a fixed order; empty where it is not recorded.
-std::vector<std::pair<const char*, std::string>> setup_of(const LoadedRun& loaded);
+std::vector<Setting> setup_of(const LoadedRun& loaded);
 
 /// Of one run, every setting that it records. Of several, those in which the readable ones differ.
 std::vector<Setting> describe_setups(const std::vector<LoadedRun>& runs);
 
-/// What may have spoilt its timings, operators that fell back to the CPU, memory errors and
-/// absent weights.
+/// What may have spoilt its timings, operators that fell back to the CPU, and absent weights.
 std::vector<std::string> cautions_about(const LoadedRun& run);
 
 }  // namespace lockstep::compare

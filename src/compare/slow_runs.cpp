@@ -1,155 +1,174 @@
-#include "compare/slow_runs.h"
+// Holds each run's speed to its own past, to its kind, or to run A.
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 
-#include "compare/grouping.h"
-#include "compare/judge.h"
+#include "checks/same_work.h"
 #include "compare/places.h"
-#include "compare/probes.h"
-#include "compare/ranks.h"
+#include "compare/stages.h"
+#include "core/text.h"
 
 namespace lockstep::compare {
 namespace {
 
-/// One run's speeds over those of the typical runs of its kind.
+/// One run's speeds over those that it is held to.
 struct Standing {
   std::vector<SpeedRatio> ratios;
-  bool other_path = false;
-  bool fewer_threads = false;
+  std::vector<SpeedRatio> of_the_card;  // those that nothing but its health should move
+  bool to_baseline = false;
+  std::string whose = "its kind has";
+  std::string unfair;  // why a difference need not be the machine's
 };
 
-bool is_timed(const LoadedModel& model) {
-  return std::isfinite(model.record.steps_per_second) && model.record.steps_per_second > 0;
-}
-
-/// Of an even number, the faster of the middle two is typical, so one of two can be slow.
-size_t typical_of(const std::vector<LoadedRun>& runs, const Group& peers, const std::string& name) {
-  std::multimap<std::pair<double, double>, size_t> by_rate;
-  for (const size_t run : peers) {
-    const ModelRecord& model = runs[run].find(name)->record;
-    by_rate.emplace(std::pair(step_rate(model).value, model.steps_per_second), run);
-  }
-  return std::next(by_rate.begin(), std::ssize(by_rate) / 2)->second;
-}
-
-void measure_against(const Subject& typical, const std::vector<LoadedRun>& runs, const Group& peers,
-                     std::optional<double> noise, std::vector<Standing>& standings) {
-  const std::string& name = typical.model.record.name;
-  for (const size_t run : peers) {
-    const Subject subject = {runs[run].record, *runs[run].find(name)};
-    const auto ratio = compare_speed(typical.model.record, subject.model.record,
-                                     process_noise(typical.run, subject.run, noise));
-    if (ratio && !different_work(typical, subject)) {
-      Standing& standing = standings[run];
-      standing.ratios.push_back(*ratio);
-      standing.other_path |= subject.model.record.path != typical.model.record.path;
-      standing.fewer_threads |= subject.run.machine.threads < typical.run.machine.threads;
+class Standings {
+ public:
+  explicit Standings(const Comparison& comparison) : comparison_(comparison), all_(runs_.size()) {
+    // Two cards of one kind are peers. In any other pair, A is what B is held to.
+    if (comparison.layout == Layout::kPair) {
+      a_is_standard_ = !comparison.kind->checks_health || runs_[0].card() == runs_[1].card() ||
+                       runs_[0].manifest.device_name != runs_[1].manifest.device_name;
     }
+    for (const ItemColumn& column : comparison.columns) measure(column.name);
   }
-}
 
-std::vector<Standing> standings_of(const Comparison& comparison, std::optional<double> noise) {
-  const std::vector<LoadedRun>& runs = comparison.runs;
-  std::vector<Standing> standings(runs.size());
-  for (const ModelOutcome& outcome : comparison.models) {
-    const Group timed = indices_where(runs.size(), [&](size_t run) {
-      const LoadedModel* model = runs[run].find(outcome.name);
-      return model != nullptr && !model->fault && is_timed(*model);
+  const Standing& of(size_t run) const { return all_[run]; }
+  bool is_standard(size_t run) const { return runs_[run].trusted || (a_is_standard_ && run == 0); }
+
+ private:
+  void measure(const std::string& name) {
+    const Group timed = comparison_.runs_where([&](const LoadedRun& run) {
+      return run.healthy(name) != nullptr && is_timed(run.subject(name));
     });
     const auto kind_of = [&](size_t run) {
-      const RunRecord& record = runs[run].record;
-      return fmt::format("{} {} {} {} {} {} {}", record.device_name, record.precision.compute,
-                         record.shards, ranks_together(record), record.batch, record.t_len,
-                         runs[run].find(outcome.name)->record.n_params);
+      const Manifest& manifest = runs_[run].manifest;
+      return fmt::format("{} {} {} {}", manifest.device_name, manifest.precision.compute,
+                         runs_[run].ranks_together(),
+                         checks::work_key(runs_[run].subject(name), checks::Sameness::kStep));
     };
-    const auto measure = [&](size_t typical, const Group& peers) {
-      measure_against({runs[typical].record, *runs[typical].find(outcome.name)}, runs, peers, noise,
-                      standings);
-    };
-    if (!comparison.has_baseline) {
-      for (const Group& peers : group_by(timed, kind_of)) {
-        if (peers.size() > 1) {
-          measure(typical_of(runs, peers, outcome.name), peers);
-        }
+    const auto rate_of = [&](size_t run) { return runs_[run].find(name)->rate.typical; };
+    // A card of a new kind is held to its peers, unless a gate was asked for.
+    const bool needs_standard =
+        (comparison_.has_baseline() || a_is_standard_) &&
+        (!comparison_.kind->checks_health || comparison_.options.max_slowdown);
+    for (const Group& kind : group_by(timed, kind_of)) {
+      const Group standards = those_of(kind, [&](size_t run) { return is_standard(run); });
+      size_t typical = typical_of(standards.empty() ? kind : standards, rate_of);
+      if (standards.empty() && needs_standard) typical = timed[0];
+      if (!is_standard(typical) && (needs_standard || kind.size() == 1)) continue;
+      for (const size_t run : those_of(kind, [&](size_t each) { return !is_standard(each); })) {
+        const size_t past = comparison_.rows[run].baseline.value_or(typical);
+        const bool own =
+            runs_[past].card() == runs_[run].card() && std::ranges::binary_search(standards, past);
+        hold(run, own ? past : typical, name);
       }
-    } else if (!timed.empty() && timed[0] == 0) {
-      measure(0, timed);
     }
   }
-  return standings;
-}
 
-std::string slow_text(const Comparison& comparison, size_t run, const Standing& standing,
-                      const std::string& slowdown) {
-  return fmt::format("{}: {}{}{}",
-                     comparison.has_baseline
-                         ? "slower than the baseline"
-                         : "slow among the runs on " + comparison.runs[run].record.device_name,
-                     slowdown, standing.other_path ? "; it ran a different path" : "",
-                     standing.fewer_threads ? "; it had fewer threads" : "");
-}
-
-/// Probes time different parts of a card, so one alone can make it slow.
-std::optional<std::string> slowdown_of(const Standing& standing, bool of_each, double limit) {
-  return of_each ? any_slowdown(standing.ratios, limit)
-                 : mean_slowdown(mean_speed(standing.ratios), limit);
-}
-
-/// Against a baseline each model is gated, as in a pair. Among peers only the means are.
-void apply_gate(Comparison& comparison, size_t run, const Standing& standing, double limit) {
-  Gate gate = gate_for(standing.ratios, limit);
-  const bool of_each = comparison.has_baseline || comparison.runs[run].record.diagnosis;
-  gate.one_model = of_each ? gate.one_model : kNotMeasured;
-  if (!comparison.gate || gate.mean > comparison.gate->mean) {
-    comparison.gate = gate;
+  void hold(size_t run, size_t reference, const std::string& name) {
+    const Subject want = runs_[reference].subject(name), got = runs_[run].subject(name);
+    const std::optional<SpeedRatio> ratio = compare_speed(want, got, comparison_.options.noise);
+    if (!ratio || checks::different_work(want, got, checks::Sameness::kStep)) return;
+    Standing& standing = all_[run];
+    standing.ratios.push_back(*ratio);
+    standing.to_baseline |= is_standard(reference);
+    if (want.run.device_name != got.run.device_name) {
+      standing.unfair = "; it is another kind of device";
+    } else if (got.run.kind().checks_health && got.run.on_gpu() &&
+               got.item.rate.pace == Rate::Pace::kDevice) {
+      standing.of_the_card.push_back(*ratio);
+    }
+    if (got.training.path != want.training.path) standing.unfair = "; it ran a different path";
+    if (!got.run.on_gpu() && got.run.machine.threads < want.run.machine.threads) {
+      standing.unfair = "; it had fewer threads";
+    }
+    if (is_standard(reference)) {
+      standing.whose = runs_[reference].card() == runs_[run].card() ? "it had" : "the baseline has";
+    }
   }
-  if (const auto slowdown = slowdown_of(standing, of_each, limit)) {
-    JudgedRun& outcome = comparison.run_outcomes[run];
-    outcome.slow = slow_text(comparison, run, standing, *slowdown);
-    comparison.findings.push_back({Verdict::kSlower, outcome.slow, Cause::kSlow, run});
+
+  const Comparison& comparison_;
+  const std::vector<LoadedRun>& runs_ = comparison_.runs;
+  bool a_is_standard_ = false;
+  std::vector<Standing> all_;
+};
+
+bool is_past_noise(const SpeedRatio& ratio) {
+  return ratio.typical.value * ratio.noise < 1;
+}
+
+/// With the slowest items, in their own units.
+Finding slow_finding(size_t run, Standing standing, Verdict verdict, const std::string& slowdown) {
+  constexpr size_t kMostShown = 3;
+  std::ranges::stable_sort(standing.ratios, {},
+                           [](const SpeedRatio& ratio) { return ratio.typical.value; });
+  std::vector<std::string> figures;
+  for (const SpeedRatio& ratio : standing.ratios) {
+    if (!figures.empty() && !is_past_noise(ratio)) break;
+    figures.push_back(fmt::format("{}: {}; {} {}", ratio.item,
+                                  Rate{ratio.unit, ratio.right_rate}.text(), standing.whose,
+                                  rate_digits(ratio.left_rate)));
   }
+  return {.what = {verdict, standing.unfair.empty() ? Culprit::kMachine : Culprit::kRequest,
+                   (is_pass(verdict) ? "slow: " : "") + slowdown + standing.unfair},
+          .run = run,
+          .figure = join(figures, ". ", std::max(kMostShown, standing.of_the_card.size())),
+          .topic = Finding::Topic::kSlow};
+}
+
+/// Against a baseline each item is gated, as probes always are, since each times another part of
+/// the card. Among peers only the means of a training are.
+void judge_speed(Comparison& comparison, size_t run, const Standing& standing) {
+  const bool is_health = comparison.runs[run].manifest.kind().checks_health;
+  const bool of_each = standing.to_baseline || is_health;
+  const std::optional<double> limit = comparison.options.max_slowdown;
+  std::optional<std::string> slowdown;
+  if (limit) {
+    const Gate gate = gate_for(standing.ratios, *limit, of_each);
+    if (!comparison.gate || gate.mean > comparison.gate->mean) comparison.gate = gate;
+    slowdown = slowdown_of(standing.ratios, *limit, of_each);
+  } else if (!standing.of_the_card.empty()) {
+    slowdown = slowdown_of(standing.of_the_card, 0, true);
+  }
+  if (slowdown) {
+    comparison.findings.push_back(slow_finding(run, standing, Verdict::kSlow, *slowdown));
+    return;
+  }
+  // A pair shows its ratios anyway, and is often of two different machines.
+  if (comparison.layout == Layout::kPair && standing.of_the_card.empty()) return;
+  slowdown = slowdown_of(standing.ratios, 0, false);
+  if (!slowdown && is_health && std::ranges::any_of(standing.ratios, is_past_noise)) {
+    slowdown = "too little to fail it";
+  }
+  if (slowdown)
+    comparison.findings.push_back(slow_finding(run, standing, Verdict::kAgree, *slowdown));
 }
 
 }  // namespace
 
-void find_slow_runs(Comparison& comparison, const CompareOptions& options) {
-  const std::optional<double> max_slowdown = options.max_slowdown;
-  const std::vector<Standing> standings = standings_of(comparison, options.noise);
+void find_slow_runs(Comparison& comparison) {
+  const Standings standings(comparison);
   Group untimed;
-  for (size_t run = 0; run < standings.size(); ++run) {
-    const Standing& standing = standings[run];
-    const std::vector<LoadedModel>& models = comparison.runs[run].models;
-    const bool all_timed = std::ranges::all_of(models, [](const LoadedModel& model) {
-      return is_timed(model) || !should_be_timed(model.record);
+  for (size_t run = 0; run < comparison.runs.size(); ++run) {
+    const Standing& standing = standings.of(run);
+    if (standings.is_standard(run)) continue;
+    const auto expected = std::ranges::count_if(comparison.columns, [&](const ItemColumn& column) {
+      const Item* item = comparison.runs[run].healthy(column.name);
+      return item != nullptr && item->rate.pace != Rate::Pace::kHost;
     });
-    if (standing.ratios.empty() || !all_timed) {
-      untimed.push_back(run);
-    }
-    if (standing.ratios.empty()) {
-      continue;
-    }
-    JudgedRun& outcome = comparison.run_outcomes[run];
-    outcome.speed = mean_speed(standing.ratios).typical;
-    if (const auto slowdown =
-            slowdown_of(standing, comparison.runs[run].record.diagnosis.has_value(), 0)) {
-      outcome.slow = slow_text(comparison, run, standing, *slowdown);
-    }
-    if (max_slowdown && (run > 0 || !comparison.has_baseline)) {
-      apply_gate(comparison, run, standing, *max_slowdown);
-    }
+    if (std::ssize(standing.ratios) < std::max<int64_t>(expected, 1)) untimed.push_back(run);
+    if (standing.ratios.empty()) continue;
+    if (comparison.layout == Layout::kFleet)
+      comparison.rows[run].speed = mean_speed(standing.ratios).typical;
+    judge_speed(comparison, run, standing);
   }
-  if (max_slowdown && !untimed.empty()) {
+  if (comparison.options.max_slowdown && !untimed.empty()) {
     comparison.findings.push_back(
-        {Verdict::kNotComparable,
-         fmt::format("--max-slowdown cannot judge {}: a timing is missing, or {}",
-                     places_of(comparison.runs, untimed),
-                     comparison.has_baseline
-                         ? "the baseline did other work"
-                         : "no other run did the same work on the same device")});
+        {{Verdict::kNotComparable, Culprit::kRequest,
+          fmt::format("--max-slowdown cannot judge {}: a timing is missing, a card was shared, or "
+                      "no other run did the same work",
+                      places_of(comparison.runs, untimed))}});
   }
 }
 

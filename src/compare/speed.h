@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "lockstep/results.h"
+#include "records/manifest.h"
 
 namespace lockstep::compare {
 
@@ -31,8 +31,9 @@ struct Interval {
 
 /// The right run's speed over the left's: above 1, the right is faster.
 struct SpeedRatio {
-  std::string model;
-  double left_rate = kNotMeasured;  // steps per second
+  std::string item;
+  std::string unit;
+  double left_rate = kNotMeasured;
   double right_rate = kNotMeasured;
   Interval typical;     // of the median steps, where both runs sampled them; else `whole_loop`
   Interval whole_loop;  // this one shows stalls, which a median hides
@@ -48,16 +49,12 @@ struct Gate {
   double whole_loop = kNotMeasured;
 };
 
-/// That of the noisier device, unless the user gave a percentage.
-double process_noise(const RunRecord& left, const RunRecord& right, std::optional<double> percent);
+/// Whether its rate says anything of the device, which it does not if another process was using it.
+bool is_timed(const Subject& subject);
 
-/// Steps per second: of the median step, with its interval within the process, where that was
-/// sampled; else of the whole loop, with no interval.
-Interval step_rate(const ModelRecord& model);
-
-/// Nothing unless both were timed.
-std::optional<SpeedRatio> compare_speed(const ModelRecord& left, const ModelRecord& right,
-                                        double noise);
+/// Nothing unless both were timed. The noise is that of the noisier device, or else the user's.
+std::optional<SpeedRatio> compare_speed(const Subject& left, const Subject& right,
+                                        std::optional<double> noise_percent);
 
 /// The geometric mean. What slows a process slows all of its models, so the noise is not taken to
 /// average out. `ratios` must not be empty.
@@ -66,13 +63,12 @@ SpeedRatio mean_speed(const std::vector<SpeedRatio>& ratios);
 /// "faster", "slower" or "within noise".
 std::string_view reading_of(const Interval& ratio);
 
-/// Why the right run takes over `percent` longer a step, beyond noise; nothing if it does not.
-std::optional<std::string> mean_slowdown(const SpeedRatio& mean, double percent);
+/// Why the right run takes over `percent` longer, beyond noise, on average or with `of_each` in any
+/// one item; nothing if it does not.
+std::optional<std::string> slowdown_of(const std::vector<SpeedRatio>& ratios, double percent,
+                                       bool of_each);
 
-/// The same for the mean or for any one model.
-std::optional<std::string> any_slowdown(const std::vector<SpeedRatio>& ratios, double percent);
-
-/// Where `any_slowdown` trips.
-Gate gate_for(const std::vector<SpeedRatio>& ratios, double percent);
+/// Where that trips.
+Gate gate_for(const std::vector<SpeedRatio>& ratios, double percent, bool of_each);
 
 }  // namespace lockstep::compare

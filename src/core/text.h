@@ -15,6 +15,9 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 /// "1 model", "2 models".
 std::string count_of(size_t count, std::string_view noun);
 
+/// One word for a shell, in quotes if it needs them.
+std::string shell_quoted(const std::string& word);
+
 /// Of a library's message, which may go on with advice and a stack trace.
 std::string first_line(std::string_view text);
 std::string first_sentence(std::string_view text);

@@ -71,9 +71,7 @@ int gpu_count() {
 std::string default_device_notice(const DeviceSettings& settings) {
   if (!settings.name.empty() || count_of_type(at::kMPS) == 0) return {};
   const std::string problem = start_backend(at::kMPS);
-  return problem.empty()
-             ? ""
-             : "MPS is reported but cannot be used, so this runs on the CPU: " + problem;
+  return problem.empty() ? "" : "MPS is reported but cannot be used: " + problem;
 }
 
 std::shared_ptr<Device> open_device(const DeviceSettings& wanted) {
@@ -96,7 +94,7 @@ std::shared_ptr<Device> open_device(const DeviceSettings& wanted) {
   return std::make_shared<Device>(id, settings);
 }
 
-void describe_device(Device& device, RunRecord& run) {
+void describe_device(Device& device, Manifest& run) {
   const c10::Device id = device.id();
   run.device = id.index() > 0 ? id.str() : c10::DeviceTypeName(id.type(), true);
   run.device_name = device.name();

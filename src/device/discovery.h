@@ -3,8 +3,13 @@
 #include <string>
 
 #include "lockstep/training.h"
+#include "records/manifest.h"
 
 namespace lockstep {
+
+/// Fills in what a manifest says of the device, LibTorch and the precision settings in force.
+/// Measuring the device's peak rate takes about a tenth of a second, once.
+void describe_device(Device& device, Manifest& run);
 
 /// What to tell the user if these settings take the default device, and it is the CPU because the
 /// GPU that LibTorch reports does not work. Otherwise empty.

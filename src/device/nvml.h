@@ -5,16 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/results.h"
+#include "records/manifest.h"
 
 namespace lockstep {
-
-/// What the card has yet to mend in its memory, or cannot.
-struct MemoryRepairs {
-  bool remap_failed = false;        // ever in its life
-  bool remap_pending = false;       // a reset will remap the row
-  bool retirement_pending = false;  // of a page, which is how cards before Ampere do it
-};
 
 /// Read-only questions to NVIDIA's management library about one GPU. The library comes with the
 /// driver and is loaded at run time; without it, or without that GPU, every answer is empty.

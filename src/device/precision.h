@@ -3,6 +3,7 @@
 #include <c10/core/Device.h>
 
 #include "lockstep/training.h"
+#include "records/manifest.h"
 
 namespace lockstep {
 

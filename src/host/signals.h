@@ -4,6 +4,8 @@ namespace lockstep::host {
 
 /// Turns SIGINT, SIGTERM and SIGHUP into a request to stop.
 void catch_stop_signals();
+/// Lets them end the process again.
+void release_stop_signals();
 
 /// Makes a closed pipe or a limit on file sizes fail the write, and not end the process.
 void ignore_write_signals();

@@ -10,8 +10,6 @@
 #include <string>
 #include <system_error>
 
-#include "lockstep/error.h"
-
 namespace lockstep::io {
 namespace {
 
@@ -55,8 +53,9 @@ DirectoryLock::DirectoryLock(const std::filesystem::path& directory) : file_(dir
   // A lock on a file that its last holder has just removed would keep nobody out.
   if (held_ ? !still_names(file_, descriptor_) : errno == EWOULDBLOCK) {
     ::close(descriptor_);
-    throw Error(directory.string() +
-                " is in use: another run is writing to it. Wait for it, or choose another --out");
+    throw DirectoryInUse(
+        directory.string() +
+        " is in use: another run is writing to it. Wait for it, or choose another --out");
   }
 }
 

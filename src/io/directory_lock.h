@@ -2,7 +2,14 @@
 
 #include <filesystem>
 
+#include "lockstep/error.h"
+
 namespace lockstep::io {
+
+class DirectoryInUse : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Creates a directory and keeps other writers out of it. The kernel holds the lock, so it ends
 /// with its process, however that ends. Throws `Error` if the directory is taken or not writable.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/stepper.h"
+#include "records/item.h"
 
 namespace lockstep::measure {
 

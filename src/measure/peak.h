@@ -3,6 +3,7 @@
 #include <string>
 
 #include "device/device.h"
+#include "records/item.h"
 
 namespace lockstep::measure {
 

@@ -8,10 +8,12 @@
 #include <cstdio>
 #include <ctime>
 #include <fstream>
+#include <map>
 #include <utility>
 
 #include "core/text.h"
 #include "host/cores.h"
+#include "records/sensors.h"
 
 namespace lockstep::measure {
 namespace {
@@ -51,12 +53,13 @@ bool was_busy(const CpuUse& before, const CpuUse& after, int cores, int threads)
   return others / (after.wall - before.wall) > std::max(0, cores - threads) + kToleratedCores;
 }
 
-TimingWatch::TimingWatch(const Nvml& nvml, int threads)
+TimingWatch::TimingWatch(const Nvml& nvml, int threads, bool full_load)
     : threads_(threads),
       usable_cores_(host::usable_cores()),
       cores_(host::allowed_cores(::getpid())),
       last_reading_(read_cpu_use()) {
-  if (nvml.sees_clocks()) clock_watcher_ = std::thread([this, &nvml] { watch_clocks(nvml); });
+  if (nvml.sees_clocks())
+    clock_watcher_ = std::thread([this, &nvml, full_load] { watch_card(nvml, full_load); });
 }
 
 TimingWatch::~TimingWatch() {
@@ -76,10 +79,21 @@ CpuUse TimingWatch::read_cpu_use() const {
           .ours = static_cast<double>(std::clock()) / CLOCKS_PER_SEC};
 }
 
-void TimingWatch::watch_clocks(const Nvml& nvml) {
-  while (true) {
-    const std::vector<std::string> reasons = nvml.throttle_reasons();
+void TimingWatch::watch_card(const Nvml& nvml, bool full_load) {
+  constexpr int kTicksPerCount = 5;  // of the processes, which is the slower question
+  std::map<std::string, int> in_a_row;
+  for (int64_t tick = 0;; ++tick) {
+    std::vector<std::string> reasons = nvml.throttle_reasons();
+    if (full_load) std::erase(reasons, kPowerLimit);
+    std::map<std::string, int> before = std::exchange(in_a_row, {});
+    for (const std::string& reason : nvml.hardware_slowdowns())
+      in_a_row[reason] = before[reason] + 1;
+    const int others = tick % kTicksPerCount == 0 ? nvml.other_processes().value_or(0) : 0;
     std::unique_lock lock(mutex_);
+    for (const auto& [reason, count] : in_a_row) {
+      if (count >= kLastingReadings) slowdowns_.insert(reason);
+    }
+    other_processes_ = std::max<int64_t>(other_processes_, others);
     throttled_ = throttled_ || !reasons.empty();
     throttle_reasons_.insert(reasons.begin(), reasons.end());
     if (wake_.wait_for(lock, kClockPeriod, [this] { return stopping_; })) return;
@@ -98,6 +112,12 @@ void TimingWatch::model_finished(const std::string& name) {
   }
   const std::lock_guard lock(mutex_);
   if (std::exchange(throttled_, false)) add_once(throttled_models_, name);
+}
+
+void TimingWatch::describe_card(MachineRecord& machine) const {
+  const std::lock_guard lock(mutex_);
+  for (const std::string& reason : slowdowns_) add_once(machine.hardware_slowdowns, reason);
+  machine.other_processes = std::max(machine.other_processes, other_processes_);
 }
 
 std::vector<std::string> TimingWatch::warnings() const {

@@ -1,6 +1,7 @@
 #pragma once
 
-// Notices what spoils a timing: other work on our cores, and a GPU that slows its clocks.
+// Notices what spoils a timing: other work on our cores or our GPU, and a GPU that slows its
+// clocks.
 
 #include <condition_variable>
 #include <istream>
@@ -29,8 +30,9 @@ bool was_busy(const CpuUse& before, const CpuUse& after, int cores, int threads)
 
 class TimingWatch {
  public:
-  /// `threads`: how many cores training keeps busy.
-  TimingWatch(const Nvml& nvml, int threads);
+  /// `threads`: how many cores training keeps busy. Work at `full_load` means to reach the power
+  /// limit.
+  TimingWatch(const Nvml& nvml, int threads, bool full_load = false);
   TimingWatch(const TimingWatch&) = delete;
   TimingWatch& operator=(const TimingWatch&) = delete;
   ~TimingWatch();
@@ -38,10 +40,12 @@ class TimingWatch {
   /// Charges what has been seen since the last call to this model. Each is named once.
   void model_finished(const std::string& name);
   std::vector<std::string> warnings() const;
+  /// Adds the hardware slowdowns that lasted, and the other processes on the card.
+  void describe_card(MachineRecord& machine) const;
 
  private:
   CpuUse read_cpu_use() const;
-  void watch_clocks(const Nvml& nvml);
+  void watch_card(const Nvml& nvml, bool full_load);
 
   int threads_;
   int usable_cores_;
@@ -51,10 +55,12 @@ class TimingWatch {
   std::vector<std::string> busy_models_;
   std::vector<std::string> throttled_models_;
 
-  mutable std::mutex mutex_;  // guards the next three
+  mutable std::mutex mutex_;  // guards the next five
   bool stopping_ = false;
   bool throttled_ = false;
   std::set<std::string> throttle_reasons_;
+  std::set<std::string> slowdowns_;
+  int64_t other_processes_ = 0;
   std::condition_variable wake_;
   std::thread clock_watcher_;  // a query can take milliseconds, so it stays out of the timed loop
 };

@@ -62,7 +62,6 @@ void write_and_read(Round& round, std::vector<at::Tensor>& blocks, const at::Ten
 
 void check_memory(Round& round) {
   const Room room = room_for(round.device, round.memory);
-  round.memory_total = room.total;
   const int64_t words = (room.bytes + kWordBytes - 1) / kWordBytes;
   const at::Tensor pattern = distinct_words(
       std::clamp<int64_t>(words / kLeastBlocks, 1, kMostBlockWords), round.device.id());

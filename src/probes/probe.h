@@ -77,7 +77,8 @@ struct Round {
   // What the probe leaves here counts even if it then throws.
   int64_t checked = 0;
   std::string coverage = {};
-  int64_t memory_tested = 0, memory_total = 0;  // in bytes, from the memory probe
+  int64_t steps = 0;          // of training
+  int64_t memory_tested = 0;  // in bytes, from the memory probe
   std::vector<Timing> timings = {};
   std::optional<AuditRecord> audit = {};
   std::map<std::string, std::string> audit_files = {};

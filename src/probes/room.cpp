@@ -68,11 +68,16 @@ std::optional<DeviceMemory> own_memory(const Device& device) {
   return DeviceMemory{static_cast<int64_t>(free), static_cast<int64_t>(total)};
 }
 
+int64_t total_memory(const Device& device) {
+  const std::optional<DeviceMemory> own = own_memory(device);
+  return own ? own->total : ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+}
+
 Room room_for(Device& device, const MemoryRequest& request) {
   device.reset_memory();
   const std::optional<DeviceMemory> own = own_memory(device);
   const std::optional<MemoryLimit> limit = tightest_limit(own);
-  const int64_t total = own ? own->total : ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  const int64_t total = total_memory(device);
   const auto [share, size] = request;
   if (!limit) {
     if (share) throw Error("this system does not say what is free, so --memory must be a size");
@@ -80,7 +85,7 @@ Room room_for(Device& device, const MemoryRequest& request) {
       throw OutOfMemory(fmt::format("--memory asks for {}, and the host has only {}",
                                     size_text(*size), size_text(total)));
     }
-    return {size.value_or(kModestBytes), std::nullopt, total};
+    return {size.value_or(kModestBytes), std::nullopt};
   }
   // A limit on the process must not shrink the test of a GPU.
   const int64_t free = own ? own->free : limit->free;
@@ -92,7 +97,7 @@ Room room_for(Device& device, const MemoryRequest& request) {
         "--memory asks for {}, and may take {:g}% of the {} that is free {}", size_text(bytes),
         100 * kMostMemoryShare, size_text(limit->free), limit->where));
   }
-  return {bytes, free, total};
+  return {bytes, free};
 }
 
 std::string size_text(int64_t bytes) {

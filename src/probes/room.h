@@ -18,10 +18,12 @@ struct DeviceMemory {
 /// Nothing where the device works in the host's memory.
 std::optional<DeviceMemory> own_memory(const Device& device);
 
+/// Of the device, or of the host whose memory it works in.
+int64_t total_memory(const Device& device);
+
 struct Room {
   int64_t bytes = 0;            // that `--memory` allows
   std::optional<int64_t> free;  // nothing if the system does not say
-  int64_t total = 0;            // of the device, or of the host whose memory it works in
 };
 
 /// Gives LibTorch's cached memory back first. Throws `OutOfMemory`, which names the limit, if the

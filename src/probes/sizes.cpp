@@ -26,9 +26,9 @@ constexpr int64_t kPieces = 32;
 constexpr int64_t kBytesPast31 = int64_t{16} << 30;  // three tensors of 2^31 halves, and more
 
 /// Tensors of one type, with `rows` rows.
-class Trial {
+class SizeTest {
  public:
-  Trial(Round& round, int64_t rows, at::ScalarType type)
+  SizeTest(Round& round, int64_t rows, at::ScalarType type)
       : round_(round), rows_(rows), type_(type) {}
 
   at::Tensor on_device(const at::Tensor& host) const {
@@ -83,7 +83,7 @@ at::Tensor small_numbers(Round& round, at::IntArrayRef shape) {
 }
 
 void check_elements(Round& round, int64_t count, at::ScalarType type) {
-  const Trial trial(round, count, type);
+  const SizeTest trial(round, count, type);
   const at::Tensor a = small_numbers(round, {kPeriod});
   const at::Tensor b = small_numbers(round, {kPeriod});
   const at::Tensor x = trial.repeated(a);
@@ -92,7 +92,7 @@ void check_elements(Round& round, int64_t count, at::ScalarType type) {
 }
 
 void check_rows(Round& round, int64_t rows, at::ScalarType type) {
-  const Trial trial(round, rows, type);
+  const SizeTest trial(round, rows, type);
   const at::Tensor period = small_numbers(round, {kPeriod, kRowWidth});
   const at::Tensor weight = small_numbers(round, {kRowWidth, kRowWidth});
   const at::Tensor bias = small_numbers(round, {kRowWidth});
@@ -115,7 +115,7 @@ void check_rows(Round& round, int64_t rows, at::ScalarType type) {
 }
 
 void check_sums(Round& round, int64_t terms) {
-  const Trial trial(round, terms, at::kFloat);
+  const SizeTest trial(round, terms, at::kFloat);
   const at::Tensor period = small_numbers(round, {kPeriod, kRowWidth});
   const at::Tensor uses = at::empty({kPeriod, 1}, at::kLong).fill_(terms / kPeriod);
   uses.narrow(0, 0, terms % kPeriod).add_(1);
@@ -133,7 +133,7 @@ void check_sum_past_31(Round& round, int64_t terms) {
   for (const int64_t place : {int64_t{0}, round.draw(1, kEdge - 2), kEdge - 1, kEdge, terms - 1}) {
     x[place].fill_(std::exchange(bit, 2 * bit));
   }
-  Trial(round, terms, at::kHalf)
+  SizeTest(round, terms, at::kHalf)
       .expect("a sum of {} terms", x.sum(at::kFloat), at::empty({}).fill_(bit - 1));
 }
 

@@ -2,15 +2,14 @@
 
 #include <array>
 #include <new>
-#include <regex>
 
+#include "checks/outcome.h"
 #include "core/text.h"
 #include "probes/probe.h"
 
 namespace lockstep::probes {
 namespace {
 
-/// LibTorch and its libraries tell of a refused allocation only in the text of their errors.
 void run_minding_memory(const std::function<void(Round&)>& run, Round& round) {
   try {
     run(round);
@@ -18,8 +17,7 @@ void run_minding_memory(const std::function<void(Round&)>& run, Round& round) {
     throw OutOfMemory("out of host memory");
   } catch (const c10::Error& error) {
     const std::string why = first_line(error.what_without_backtrace());
-    const std::regex refused("out of memory|can't allocate memory|ALLOC(ATION)?_FAILED");
-    if (std::regex_search(why, refused)) throw OutOfMemory(why);
+    if (checks::is_out_of_memory(why)) throw OutOfMemory(why);
     throw;
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "checks/outcome.h"
 #include "core/statistics.h"
 #include "core/text.h"
 #include "device/device.h"
@@ -10,11 +11,9 @@
 
 namespace lockstep::probes {
 
-Tally::Tally(const Probe& probe) : probe_(probe) {
-  record_.name = probe.name;
-  record_.seconds = 0;
-  record_.probe.emplace().oracle = probe.oracle;
-  record_.probe->unit = probe.unit;
+Tally::Tally(const Probe& probe)
+    : probe_(probe), item_{.name = probe.name, .rate = {probe.unit}, .seconds = 0} {
+  record_.oracle = probe.oracle;
 }
 
 void Tally::run(Round& round) {
@@ -22,17 +21,22 @@ void Tally::run(Round& round) {
   try {
     probe_.run(round);
     round.device.synchronize();
-    if (round.checked == 0) give_up("it checked nothing");
+    if (round.checked == 0) give_up(Culprit::kUnknown, "it checked nothing");
   } catch (const WrongResult& wrong) {
-    give_up(wrong.what());
-    record_.wrong_result = true;
+    item_.fail(wrong_result(wrong.what()));
   } catch (const Unsupported& reason) {
     if (shortest_turn_ == 0) throw;
-    give_up(reason.what());
+    give_up(Culprit::kMachine, reason.what());
+  } catch (const OutOfTime& reason) {
+    if (shortest_turn_ == 0)
+      give_up(Culprit::kRequest, reason.what());  // or it has had a whole turn
   } catch (const std::exception& error) {
-    give_up("it could not run: " + first_line(error.what()));
+    const bool refused = dynamic_cast<const OutOfMemory*>(&error) != nullptr ||
+                         dynamic_cast<const WrongBuild*>(&error) != nullptr;
+    give_up(refused ? Culprit::kRequest : Culprit::kMachine,
+            "it could not run: " + first_line(error.what()));
   }
-  if (record_.cpu_fallbacks.empty()) record_.cpu_fallbacks = fallbacks.operators();
+  if (item_.cpu_fallbacks.empty()) item_.cpu_fallbacks = fallbacks.operators();
   add(round);
 }
 
@@ -40,10 +44,12 @@ void Tally::add(const Round& round) {
   constexpr size_t kSamplesOfTurn = 32, kMostSamples = 1 << 14;
   const double seconds = round.clock.seconds();
   shortest_turn_ = shortest_turn_ == 0 ? seconds : std::min(shortest_turn_, seconds);
-  record_.seconds += seconds;
-  record_.audit = round.audit;
-  record_.probe->checked += round.checked;
-  if (!round.coverage.empty()) record_.probe->coverage = round.coverage;
+  item_.seconds += seconds;
+  audit_ = round.audit;
+  record_.checked += round.checked;
+  record_.steps += round.steps;
+  if (round.memory_tested > 0) record_.memory_bytes = round.memory_tested;
+  if (!round.coverage.empty()) record_.coverage = round.coverage;
   const size_t stride = round.timings.size() / kSamplesOfTurn + 1;
   for (size_t i = 0; i < round.timings.size(); ++i) {
     const Timing& timing = round.timings[i];
@@ -56,21 +62,27 @@ void Tally::add(const Round& round) {
   samples_.resize(samples_.size() / 2);
 }
 
-ModelRecord Tally::record() const {
-  ModelRecord record = record_;
-  if (samples_.empty()) return record;
+Item Tally::item(int64_t rounds, uint32_t seed, const std::string& command) const {
+  Item item = item_;
+  ProbeRecord record = record_;
+  record.rounds = rounds;
+  if (item.is_wrong()) {
+    record.failed_seed = seed;
+    record.command = command;
+  }
+  item.checks = {checks::check_of(record)};
+  if (audit_) item.checks.push_back(checks::check_of(*audit_));
+  if (samples_.empty()) return item;
   const MedianEstimate step = estimate_median(samples_);
-  record.probe->rate = 1 / step.median;
-  if (!probe_.times_the_device) return record;
-  record.steps_per_second = total_.work / total_.seconds;
-  Speed& speed = record.speed.emplace();
-  speed.median = step.median;
-  speed.spread = step.spread;
+  item.rate.typical = 1 / step.median;
+  if (!probe_.times_the_device) return item;
+  item.rate.overall = total_.work / total_.seconds;
+  item.rate.spread = step.spread;
   // A few samples give no interval but their range.
   const auto [least, most] = std::ranges::minmax(samples_);
-  speed.median_low = std::isnan(step.low) ? least : step.low;
-  speed.median_high = std::isnan(step.high) ? most : step.high;
-  return record;
+  item.rate.set_median(step.median, std::isnan(step.low) ? least : step.low,
+                       std::isnan(step.high) ? most : step.high);
+  return item;
 }
 
 }  // namespace lockstep::probes

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "probes/probe.h"
+#include "records/item.h"
 
 namespace lockstep::probes {
 
@@ -16,18 +17,22 @@ class Tally {
   /// In seconds; 0 before the first.
   double shortest_turn() const { return shortest_turn_; }
 
-  /// A failure of any kind goes into the record. Throws only `Unsupported`, in the first turn.
+  /// A failure of any kind goes into the item. Throws only `Unsupported`, in the first turn.
   void run(Round& round);
-  void give_up(const std::string& why) { record_.error = why; }
+  void give_up(Culprit culprit, const std::string& why) {
+    item_.fail({Verdict::kUnfinished, culprit, why});
+  }
 
-  /// A step, there, is one unit of the probe's work, such as a TFLOP.
-  ModelRecord record() const;
+  /// After a wrong result it names the `seed` of the last round, and the `command` that repeats it.
+  Item item(int64_t rounds, uint32_t seed, const std::string& command) const;
 
  private:
   void add(const Round& round);
 
   const Probe& probe_;
-  ModelRecord record_;
+  Item item_;
+  ProbeRecord record_;
+  std::optional<AuditRecord> audit_;  // of the last turn
   double shortest_turn_ = 0;
   Timing total_;
   std::vector<double> samples_;  // seconds for a unit of work

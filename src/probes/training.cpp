@@ -6,12 +6,13 @@
 #include <algorithm>
 #include <climits>
 
+#include "checks/bits.h"
+#include "checks/known_answers.h"
 #include "device/multiprocessors.h"
 #include "engine/path_choice.h"
 #include "engine/stepper.h"
 #include "lockstep/error.h"
 #include "probes/probe.h"
-#include "results/known_answers.h"
 #include "train/checks.h"
 
 namespace lockstep::probes {
@@ -27,16 +28,14 @@ const char* size_for(const Round& round) {
 
 std::vector<double> known_losses(const ModelDefinition& definition,
                                  const TrainingSettings& settings) {
-  ModelRecord model;
-  model.name = definition.name;
-  model.definition = definition_json(definition);
-  model.path = "fused";
-  model.weights_from = "seed";
-  std::vector<double> losses =
-      results::known_losses(training::known_answer_request(settings), model);
-  if (std::ssize(losses) != settings.steps)
-    throw Error("there is no known answer for " + model.name);
-  return losses;
+  Item item = {definition.name};
+  Training& trained = item.training.emplace();
+  trained.definition = definition_json(definition);
+  trained.path = "fused";
+  trained.weights_from = "seed";
+  const auto answer = checks::known_answer({training::known_answer_request(settings), item});
+  if (!answer) throw Error("there is no known answer for " + item.name);
+  return answer->losses;
 }
 
 /// Trains until the round's clock shows `until`. Returns the work and time of one step.
@@ -60,11 +59,12 @@ Timing check_model(Round& round, const ModelDefinition& definition, double until
   const double seconds = clock.seconds() / stepper.steps_done();
 
   const std::vector<float> losses = engine->losses(stepper.steps_done());
-  if (const auto wrong = results::first_loss_difference({losses.begin(), losses.end()}, known)) {
+  if (const auto wrong = checks::first_loss_difference({losses.begin(), losses.end()}, known)) {
     throw WrongResult(fmt::format("the {} {} differs from the known answer {}", size_for(round),
                                   definition.name, wrong->text));
   }
   round.checked += std::ssize(losses);
+  round.steps += std::ssize(losses);
   return {3e-12 * engine->forward_flops(), seconds};  // backward counts twice
 }
 

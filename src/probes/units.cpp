@@ -13,6 +13,7 @@
 #include <set>
 #include <span>
 
+#include "checks/majority.h"
 #include "core/text.h"
 #include "device/device.h"
 #include "device/multiprocessors.h"
@@ -74,23 +75,16 @@ std::vector<UnitReport> work_cores(const std::vector<int>& cores, uint32_t seed)
   for (const int core : cores) {
     reports.push_back(
         std::async(std::launch::async, [&] {
-          host::bind_thread(core);
+          // LLVM's OpenMP unbinds a thread when it first meets it.
           at::init_num_threads();
+          hash_of_products(seed);
+          host::bind_thread(core);
           UnitReport report = {static_cast<uint32_t>(core), hashes_on_host(seed, kCacheWords)};
           report.hashes[kernels::kMatrix] = hash_of_products(seed);
           return report;
         }).get());
   }
   return reports;
-}
-
-/// The hash that most reports have, if there is one.
-std::optional<uint32_t> majority_of(const std::vector<UnitReport>& reports, int unit) {
-  std::map<uint32_t, size_t> votes;
-  for (const UnitReport& report : reports) {
-    if (2 * ++votes[report.hashes.at(unit)] > reports.size()) return report.hashes.at(unit);
-  }
-  return std::nullopt;
 }
 
 /// `host` is given for a GPU, and then judges the defined units.
@@ -102,7 +96,10 @@ void judge(const std::vector<UnitReport>& reports, const std::optional<Hashes>& 
   std::vector<std::string> findings;
   for (int unit = 0; unit < kernels::kUnits; ++unit) {
     const bool by_host = host && unit < kernels::kDefinedUnits;
-    const std::optional<uint32_t> right = by_host ? host->at(unit) : majority_of(reports, unit);
+    std::vector<checks::Vote<uint32_t>> votes;
+    for (const UnitReport& report : reports)
+      votes.push_back({report.place, report.hashes.at(unit)});
+    const std::optional<uint32_t> right = by_host ? host->at(unit) : majority_of(votes);
     std::set<uint32_t> places;
     for (const UnitReport& report : reports) {
       if (report.hashes.at(unit) != right) places.insert(report.place);

@@ -13,7 +13,7 @@
 #include "host/cores.h"
 #include "host/limits.h"
 #include "lockstep/error.h"
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 
 namespace lockstep {
 namespace ranks {

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "core/stopwatch.h"
-#include "lockstep/results.h"
+#include "records/manifest.h"
 
 namespace lockstep::ranks {
 

@@ -10,7 +10,7 @@
 #include <optional>
 #include <string>
 
-#include "lockstep/results.h"
+#include "lockstep/launch.h"
 
 namespace lockstep::ranks {
 

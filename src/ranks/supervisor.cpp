@@ -107,6 +107,7 @@ pid_t start_worker(Shared& shared, const std::function<int(Progress&)>& work) {
   const pid_t worker = ::fork();
   if (worker < 0) throw Error(fmt::format("cannot start a process: {}", std::strerror(errno)));
   if (worker > 0) return worker;
+  host::release_stop_signals();
 #ifdef __linux__
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
 #endif

@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 
-#include "lockstep/results.h"
 #include "ranks/progress.h"
+#include "records/manifest.h"
 
 namespace lockstep::ranks {
 

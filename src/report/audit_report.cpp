@@ -4,15 +4,14 @@
 
 #include <map>
 
+#include "checks/outcome.h"
 #include "core/text.h"
 #include "report/document.h"
 
 namespace lockstep::report {
 namespace {
 
-bool is_wrong(const OperatorRecord& audited) {
-  return audited.judged > 0 && !(audited.worst_share <= 1);
-}
+using checks::is_wrong;
 
 Section calls_section(const AuditRecord& audit) {
   Section section = {

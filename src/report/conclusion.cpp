@@ -4,164 +4,147 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 
-#include "compare/probes.h"
 #include "core/text.h"
 
 namespace lockstep::report {
 namespace {
 
-/// From the weakest.
-enum class Basis : uint8_t {
-  kNone,
-  kLosses,
-  kUncheckedBits,
-  kFloat64,
-  kWitness,
-  kBits,
-  kKnown,
-  kProbe
-};
+/// In the order of `Oracle`.
+constexpr auto kRungs = std::to_array<RungWords>({
+    {"none", "none", "trained, but nothing checked the results"},
+    {"losses", "losses", "had similar losses, which is weak evidence"},
+    {"float64_check", "float64_check", "passed a check against float64"},
+    {"float64_check", "float64_check", "passed a check against float64"},
+    {"equal_bits", "bits", "had equal bits when other ranks repeated their steps"},
+    {"equal_bits", "bits", "had exact results"},
+    {"second_processor", "float64_check", "matched float64 and a second processor"},
+    {"equal_bits", "bits", "had equal bits in {}"},
+    {"known_answer", "bits", "matched the known answers, bit for bit"},
+});
 
-struct BasisWords {
-  const char* key;
-  const char* phrase;  // {} is "both runs" or "all 8 runs"
-};
-
-constexpr std::array<BasisWords, 8> kBasisWords = {{
-    {"none", "trained, but nothing checked the results"},
-    {"losses", "had similar losses, which is weak evidence"},
-    {"equal_bits", "had equal bits in {}, unchecked"},
-    {"float64_check", "passed a check against float64"},
-    {"second_processor", "matched float64 and a second processor"},
-    {"equal_bits", "had equal bits in {}"},
-    {"known_answer", "matched the known answers, bit for bit"},
-    {"probe", "passed in every round"},
-}};
-
-Basis basis_of(const Comparison& comparison, const ModelOutcome& outcome) {
-  const auto in_every_run = [&](auto holds) {
-    return std::ranges::all_of(comparison.runs, [&](const LoadedRun& run) {
-      const LoadedModel* model = run.find(outcome.name);
-      return model == nullptr || holds(*model);
-    });
-  };
-  if (!is_pass(outcome.judgement.verdict)) {
-    return Basis::kNone;
-  }
-  if (outcome.judgement.evidence == compare::Evidence::kProbe) {
-    return Basis::kProbe;
-  }
-  if (in_every_run([](const LoadedModel& model) { return model.known; })) {
-    return Basis::kKnown;
-  }
-  const bool checked = in_every_run([](const LoadedModel& model) { return model.checked; });
-  if (outcome.judgement.verdict == Verdict::kIdentical) {
-    return checked ? Basis::kBits : Basis::kUncheckedBits;
-  }
-  if (!checked) {
-    return Basis::kLosses;
-  }
-  const bool witnessed =
-      in_every_run([](const LoadedModel& model) { return model.record.witness.has_value(); });
-  return witnessed ? Basis::kWitness : Basis::kFloat64;
-}
-
-/// A pass is as strong as its weakest model.
-std::string pass_sentence(const Comparison& comparison) {
-  std::vector<Basis> bases;
-  size_t left_out = comparison.not_shared.size();
-  for (const ModelOutcome& model : comparison.models) {
-    if (model.judgement.left_out) {
-      ++left_out;
-    } else {
-      bases.push_back(basis_of(comparison, model));
+/// The verdicts that the last line counts: of a fleet's runs, or else of the items.
+std::vector<Verdict> counted_verdicts(const Comparison& comparison) {
+  std::vector<Verdict> verdicts;
+  if (comparison.layout == Layout::kFleet) {
+    for (const size_t run : comparison.runs_where(&LoadedRun::asked)) {
+      verdicts.push_back(comparison.rows[run].verdict);
     }
   }
-  const Basis weakest = std::ranges::min(bases);
-  const auto count = std::ranges::count(bases, weakest);
-  const bool all_have_all = std::ranges::all_of(comparison.run_outcomes, [](const JudgedRun& run) {
-    return std::ranges::all_of(run.cells, [](const auto& cell) { return cell.has_value(); });
+  for (const ItemColumn& column : comparison.columns) {
+    if (comparison.layout == Layout::kFleet || column.gravest.left_out) continue;
+    verdicts.push_back(column.gravest.verdict);
+  }
+  return verdicts;
+}
+
+std::string counted(const Comparison& comparison, size_t count) {
+  return count_of(count, comparison.layout == Layout::kFleet ? "run" : comparison.kind->noun);
+}
+
+/// A pass is as strong as its weakest item, and says what it leaves out.
+std::string pass_sentence(const Comparison& comparison) {
+  const auto& columns = comparison.columns;
+  const Group judged =
+      indices_where(columns.size(), [&](size_t i) { return !columns[i].gravest.left_out; });
+  const Group asked = comparison.runs_where(&LoadedRun::asked);
+  const auto phrase_of = [&](size_t i) {
+    return std::string(rung_of(comparison, columns[i]).phrase);
+  };
+  const size_t weakest =
+      std::ranges::min(judged, {}, [&](size_t i) { return columns[i].gravest.oracle; });
+  const size_t count =
+      those_of(judged, [&](size_t i) { return phrase_of(i) == phrase_of(weakest); }).size();
+  const size_t partial = those_of(judged, [&](size_t i) {
+                           return std::ranges::any_of(
+                               asked, [&](size_t run) { return !comparison.rows[run].cells[i]; });
+                         }).size();
+  const size_t left_out = comparison.not_shared.size() + columns.size() - judged.size();
+  const bool bits_alone = std::ranges::any_of(asked, [&](size_t run) {
+    const Item* item = comparison.runs[run].find(columns[weakest].name);
+    return item != nullptr && columns[weakest].gravest.oracle == Oracle::kEqualBits &&
+           item->strongest_oracle() == Oracle::kNone;
   });
   std::string runs = comparison.runs.size() == 2
                          ? "both runs"
                          : fmt::format("all {} runs", comparison.runs.size());
-  runs = all_have_all ? runs : "the runs that have them";
-  const std::string models = count_of(bases.size(), row_noun(comparison));
+  if (partial > 0) runs = "their runs";
+  const std::string items = count_of(judged.size(), comparison.kind->noun);
   return fmt::format(
-      "{} {}{}.", count == std::ssize(bases) ? models : fmt::format("{} of {} only", count, models),
-      fmt::format(fmt::runtime(kBasisWords.at(static_cast<size_t>(weakest)).phrase), runs),
+      "{} {}{}{}{}.", count == judged.size() ? items : fmt::format("{} of {} only", count, items),
+      fmt::format(fmt::runtime(phrase_of(weakest)), runs), bits_alone ? ", unchecked" : "",
+      partial > 0 ? fmt::format("; {} not in every run", partial) : "",
       left_out > 0 ? fmt::format("; {} not compared", left_out) : "");
-}
-
-/// ", in 2 of 16 models", or of a fleet's runs. Empty if the verdict comes from neither.
-std::string extent(const Comparison& comparison) {
-  const auto shares_it = [&](const Finding& finding) {
-    return finding.verdict == comparison.verdict && cause_of(finding) == comparison.cause;
-  };
-  const bool fleet = comparison.mode == Mode::kFleet;
-  const auto count =
-      fleet ? std::ranges::count_if(comparison.run_outcomes, shares_it, &JudgedRun::finding)
-            : std::ranges::count_if(comparison.models, [&](const ModelOutcome& model) {
-                return shares_it(finding_of(model.judgement));
-              });
-  const std::string whole = fleet ? count_of(comparison.runs.size(), "run")
-                                  : count_of(comparison.models.size(), row_noun(comparison));
-  const auto others =
-      std::ranges::count(comparison.run_outcomes, true, &JudgedRun::outlier) - count;
-  return count == 0
-             ? ""
-             : fmt::format(
-                   ", in {} of {}{}", count, whole,
-                   fleet && others > 0 ? fmt::format("; {} more failed otherwise", others) : "");
 }
 
 }  // namespace
 
-std::string cause_words(Cause cause) {
-  std::string words(name_of(cause));
+std::string cause_words(Verdict verdict) {
+  std::string words = words_of(verdict).cause;
   std::ranges::replace(words, '_', ' ');
   return words;
 }
 
-std::string verdict_words(const Comparison& comparison, const Finding& finding) {
-  if (finding.verdict == Verdict::kAgree && comparison.runs.size() == 1) {
-    return "correct";
-  }
+std::string verdict_words(const Comparison& comparison, Verdict verdict) {
+  if (verdict == Verdict::kAgree && comparison.runs.size() == 1) return "correct";
   const bool plainly_differ =
-      comparison.mode == Mode::kPair && finding.cause == Cause::kWrongResult;
-  return finding.verdict == Verdict::kDiffer && !plainly_differ
-             ? cause_words(finding.cause)
-             : std::string(name_of(finding.verdict));
+      comparison.layout == Layout::kPair && verdict == Verdict::kWrongResult;
+  return verdict >= Verdict::kMissing && !plainly_differ ? cause_words(verdict)
+                                                         : words_of(verdict).name;
 }
 
 std::string headline(const Comparison& comparison) {
-  const Verdict verdict = comparison.verdict;
-  if (is_pass(verdict)) {
-    return verdict_words(comparison, {verdict, ""}) + " (pass)";
-  }
-  return fmt::format("{} ({})", name_of(verdict),
-                     exit_code(verdict) == 1 ? "fail" : "no conclusion");
+  const VerdictWords& words = words_of(comparison.verdict);
+  if (is_pass(comparison.verdict)) return verdict_words(comparison, comparison.verdict) + " (pass)";
+  return fmt::format("{} ({})", words.name, words.exit_code == 1 ? "fail" : "no conclusion");
 }
 
-std::string_view rests_on(const Comparison& comparison, const ModelOutcome& model) {
-  return kBasisWords.at(static_cast<size_t>(basis_of(comparison, model))).key;
+RungWords rung_of(const Comparison& comparison, const ItemColumn& column) {
+  const Cell& cell = column.gravest;
+  RungWords rung = kRungs.at(static_cast<size_t>(cell.oracle));
+  if (!is_pass(cell.verdict)) {
+    rung.rests_on = "none";
+  } else if (const RunKind& kind = *comparison.kind; kind.rests_on != nullptr) {
+    rung = {kind.rests_on, kind.rests_on, kind.pass_phrase};
+  }
+  if (cell.verdict == Verdict::kIdentical) rung.evidence = "bits";
+  return rung;
+}
+
+std::string tally(const Comparison& comparison) {
+  const std::vector<Verdict> verdicts = counted_verdicts(comparison);
+  std::map<Verdict, size_t, std::greater<>> counts;
+  for (const Verdict verdict : verdicts) ++counts[std::min(verdict, Verdict::kMissing)];
+  std::vector<std::string> parts;
+  for (const auto& [verdict, count] : counts)
+    parts.push_back(fmt::format("{} {}", count, words_of(verdict).name));
+  const size_t all = comparison.layout == Layout::kFleet
+                         ? verdicts.size()
+                         : comparison.columns.size() + comparison.not_shared.size();
+  if (all > verdicts.size()) parts.push_back(fmt::format("{} left out", all - verdicts.size()));
+  return (parts.empty() ? "nothing was compared" : counted(comparison, all) + ": " + join(parts)) +
+         (is_failure(comparison.verdict) ? "; see the findings" : "");
 }
 
 std::string conclusion(const Comparison& comparison) {
-  if (exit_code(comparison.verdict) == 0) {
-    return pass_sentence(comparison);
+  const Verdict verdict = comparison.verdict;
+  if (!is_failure(verdict)) return pass_sentence(comparison);
+  if (verdict == Verdict::kNotComparable)
+    return "The runs do not belong together; see the findings.";
+  const std::vector<Verdict> verdicts = counted_verdicts(comparison);
+  const auto count = std::ranges::count(verdicts, verdict);
+  const auto others = std::ranges::count(comparison.rows, true, &RunRow::outlier) - count;
+  std::string text = "Cause: " + cause_words(verdict);
+  if (verdict == Verdict::kUnreadable) {
+    text = comparison.culprit == Culprit::kRequest ? "The comparison itself failed"
+                                                   : "A file is absent or damaged";
   }
-  std::string why = "Cause: " + cause_words(comparison.cause);
-  if (comparison.verdict == Verdict::kSlower) {
-    why += ", past --max-slowdown";
-  } else if (comparison.verdict == Verdict::kUnreadable) {
-    why = "A file is absent or damaged";
-  } else if (comparison.verdict == Verdict::kNotComparable) {
-    why = "The runs do not belong together";
-  }
-  const std::string where = extent(comparison);
-  return why + (where.empty() || comparison.cause == Cause::kNone ? "; see above" : where) + '.';
+  if (count == 0) return text + "; see the findings.";
+  return fmt::format("{}, in {} of {}{}.", text, count, counted(comparison, verdicts.size()),
+                     comparison.layout == Layout::kFleet && others > 0
+                         ? fmt::format("; {} more failed otherwise", others)
+                         : "");
 }
 
 }  // namespace lockstep::report

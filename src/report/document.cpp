@@ -7,170 +7,139 @@
 #include <map>
 
 #include "compare/places.h"
-#include "compare/probes.h"
 #include "core/text.h"
+#include "host/machine.h"
 #include "report/conclusion.h"
-#include "report/machines.h"
 #include "report/operators.h"
-#include "report/probes.h"
 #include "report/tables.h"
 
 namespace lockstep::report {
 namespace {
 
+std::string date_of(const Comparison& comparison) {
+  std::set<std::string> starts;  // to the minute
+  for (const LoadedRun& run : comparison.runs) {
+    if (!run.asked || run.manifest.started.empty()) continue;
+    std::string start = run.manifest.started.substr(0, 16);
+    std::ranges::replace(start, 'T', ' ');
+    starts.insert(start);
+  }
+  if (starts.empty()) return "Compared on " + host::utc_now().substr(0, 10);
+  return fmt::format("Date: {}{} UTC", *starts.begin(),
+                     starts.size() > 1 ? " to " + *starts.rbegin() : "");
+}
+
 std::vector<std::string> subjects_of(const Comparison& comparison) {
-  const auto describe = [](const char* label, const LoadedRun& run) {
-    const std::string& device = run.record.device_name;
-    return fmt::format("{}: {}{}", label, place_of(run), device.empty() ? "" : " (" + device + ")");
+  const std::vector<LoadedRun>& runs = comparison.runs;
+  const auto describe = [](const LoadedRun& run) {
+    const std::string& device = run.manifest.device_name;
+    return place_of(run) + (device.empty() ? "" : " (" + device + ")");
   };
-  switch (comparison.mode) {
-    case Mode::kScorecard:
-      return {describe("Run", comparison.runs[0])};
-    case Mode::kPair:
-      return {describe("Run A", comparison.runs[0]), describe("Run B", comparison.runs[1])};
-    default:
-      if (comparison.has_baseline) {
-        return {describe("Baseline", comparison.runs[0]),
-                "Held to it: " + count_of(comparison.runs.size() - 1, "run")};
-      }
-      return {"A fleet of " + count_of(comparison.runs.size(), "run")};
+  std::vector<std::string> subjects = {date_of(comparison)};
+  const size_t trusted = comparison.runs_where(&LoadedRun::trusted).size();
+  if (trusted > 0) {
+    subjects.push_back("Baseline: " + (trusted == 1 ? describe(runs[0])
+                                                    : count_of(trusted, "run") + " in " +
+                                                          comparison.options.baseline));
+    subjects.push_back("Held to it: " +
+                       count_of(comparison.runs_where(&LoadedRun::asked).size(), "run"));
+  } else if (comparison.layout == Layout::kFleet) {
+    subjects.push_back("A fleet of " + count_of(runs.size(), "run"));
+  } else {
+    for (size_t run = 0; run < runs.size(); ++run) {
+      subjects.push_back((runs.size() == 1 ? "Run: "
+                          : run == 0       ? "Run A: "
+                                           : "Run B: ") +
+                         describe(runs[run]));
+    }
   }
+  return subjects;
 }
 
-/// Sentences about models, where the models that share one are named together.
-class ModelRemarks {
- public:
-  void add(const std::string& model, const std::string& sentence) {
-    std::vector<std::string>& models = models_[sentence];
-    if (models.empty()) {
-      sentences_.push_back(sentence);
-    }
-    models.push_back(model);
+/// Items that share a sentence are named together.
+std::vector<std::string> remarks_on_items(
+    const Comparison& comparison, const std::function<std::string(const Cell&)>& remark_on) {
+  const std::vector<ItemColumn>& columns = comparison.columns;
+  const auto remark = [&](size_t column) { return remark_on(columns[column].gravest); };
+  std::vector<std::string> remarks;
+  for (const Group& alike : group_by(all_indices(columns.size()), remark)) {
+    if (remark(alike[0]).empty()) continue;
+    std::vector<std::string> names;
+    for (const size_t column : alike) names.push_back(columns[column].name);
+    const bool all = alike.size() == columns.size() && alike.size() > 3;
+    remarks.push_back((all ? "All " + count_of(alike.size(), comparison.kind->noun) : join(names)) +
+                      ": " + remark(alike[0]));
   }
-
-  std::vector<std::string> items(const Comparison& comparison) const {
-    const size_t model_count = comparison.models.size();
-    std::vector<std::string> items;
-    for (const std::string& sentence : sentences_) {
-      const std::vector<std::string>& models = models_.at(sentence);
-      const bool all = models.size() == model_count && model_count > 3;
-      items.push_back((all ? "All " + count_of(model_count, row_noun(comparison)) : join(models)) +
-                      ": " + sentence);
-    }
-    return items;
-  }
-
- private:
-  std::vector<std::string> sentences_;
-  std::map<std::string, std::vector<std::string>> models_;
-};
-
-/// Who is with whom, for a fleet that has no majority to measure against.
-Section bit_groups_section(const Comparison& comparison) {
-  constexpr size_t kMostShown = 20;
-  std::map<size_t, compare::Group> runs_by_group;
-  bool undecided = false;
-  for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    const JudgedRun& outcome = comparison.run_outcomes[run];
-    undecided = undecided || (cause_of(outcome.finding) == Cause::kWrongResult && !outcome.outlier);
-    if (outcome.bit_group && *outcome.bit_group < kMostShown) {
-      runs_by_group[*outcome.bit_group].push_back(run);
-    }
-  }
-  Section section = {"Groups of fused runs with equal bits"};
-  for (const auto& [group, runs] : runs_by_group) {
-    if (undecided) {
-      section.items.push_back(count_of(runs.size(), "run") + ": " +
-                              places_of(comparison.runs, runs));
-    }
-  }
-  return section;
+  return remarks;
 }
 
-void add_fleet_sections(const Comparison& comparison, Document& document) {
-  Section slow = {"Slow machines"};
+void add_skips(const Comparison& comparison, std::vector<std::string>& notes) {
+  std::map<std::pair<std::string, std::string>, Group> runs_by_skip;
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    const JudgedRun& outcome = comparison.run_outcomes[run];
-    if (!outcome.slow.empty() && outcome.finding.reason.find(outcome.slow) == std::string::npos) {
-      slow.items.push_back(place_of(comparison.runs[run]) + ": " + outcome.slow);
+    if (const std::optional<DiagnosisRecord>& diagnosis = comparison.runs[run].manifest.diagnosis) {
+      for (const auto& [name, reason] : diagnosis->skipped)
+        runs_by_skip[{name, reason}].push_back(run);
     }
   }
-  Section bad = {"Bad machines"};
-  for (const BadMachine& machine : bad_machines(comparison)) {
-    bad.items.push_back((machine.host.empty() ? "" : machine.host + ": ") + machine.text);
+  for (const auto& [skip, runs] : runs_by_skip) {
+    const bool by_all = runs.size() == comparison.runs.size();
+    notes.push_back(fmt::format("{}: skipped{}, because {}", skip.first,
+                                by_all ? "" : " by " + places_of(comparison.runs, runs),
+                                skip.second));
   }
-  if (comparison.first_bad) {
-    const LoadedRun& run = comparison.runs[*comparison.first_bad];
-    bad.caption = fmt::format("The first bad run is {}{}.", place_of(run),
-                              run.started ? ", started " + run.record.started : "");
-  }
-  document.remarks.push_back(std::move(slow));
-  document.problems.insert(document.problems.begin(), std::move(bad));
-  document.problems.push_back(bit_groups_section(comparison));
 }
 
 std::string gate_note(const compare::Gate& gate) {
   return fmt::format(
-      "with the allowance for noise, --max-slowdown {} trips when a step takes {:.0f}% longer on "
-      "average, {}or the whole training loop {:.0f}% longer",
+      "with the allowance for noise, --max-slowdown {} trips when the work takes {:.0f}% longer on "
+      "average, {}or {:.0f}% longer with its stalls",
       gate.limit, gate.mean,
       std::isnan(gate.one_model) ? ""
-                                 : fmt::format("one model's step {:.0f}% longer, ", gate.one_model),
+                                 : fmt::format("any one part {:.0f}% longer, ", gate.one_model),
       gate.whole_loop);
 }
 
 }  // namespace
 
 Document make_document(const Comparison& comparison) {
-  ModelRemarks evidence;
-  ModelRemarks notes;
-  ModelRemarks failures;
-  for (const ModelOutcome& model : comparison.models) {
-    const Judgement& judgement = model.judgement;
-    if (judgement.left_out) {
-      notes.add(model.name, "left out of the verdict, because " + judgement.reason);
-    } else {
-      (exit_code(judgement.verdict) == 0 ? evidence : failures).add(model.name, judgement.reason);
-    }
-    for (const std::string& note : judgement.notes) {
-      notes.add(model.name, note);
-    }
-  }
-  Section all_notes = {"Notes", {}, notes.items(comparison)};
-  all_notes.items.insert(all_notes.items.end(), comparison.notes.begin(), comparison.notes.end());
-  std::ranges::move(skip_notes(comparison), std::back_inserter(all_notes.items));
-  if (comparison.gate) {
-    all_notes.items.push_back(gate_note(*comparison.gate));
-  }
+  Section notes = {"Notes", {}, remarks_on_items(comparison, [](const Cell& cell) {
+                     return join(cell.notes, "; ");
+                   })};
+  notes.items.insert(notes.items.end(), comparison.notes.begin(), comparison.notes.end());
+  add_skips(comparison, notes.items);
+  if (comparison.gate) notes.items.push_back(gate_note(*comparison.gate));
   const std::vector<AuditColumn> audits = audit_columns(comparison);
-  Section all_evidence = {"Evidence", {}, evidence.items(comparison)};
-  std::ranges::transform(audits, std::back_inserter(all_evidence.items), audit_note);
-  Section findings = {"Findings", {}, failures.items(comparison)};
-  for (const Finding& finding : comparison.findings) {
-    // A fleet lists the others under their machines.
-    if (comparison.mode != Mode::kFleet || (!finding.run && finding.host.empty())) {
-      findings.items.push_back(finding_text(comparison, finding));
-    }
+  Section evidence = {"Evidence", {}, remarks_on_items(comparison, [](const Cell& cell) {
+                        return is_failure(cell.verdict) ? "" : cell.reason;
+                      })};
+  std::ranges::transform(audits, std::back_inserter(evidence.items), audit_note);
+
+  const std::vector<Action> actions = actions_of(comparison);
+  Section table = actions_section(actions);
+  if (comparison.first_bad) {
+    const LoadedRun& run = comparison.runs[*comparison.first_bad];
+    table.caption = fmt::format("The first bad run is {}{}.", place_of(run),
+                                run.started ? ", started " + run.manifest.started : "");
   }
-  const bool diagnoses = holds_only_diagnoses(comparison);
-  Document document = {
-      .subjects = subjects_of(comparison),
-      .results = diagnoses ? probes_section(comparison) : results_section(comparison),
-      .remarks = {all_evidence,
-                  all_notes,
-                  {"Warnings", {}, comparison.warnings},
-                  hot_section(comparison)},
-      .problems = {findings},
-      .history = history_section(comparison),
-      .speed = diagnoses ? sensors_section(comparison) : speed_section(comparison),
-      .operators = operators_section(audits),
-      .setup = setup_section(comparison),
-      .verdict = headline(comparison),
-      .conclusion = conclusion(comparison)};
-  if (comparison.mode == Mode::kFleet) {
-    add_fleet_sections(comparison, document);
+  Section lines = {.title = table.title, .caption = table.caption};
+  for (const Action& action : actions) {
+    const char* after_host = action.where.empty() ? " " : ": ";
+    lines.items.push_back(fmt::format("{}{}{}. {}", action.host,
+                                      action.host.empty() ? "" : after_host, sentence_of(action),
+                                      action.advice));
   }
-  return document;
+  return {.subjects = subjects_of(comparison),
+          .actions = table,
+          .action_lines = lines,
+          .results = results_section(comparison),
+          .remarks = {evidence, notes, {"Warnings", {}, comparison.warnings}},
+          .history = history_section(comparison),
+          .speed = speed_section(comparison),
+          .sensors = sensors_section(comparison),
+          .operators = operators_section(audits),
+          .setup = setup_section(comparison),
+          .verdict = headline(comparison),
+          .conclusion = conclusion(comparison)};
 }
 
 }  // namespace lockstep::report

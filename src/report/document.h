@@ -35,12 +35,14 @@ struct Section {
 };
 
 struct Document {
-  std::vector<std::string> subjects;  // which runs were compared
-  Section results;                    // a row a model
-  std::vector<Section> remarks;       // reasons, notes and warnings
-  std::vector<Section> problems;      // what decided a verdict other than a pass
+  std::vector<std::string> subjects;  // when, and which runs
+  Section actions;                    // what to do, as a table
+  Section action_lines;               // the same, for a terminal
+  Section results;                    // a row an item
+  std::vector<Section> remarks;       // evidence, notes and warnings
   Section history;                    // the runs that were held to a baseline
   Section speed;
+  Section sensors;
   Section operators;  // too long for a terminal
   Section setup;
   std::string verdict;  // "agree (pass)"

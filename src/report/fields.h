@@ -1,30 +1,28 @@
 #pragma once
 
-// The flat, unrounded figures of a model or a run. The JSON and CSV reports share them, so a key of
-// one is a column of the other.
-
-#include <cstdint>
-#include <string>
-#include <vector>
+// The figures of an item or a run. The tables, the JSON and the CSV are all made of these, so a key
+// of one is a column of the other. A table leaves out a column that is empty in every row.
 
 #include "report/row.h"
 #include "report/terms.h"
 
 namespace lockstep::report {
 
+using Fields = std::vector<Field>;
+
 inline Field count_field(const char* key, std::optional<int64_t> count) {
-  return count ? Field{key, *count} : Field{key, {}};
+  return count ? Field{key, *count} : Field{key};
 }
 
-/// Null where nothing failed.
-Field cause_field(Cause cause);
+/// "verdict", "cause" and "at_fault". The last two are null where nothing failed.
+Fields verdict_fields(Verdict verdict, std::optional<Culprit> culprit);
 
 /// Which card ran, and when. Each key follows `prefix`.
-std::vector<Field> card_fields(const RunRecord& run, const std::string& prefix = "");
+Fields card_fields(const Manifest& run, const std::string& prefix = "");
 
-/// The keys depend on the comparison's mode alone.
-std::vector<Field> model_fields(const Comparison& comparison, const ModelOutcome& model);
-std::vector<Field> run_fields(const Comparison& comparison, size_t run);
-std::vector<Field> speed_fields(const std::optional<SpeedRatio>& speed);
+/// The keys depend on the comparison's layout alone.
+Fields item_fields(const Comparison& comparison, const ItemColumn& column);
+Fields run_fields(const Comparison& comparison, size_t run);
+Fields ratio_fields(const std::optional<SpeedRatio>& speed);
 
 }  // namespace lockstep::report

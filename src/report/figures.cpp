@@ -9,51 +9,22 @@
 
 namespace lockstep::report {
 
-double final_loss(const LoadedRun& run, const std::string& model) {
-  const LoadedModel* found = run.find(model);
-  return found == nullptr || found->record.losses.empty() ? kNotMeasured
-                                                          : found->record.losses.back();
-}
-
-double worst_check_error(const ModelRecord& model) {
-  if (!model.verification || model.verification->checks.empty()) {
-    return kNotMeasured;
-  }
-  double worst = 0;
-  for (const PathCheck& check : model.verification->checks) {
-    if (std::isnan(check.worst_error_over_budget)) {
-      return kNotMeasured;
-    }
-    worst = std::max(worst, check.worst_error_over_budget);
-  }
-  return worst;
-}
-
-std::string_view check_result(const LoadedModel& model) {
-  if (model.checked) {
-    return "passed";
-  }
-  return model.failed_check ? "failed" : "none";
-}
-
-Interval fleet_rates(const Comparison& comparison, const std::string& model) {
+Rate rates_of(const Comparison& comparison, const std::string& item) {
+  Rate all;
   std::vector<double> rates;
-  for (const LoadedRun& run : comparison.runs) {
-    const LoadedModel* found = run.find(model);
-    if (found != nullptr && !found->fault &&
-        std::isfinite(compare::step_rate(found->record).value)) {
-      rates.push_back(compare::step_rate(found->record).value);
-    }
+  for (const size_t run : comparison.runs_where(&LoadedRun::asked)) {
+    const Item* found = comparison.runs[run].healthy(item);
+    if (found == nullptr || !std::isfinite(found->rate.typical)) continue;
+    all = found->rate;
+    rates.push_back(all.typical);
   }
-  if (rates.empty()) {
-    return {};
-  }
-  const auto [slowest, fastest] = std::minmax_element(rates.begin(), rates.end());
-  return {estimate_median(rates).median, *slowest, *fastest};
+  if (rates.size() < 2) return all;
+  const auto [slowest, fastest] = std::ranges::minmax(rates);
+  return {all.unit, estimate_median(rates).median, slowest, fastest};
 }
 
 std::string short_place(const LoadedRun& run) {
-  const std::string& host = run.record.machine.host;
+  const std::string& host = run.manifest.machine.host;
   return (host.empty() ? "" : host + ' ') + run.path;
 }
 

@@ -10,17 +10,8 @@
 
 namespace lockstep::report {
 
-/// NaN if the run lacks the model or its losses.
-double final_loss(const LoadedRun& run, const std::string& model);
-
-/// The largest error over budget of a model's checks. NaN if it had none, or if any is NaN.
-double worst_check_error(const ModelRecord& model);
-
-/// "passed", "failed" or "none".
-std::string_view check_result(const LoadedModel& model);
-
-/// A fleet's steps per second for one model: the median, the slowest and the fastest.
-Interval fleet_rates(const Comparison& comparison, const std::string& model);
+/// Among the runs in which an item passed: the median rate, the slowest and the fastest.
+Rate rates_of(const Comparison& comparison, const std::string& item);
 
 /// "node7 job/rank-3", or the path alone.
 std::string short_place(const LoadedRun& run);

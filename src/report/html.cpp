@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "compare/probes.h"
 #include "core/text.h"
 #include "core/version.h"
 #include "report/charts.h"
@@ -22,14 +21,14 @@ std::string_view style_of(Verdict verdict) {
   if (is_pass(verdict)) {
     return "pass";
   }
-  return exit_code(verdict) == 1 ? "fail" : "open";
+  return words_of(verdict).exit_code == 1 ? "fail" : "open";
 }
 
 std::string_view symbol_of(Verdict verdict) {
   if (is_pass(verdict)) {
     return verdict == Verdict::kIdentical ? "=" : "✓";
   }
-  return exit_code(verdict) == 1 ? "✗" : "?";
+  return words_of(verdict).exit_code == 1 ? "✗" : "?";
 }
 
 std::string html_table(const Table& table) {
@@ -77,26 +76,29 @@ std::string html_section(const Section& section, std::string_view id = "") {
   return is_empty(section) ? "" : html_section(section.title, html_body_of(section), id);
 }
 
-std::string grid_row(const LoadedRun& run, const JudgedRun& outcome) {
+std::string grid_row(const LoadedRun& run, const RunRow& row) {
   const auto cell_of = [](Verdict verdict, const std::string& reason) {
     const std::string title = is_pass(verdict) ? "" : R"( title=")" + escape_xml(reason) + '"';
     return fmt::format(R"(<td class="{}"{}>{}</td>)", style_of(verdict), title, symbol_of(verdict));
   };
   std::string html = "<tr><th>" + escape_xml(short_place(run)) +
-                     (outcome.slow.empty() ? "" : " (slow)") + "</th>" +
-                     cell_of(outcome.finding.verdict, outcome.finding.reason);
-  for (const std::optional<Cell>& cell : outcome.cells) {
-    html += cell ? cell_of(cell->judgement.verdict, cell->judgement.reason) : "<td>·</td>";
+                     (row.topics.contains(Finding::Topic::kSlow) ? " (slow)" : "") +
+                     (row.topics.contains(Finding::Topic::kHot) ? " (hot)" : "") + "</th>" +
+                     cell_of(row.verdict, row.reason);
+  for (const std::optional<Cell>& cell : row.cells) {
+    html += cell ? cell_of(cell->verdict, cell->reason) : "<td>·</td>";
   }
   return html + "</tr>\n";
 }
 
-/// Runs by models, the worst runs first.
+/// Runs by items, the worst runs first. No run that a finding names counts as healthy.
 std::string fleet_grid(const Comparison& comparison) {
   std::multimap<std::pair<Verdict, bool>, size_t, std::greater<>> order;
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    const JudgedRun& outcome = comparison.run_outcomes[run];
-    order.emplace(std::pair(outcome.finding.verdict, !outcome.slow.empty()), run);
+    const RunRow& row = comparison.rows[run];
+    const bool named = !row.topics.empty();
+    if (comparison.runs[run].asked || named)
+      order.emplace(std::pair(std::max(row.verdict, Verdict::kAgree), named), run);
   }
   std::string shown;
   std::string folded;
@@ -104,10 +106,10 @@ std::string fleet_grid(const Comparison& comparison) {
   for (const auto& [gravity, run] : order) {
     const bool show = (!is_pass(gravity.first) || gravity.second) && count < kGridRowsShown;
     count += show ? 1 : 0;
-    (show ? shown : folded) += grid_row(comparison.runs[run], comparison.run_outcomes[run]);
+    (show ? shown : folded) += grid_row(comparison.runs[run], comparison.rows[run]);
   }
   std::string header = "<th></th><th><span><b>whole run</b></span></th>";
-  for (const ModelOutcome& model : comparison.models) {
+  for (const ItemColumn& model : comparison.columns) {
     header += "<th><span>" + escape_xml(model.name) + "</span></th>";
   }
   const auto table_of = [&](const std::string& rows) {
@@ -123,16 +125,10 @@ std::string fleet_grid(const Comparison& comparison) {
         count_of(order.size() - count, count < kGridRowsShown ? "healthy run" : "other run"),
         table_of(folded));
   }
-  return html_section(fmt::format("Runs by {}s", row_noun(comparison)), html, "grid");
+  return html_section(fmt::format("Runs by {}s", comparison.kind->noun), html, "grid");
 }
 
 std::string html_speed(const Comparison& comparison, const Section& table) {
-  if (holds_only_diagnoses(comparison)) {
-    return is_empty(table)
-               ? ""
-               : html_section(table.title, sensor_figures(comparison) + html_body_of(table),
-                              "sensors");
-  }
   const std::string figure = speed_figure(comparison);
   const std::string details = is_empty(table) ? "" : folded_away("As a table", html_body_of(table));
   return figure.empty() ? "" : html_section(table.title, figure + details, "speed");
@@ -150,16 +146,17 @@ std::string html_report(const Comparison& comparison) {
     body += "<p>" + escape_xml(subject) + "</p>";
   }
   body += "</header>\n";
-  for (const Section& section : document.problems) {
-    body += html_section(section);
-  }
-  body += html_section(document.history, "history");
-  if (comparison.mode == Mode::kFleet) {
+  body += html_section(document.actions, "actions") + html_section(document.history, "history");
+  if (comparison.layout == Layout::kFleet) {
     body += machine_speed_figure(comparison) + fleet_grid(comparison);
   }
   body += html_section(document.results, "models");
   for (const Section& section : document.remarks) {
     body += html_section(section);
+  }
+  if (!is_empty(document.sensors)) {
+    body += html_section(document.sensors.title,
+                         sensor_figures(comparison) + html_body_of(document.sensors), "sensors");
   }
   body += html_speed(comparison, document.speed) + loss_figures(comparison) +
           loss_difference_figures(comparison) + check_figures(comparison) +

@@ -8,7 +8,7 @@
 #include <limits>
 #include <set>
 
-#include "compare/loss_curve.h"
+#include "checks/loss_curve.h"
 #include "core/text.h"
 #include "report/charts.h"
 #include "report/escape.h"
@@ -21,7 +21,7 @@ constexpr double kEqualLosses = 1e-8;      // below one float32 rounding, so onl
 constexpr double kNegligibleError = 1e-3;  // of the budget
 
 /// One model in each run that is drawn for it; null where a run lacks it.
-using Shown = std::vector<const ModelRecord*>;
+using Shown = std::vector<const Item*>;
 
 /// A section with one small figure a model. `draw` returns nothing to leave a model out.
 std::string small_multiples(
@@ -29,12 +29,11 @@ std::string small_multiples(
     std::string_view caption, bool with_legend,
     const std::function<std::string(const Shown&, const std::string&)>& draw) {
   std::string figures;
-  for (const ModelOutcome& model : comparison.models) {
+  for (const ItemColumn& model : comparison.columns) {
     Shown shown;
     std::vector<std::string> paths;
     for (const size_t run : model.shown_runs) {
-      const LoadedModel* found = comparison.runs[run].find(model.name);
-      shown.push_back(found == nullptr ? nullptr : &found->record);
+      shown.push_back(comparison.runs[run].find(model.name));
       paths.push_back(comparison.runs[run].path);
     }
     const std::string chart = draw(shown, model.name);
@@ -42,7 +41,7 @@ std::string small_multiples(
       continue;
     }
     std::string key;  // a fleet draws other runs for each model
-    if (comparison.mode == Mode::kFleet) {
+    if (comparison.layout == Layout::kFleet) {
       key = with_legend ? legend(paths)
                         : R"(<p class="legend">)" + escape_xml(join(paths, " and ")) + "</p>";
     }
@@ -53,7 +52,7 @@ std::string small_multiples(
     return {};
   }
   const std::string key =
-      with_legend && comparison.mode == Mode::kPair
+      with_legend && comparison.layout == Layout::kPair
           ? legend({"A: " + comparison.runs[0].path, "B: " + comparison.runs[1].path})
           : "";
   return fmt::format(
@@ -87,7 +86,7 @@ std::string layer_chart(const Shown& shown, const std::string& /*name*/) {
     if (shown[series] == nullptr) {
       continue;
     }
-    if (const std::optional<Verification>& verification = shown[series]->verification) {
+    if (const auto* verification = shown[series]->details<Verification>()) {
       add_layer_errors(*verification, series, shown.size(), rows);
       for (const PathCheck& check : verification->checks) {
         budgets.insert(check.budget);
@@ -108,14 +107,14 @@ std::string layer_chart(const Shown& shown, const std::string& /*name*/) {
 }
 
 /// The last reading up to each whole second, for as long as a diagnosis may last.
-std::vector<double> by_second(const RunRecord& run, double SensorReading::*figure) {
+std::vector<double> by_second(const Manifest& run, double SensorReading::*figure) {
   std::vector<double> values;
   if (!run.diagnosis) {
     return values;
   }
   double last = kNotMeasured;
   for (const SensorReading& reading : run.diagnosis->readings) {
-    if (reading.seconds > 0 && reading.seconds <= results::kMostDiagnosisSeconds) {
+    if (reading.seconds > 0 && reading.seconds <= kMostDiagnosisSeconds) {
       values.resize(std::max(values.size(), static_cast<size_t>(std::ceil(reading.seconds))), last);
     }
     last = reading.*figure;
@@ -135,27 +134,23 @@ DotRow ratio_row(const std::string& label, const Interval& ratio) {
 }  // namespace
 
 std::string speed_figure(const Comparison& comparison) {
+  const bool pair = comparison.layout == Layout::kPair;
   std::vector<DotRow> rows;
-  for (const ModelOutcome& model : comparison.models) {
-    if (model.speed) {
-      rows.push_back(ratio_row(model.name, model.speed->typical));
-    } else if (comparison.mode != Mode::kPair) {
-      const Interval rate = comparison.mode == Mode::kFleet
-                                ? fleet_rates(comparison, model.name)
-                                : compare::step_rate(comparison.runs[0].find(model.name)->record);
-      rows.push_back({model.name, {rate}, plain_number(rate.value)});
+  std::set<std::string> units;
+  for (const ItemColumn& column : comparison.columns) {
+    if (column.speed) rows.push_back(ratio_row(column.name, column.speed->typical));
+    if (const Rate rate = rates_of(comparison, column.name); !pair && std::isfinite(rate.typical)) {
+      rows.push_back({column.name, {{rate.typical, rate.low, rate.high}}, rate.text()});
+      units.insert(rate.unit);
     }
   }
-  if (comparison.mean_speed) {
+  if (comparison.mean_speed)
     rows.push_back(ratio_row("geometric mean", comparison.mean_speed->typical));
-  }
-  const std::string chart = dot_chart(rows, comparison.mode == Mode::kPair ? 1 : 0);
-  std::string_view caption = "Steps per second, with the 95% interval where steps were sampled.";
-  if (comparison.mode == Mode::kPair) {
-    caption = "Run B's speed over run A's, with its interval. Right of the line is faster.";
-  } else if (comparison.mode == Mode::kFleet) {
-    caption = "Steps per second: the median run, and the range from the slowest to the fastest.";
-  }
+  // Rates in different units share no scale.
+  const std::string chart = units.size() > 1 ? "" : dot_chart(rows, pair ? 1 : 0);
+  const char* caption =
+      pair ? "Run B's speed over run A's, with its interval. Right of the line is faster."
+           : "The median rate, with the 95% interval of one run or the range of several.";
   return chart.empty() ? chart : fmt::format(R"(<p class="quiet">{}</p>{})", caption, chart);
 }
 
@@ -163,7 +158,7 @@ std::string machine_speed_figure(const Comparison& comparison) {
   constexpr size_t kMostShown = 16;
   std::vector<DotRow> rows;
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    if (const std::optional<Interval>& speed = comparison.run_outcomes[run].speed) {
+    if (const std::optional<Interval>& speed = comparison.rows[run].speed) {
       rows.push_back(ratio_row(short_place(comparison.runs[run]), *speed));
     }
   }
@@ -180,19 +175,20 @@ std::string machine_speed_figure(const Comparison& comparison) {
   rows.resize(std::min(rows.size(), kMostShown));
   return fmt::format(
       R"(<section id="machines"><h2>Speed by machine</h2><p class="quiet">Each run's mean speed over that of {}, the slowest first.</p>{}{}</section>)",
-      comparison.has_baseline ? "the baseline" : "a typical run on the same device",
+      comparison.has_baseline() ? "the baseline" : "a typical run on the same device",
       dot_chart(rows, 1), all);
 }
 
 std::string sensor_figures(const Comparison& comparison) {
   std::vector<const LoadedRun*> shown;
   for (const LoadedRun& run : comparison.runs) {
-    if (run.record.diagnosis && !run.record.diagnosis->readings.empty()) shown.push_back(&run);
+    if (run.asked && run.manifest.diagnosis && !run.manifest.diagnosis->readings.empty())
+      shown.push_back(&run);
   }
   if (shown.empty()) {
     return {};
   }
-  if (comparison.mode == Mode::kFleet) {
+  if (comparison.layout == Layout::kFleet) {
     shown.front() =
         std::ranges::max(shown, {}, [](const LoadedRun* run) { return run->sensors.peak_celsius; });
     shown.resize(1);
@@ -203,7 +199,7 @@ std::string sensor_figures(const Comparison& comparison) {
                                       {"Clock in MHz", &SensorReading::clock_mhz}}) {
     std::vector<Curve> curves;
     for (const LoadedRun* run : shown)
-      curves.push_back({by_second(run->record, figure), curves.size()});
+      curves.push_back({by_second(run->manifest, figure), curves.size()});
     figures += fmt::format("<figure><figcaption>{}</figcaption>{}</figure>\n", title,
                            line_chart(curves, std::string(title) + " by second", 0, "second"));
   }
@@ -218,8 +214,8 @@ std::string loss_figures(const Comparison& comparison) {
       [](const Shown& shown, const std::string& name) {
         std::vector<Curve> curves;
         for (size_t series = 0; series < shown.size(); ++series) {
-          if (shown[series] != nullptr && !shown[series]->probe) {
-            curves.push_back({shown[series]->losses, series});
+          if (shown[series] != nullptr && shown[series]->training) {
+            curves.push_back({shown[series]->trained().losses, series});
           }
         }
         return curves.empty() ? "" : line_chart(curves, "Loss of " + name + " by step");
@@ -233,16 +229,17 @@ std::string loss_difference_figures(const Comparison& comparison) {
       "the bottom, at 1e-08. Training amplifies rounding, so a late rise is normal unless both "
       "runs are fused.",
       false, [](const Shown& shown, const std::string& name) -> std::string {
-        if (shown.size() < 2 || shown[0] == nullptr || shown[1] == nullptr || shown[0]->probe) {
+        if (shown.size() < 2 || shown[0] == nullptr || shown[1] == nullptr || !shown[0]->training) {
           return {};
         }
         Curve curve;
-        for (size_t step = 0; step < std::min(shown[0]->losses.size(), shown[1]->losses.size());
+        for (size_t step = 0;
+             step < std::min(shown[0]->trained().losses.size(), shown[1]->trained().losses.size());
              ++step) {
-          curve.values.push_back(
-              compare::relative_difference(shown[0]->losses[step], shown[1]->losses[step]));
+          curve.values.push_back(checks::relative_difference(shown[0]->trained().losses[step],
+                                                             shown[1]->trained().losses[step]));
         }
-        if (!curve.values.empty() && shown[0]->losses == shown[1]->losses) {
+        if (!curve.values.empty() && shown[0]->trained().losses == shown[1]->trained().losses) {
           return R"(<p class="quiet">Equal at every step.</p>)";
         }
         return line_chart({curve}, "Relative loss difference of " + name + " by step",

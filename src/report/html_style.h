@@ -37,6 +37,8 @@ table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabula
 th, td { padding: 3px 16px 3px 0; border-bottom: 1px solid var(--rule); text-align: left; white-space: nowrap; }
 th { color: var(--quiet); font-weight: 600; }
 .number { text-align: right; }
+#actions td { vertical-align: top; }
+#actions td:nth-child(n+3) { min-width: 130px; white-space: normal; }
 #setup td + td, #operators td + td, #operators th { white-space: normal; }
 .grid td, .grid thead th { padding: 1px 0; min-width: 24px; text-align: center; border: 1px solid var(--page); }
 .grid thead span { writing-mode: vertical-rl; transform: rotate(180deg); font-weight: 400; }

@@ -1,7 +1,7 @@
 #include "io/json_text.h"
+#include "report/actions.h"
 #include "report/conclusion.h"
 #include "report/fields.h"
-#include "report/machines.h"
 #include "report/operators.h"
 #include "report/reports.h"
 
@@ -10,64 +10,63 @@ namespace {
 
 using Json = io::OrderedJson;
 
-Json models_of(const Comparison& comparison) {
-  Json models = Json::array();
-  for (const ModelOutcome& model : comparison.models) {
-    Json& json = models.emplace_back(json_object(model_fields(comparison, model)));
-    json["notes"] = model.judgement.notes;
-    if (comparison.mode == Mode::kFleet) json["bit_groups"] = model.bit_groups;
-  }
-  return models;
+Json object_of(Fields fields, const Fields& more) {
+  fields.insert(fields.end(), more.begin(), more.end());
+  return json_object(fields);
 }
 
-/// Only the models that did not pass, or a thousand runs would list sixteen thousand.
-Json failed_models_of(const Comparison& comparison, const JudgedRun& run) {
-  Json models = Json::array();
-  for (size_t model = 0; model < run.cells.size(); ++model) {
-    const std::optional<Cell>& cell = run.cells[model];
-    if (cell && exit_code(cell->judgement.verdict) != 0 && !cell->judgement.left_out) {
-      const Judgement& judgement = cell->judgement;
-      models.push_back(json_object({{"name", comparison.models[model].name},
-                                    {"verdict", std::string(name_of(judgement.verdict))},
-                                    cause_field(cause_of(finding_of(judgement))),
-                                    count_field("first_unequal_step", judgement.first_unequal_step),
-                                    {"reason", judgement.reason}}));
-    }
+/// Only the items that did not pass, or a thousand runs would list sixteen thousand.
+Json failed_items_of(const Comparison& comparison, const RunRow& row) {
+  Json items = Json::array();
+  for (size_t column = 0; column < row.cells.size(); ++column) {
+    const std::optional<Cell>& cell = row.cells[column];
+    if (!cell || !is_failure(cell->verdict) || cell->left_out) continue;
+    items.push_back(object_of(verdict_fields(cell->verdict, cell->blamed),
+                              {{"name", comparison.columns[column].name},
+                               count_field("first_unequal_step", cell->first_unequal_step),
+                               {"reason", cell->reason}}));
   }
-  return models;
+  return items;
 }
 
-void add_runs(Json& json, const Comparison& comparison) {
-  for (const char* key : {"runs", "outliers", "slow", "hot"}) json[key] = Json::array();
+void add_table(Json& json, const Comparison& comparison) {
+  for (const ItemColumn& column : comparison.columns) {
+    Json& entry = json["models"].emplace_back(json_object(item_fields(comparison, column)));
+    entry["notes"] = column.gravest.notes;
+    if (comparison.layout == Layout::kFleet) entry["bit_groups"] = column.bit_groups;
+  }
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    const JudgedRun& outcome = comparison.run_outcomes[run];
-    Json& entry = json["runs"].emplace_back(json_object(run_fields(comparison, run)));
-    entry["failed_models"] = failed_models_of(comparison, outcome);
-    if (outcome.outlier) json["outliers"].push_back(comparison.runs[run].path);
-    if (!outcome.slow.empty()) json["slow"].push_back(comparison.runs[run].path);
-    if (!outcome.hot.empty()) json["hot"].push_back(comparison.runs[run].path);
+    const RunRow& row = comparison.rows[run];
+    const std::string& path = comparison.runs[run].path;
+    json["runs"].emplace_back(json_object(run_fields(comparison, run)))["failed_models"] =
+        comparison.layout == Layout::kFleet ? failed_items_of(comparison, row) : Json::array();
+    if (row.outlier) json["outliers"].push_back(path);
+    if (row.topics.contains(Finding::Topic::kSlow)) json["slow"].push_back(path);
+    if (row.topics.contains(Finding::Topic::kHot)) json["hot"].push_back(path);
   }
 }
 
-Json verdict_of(const Finding& finding, const std::string& host, const std::string& reason) {
-  return json_object({{"verdict", std::string(name_of(finding.verdict))},
-                      cause_field(cause_of(finding)),
-                      {"host", host},
-                      {"reason", reason}});
+Json object_of(const Action& action, const Fields& more) {
+  Json json = object_of(verdict_fields(action.verdict, action.culprit),
+                        {{"host", action.host}, {"reason", action.finding}});
+  json["gpu_uuids"] = action.gpu_uuids;
+  json["runs"] = action.paths;
+  json.update(json_object(more));
+  return json;
 }
 
 void add_findings(Json& json, const Comparison& comparison) {
-  for (const char* key : {"bad_machines", "findings"}) json[key] = Json::array();
-  for (const BadMachine& machine : bad_machines(comparison)) {
-    Json& entry =
-        json["bad_machines"].emplace_back(verdict_of(machine.gravest, machine.host, machine.text));
-    entry["gpu_uuids"] = machine.gpu_uuids;
-    entry["runs"] = machine.paths;
+  for (const Action& action : actions_of(comparison)) {
+    json["actions"].push_back(
+        object_of(action, {{"figure", action.figure}, {"advice", action.advice}}));
   }
+  for (const Action& machine : bad_machines(comparison))
+    json["bad_machines"].push_back(object_of(machine, {}));
   for (const Finding& finding : comparison.findings) {
-    const std::string& host =
-        finding.run ? comparison.runs[*finding.run].record.machine.host : finding.host;
-    json["findings"].push_back(verdict_of(finding, host, finding_text(comparison, finding)));
+    if (!is_failure(finding.what.verdict) || finding.topic == Finding::Topic::kCells) continue;
+    json["findings"].push_back(object_of(
+        verdict_fields(finding.what.verdict, finding.what.culprit),
+        {{"host", host_of(comparison, finding)}, {"reason", finding_text(comparison, finding)}}));
   }
 }
 
@@ -86,42 +85,32 @@ Json audits_of(const Comparison& comparison) {
   return audits;
 }
 
-std::string_view mode_name(Mode mode) {
-  switch (mode) {
-    case Mode::kScorecard:
-      return "scorecard";
-    case Mode::kPair:
-      return "pair";
-    default:
-      return "fleet";
-  }
-}
-
 }  // namespace
 
 std::string json_report(const Comparison& comparison) {
-  const auto path_field = [&](const char* key, std::optional<size_t> run) {
-    return run ? Field{key, comparison.runs[*run].path} : Field{key, {}};
-  };
-  Json json = json_object(
-      {{"verdict", std::string(name_of(comparison.verdict))},
-       cause_field(comparison.cause),
-       {"exit_code", int64_t{exit_code(comparison.verdict)}},
-       {"summary", comparison.summary},
+  constexpr std::array kLayouts = {"scorecard", "pair", "fleet"};
+  Json json = object_of(
+      verdict_fields(comparison.verdict, comparison.culprit),
+      {{"exit_code", int64_t{words_of(comparison.verdict).exit_code}},
+       {"summary", tally(comparison)},
        {"conclusion", conclusion(comparison)},
-       {"mode", std::string(mode_name(comparison.mode))},
-       path_field("baseline", comparison.has_baseline ? std::optional<size_t>(0) : std::nullopt),
-       path_field("first_bad", comparison.first_bad)});
+       {"mode", kLayouts.at(static_cast<size_t>(comparison.layout))},
+       comparison.has_baseline() ? Field{"baseline", comparison.options.baseline}
+                                 : Field{"baseline"},
+       comparison.first_bad ? Field{"first_bad", comparison.runs[*comparison.first_bad].path}
+                            : Field{"first_bad"}});
+  for (const char* key : {"actions", "bad_machines", "findings", "models", "runs", "outliers",
+                          "slow", "hot", "scaling"}) {
+    json[key] = Json::array();
+  }
   add_findings(json, comparison);
-  json["models"] = models_of(comparison);
+  add_table(json, comparison);
   json["not_shared"] = comparison.not_shared;
-  add_runs(json, comparison);
   json["missing_ranks"] = comparison.missing_ranks;
-  json["geometric_mean"] = json_object(speed_fields(comparison.mean_speed));
+  json["geometric_mean"] = json_object(ratio_fields(comparison.mean_speed));
   const compare::Gate gate = comparison.gate.value_or(compare::Gate{});
   json["gate_trips_at"] = json_object(
       {{"mean", gate.mean}, {"one_model", gate.one_model}, {"whole_loop", gate.whole_loop}});
-  json["scaling"] = Json::array();
   for (const compare::Scaling& scaling : comparison.scaling) {
     json["scaling"].push_back(json_object({{"path", scaling.path},
                                            {"ranks", scaling.ranks},

@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "report/actions.h"
 #include "report/conclusion.h"
 #include "report/escape.h"
-#include "report/machines.h"
 #include "report/reports.h"
 
 namespace lockstep::report {
@@ -19,17 +19,17 @@ std::string_view junit_element(Verdict verdict, bool left_out) {
   if (is_pass(verdict)) {
     return "system-out";
   }
-  return exit_code(verdict) == 1 ? "failure" : "error";
+  return words_of(verdict).exit_code == 1 ? "failure" : "error";
 }
 
 class JunitSuite {
  public:
-  void add(std::string_view kind, const std::string& name, const Finding& finding,
-           bool left_out = false) {
-    const std::string_view element = junit_element(finding.verdict, left_out);
-    const std::string cause = cause_words(cause_of(finding));
+  void add(std::string_view kind, const std::string& name, Verdict verdict,
+           const std::string& reason, bool left_out = false) {
+    const std::string_view element = junit_element(verdict, left_out);
+    const std::string cause = cause_words(verdict);
     const std::string message =
-        escape_xml(fmt::format("{}: {}{}", name_of(finding.verdict), finding.reason,
+        escape_xml(fmt::format("{}: {}{}", words_of(verdict).name, reason,
                                cause.empty() ? "" : " (cause: " + cause + ")"));
     const std::string attribute = element == "system-out" ? "" : " message=\"" + message + '"';
     cases_ += fmt::format(
@@ -63,28 +63,26 @@ class JunitSuite {
 
 std::string junit_report(const Comparison& comparison) {
   JunitSuite suite;
-  if (comparison.mode == Mode::kFleet) {
-    for (size_t run = 0; run < comparison.runs.size(); ++run) {
-      Finding finding = comparison.run_outcomes[run].finding;
-      finding.run = run;
-      finding.reason = finding_text(comparison, finding);
-      suite.add("runs", comparison.runs[run].path, finding);
-    }
-  } else {
-    for (const ModelOutcome& model : comparison.models) {
-      const Judgement& judgement = model.judgement;
-      suite.add("models", model.name, finding_of(judgement), judgement.left_out);
-    }
+  const bool by_run = comparison.layout == Layout::kFleet;
+  for (size_t run = 0; by_run && run < comparison.runs.size(); ++run) {
+    const RunRow& row = comparison.rows[run];
+    if (!comparison.runs[run].asked && !row.outlier) continue;
+    suite.add("runs", comparison.runs[run].path, row.verdict,
+              finding_text(comparison, {.what = {.message = row.reason}, .run = run}));
+  }
+  for (const ItemColumn& column : comparison.columns) {
+    const Cell& cell = column.gravest;
+    if (!by_run) suite.add("models", column.name, cell.verdict, cell.reason, cell.left_out);
   }
   size_t number = 0;
-  for (Finding finding : comparison.findings) {
-    if (comparison.mode != Mode::kFleet || !finding.run) {
-      finding.reason = finding_text(comparison, finding);
-      suite.add("findings", fmt::format("finding {}", ++number), finding);
-    }
+  for (const Finding& finding : comparison.findings) {
+    const bool has_its_case = finding.topic == Finding::Topic::kCells || (by_run && finding.run);
+    if (has_its_case || !is_failure(finding.what.verdict)) continue;
+    suite.add("findings", fmt::format("finding {}", ++number), finding.what.verdict,
+              finding_text(comparison, finding));
   }
-  if (exit_code(comparison.verdict) != 0 && !suite.has_failure()) {
-    suite.add("findings", "verdict", {comparison.verdict, comparison.summary, comparison.cause});
+  if (is_failure(comparison.verdict) && !suite.has_failure()) {
+    suite.add("findings", "verdict", comparison.verdict, tally(comparison));
   }
   return suite.text();
 }

@@ -23,7 +23,7 @@ std::string markdown_table(const Table& table) {
   text += '\n' + rule + '\n';
   for (const std::vector<TableCell>& row : table.rows) {
     for (const TableCell& cell : row) {
-      const char* emphasis = cell.verdict && exit_code(*cell.verdict) != 0 ? "**" : "";
+      const char* emphasis = cell.verdict && is_failure(*cell.verdict) ? "**" : "";
       text.append("| ").append(emphasis).append(escape_markdown(cell.text)).append(emphasis) += ' ';
     }
     text += "|\n";
@@ -46,16 +46,14 @@ std::string markdown_section(const Section& section) {
 std::string markdown_report(const Comparison& comparison) {
   const Document document = make_document(comparison);
   std::string text = "## Lockstep: " + document.verdict + "\n\n" + markdown_list(document.subjects);
-  for (const Section& section : document.problems) {
-    text += markdown_section(section);
-  }
+  text += markdown_section(document.actions);
   text += markdown_section(document.history) + markdown_section(document.results);
   for (const Section& section : document.remarks) {
     text += markdown_section(section);
   }
-  return text + markdown_section(document.speed) + markdown_section(document.setup) +
-         markdown_section(document.operators) + "**Verdict: " + document.verdict + ".** " +
-         document.conclusion + '\n';
+  return text + markdown_section(document.speed) + markdown_section(document.sensors) +
+         markdown_section(document.setup) + markdown_section(document.operators) +
+         "**Verdict: " + document.verdict + ".** " + document.conclusion + '\n';
 }
 
 }  // namespace lockstep::report

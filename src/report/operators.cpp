@@ -6,16 +6,16 @@
 #include <cmath>
 #include <set>
 
-#include "compare/grouping.h"
+#include "checks/outcome.h"
 #include "core/text.h"
 
 namespace lockstep::report {
 namespace {
 
 std::string title_of(const Comparison& comparison, size_t index) {
-  const RunRecord& run = comparison.runs[index].record;
-  std::string role = index == 0 && comparison.has_baseline ? "baseline: " : "";
-  if (comparison.mode == Mode::kPair) {
+  const Manifest& run = comparison.runs[index].manifest;
+  std::string role = comparison.runs[index].trusted ? "baseline: " : "";
+  if (comparison.layout == Layout::kPair) {
     role = index == 0 ? "A: " : "B: ";
   }
   return fmt::format("{}LibTorch {} on {}{}", role, run.torch, run.device_name,
@@ -31,19 +31,19 @@ TableCell cell_of(const OperatorRecord& audited) {
     parts.push_back(fmt::format("{} of {} not judged: {}", audited.calls - audited.judged,
                                 count_of(audited.calls, "call"), audited.not_judged));
   }
-  const bool failed = audited.judged > 0 && !(audited.worst_share <= 1);
-  return {join(parts, "; "), failed ? std::optional(Verdict::kDiffer) : std::nullopt};
+  return {join(parts, "; "),
+          checks::is_wrong(audited) ? std::optional(Verdict::kWrongResult) : std::nullopt};
 }
 
 }  // namespace
 
 std::vector<AuditColumn> audit_columns(const Comparison& comparison) {
-  const compare::Group audited = compare::indices_where(
+  const Group audited = indices_where(
       comparison.runs.size(), [&](size_t run) { return !comparison.runs[run].operators.empty(); });
-  auto groups = compare::group_by(audited, [&](size_t run) { return title_of(comparison, run); });
+  auto groups = group_by(audited, [&](size_t run) { return title_of(comparison, run); });
   std::ranges::sort(groups);
   std::vector<AuditColumn> columns;
-  for (const compare::Group& group : groups) {
+  for (const Group& group : groups) {
     AuditColumn& column = columns.emplace_back();
     column.title = title_of(comparison, group[0]);
     for (const size_t run : group) {

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "core/text.h"
+#include "report/actions.h"
 #include "report/escape.h"
-#include "report/machines.h"
 #include "report/reports.h"
 
 namespace lockstep::report {
@@ -56,11 +56,11 @@ class Gauges {
   std::map<std::string, Family> families_;
 };
 
-void add_run(Gauges& gauges, const LoadedRun& run, const JudgedRun& outcome) {
-  const MachineRecord& machine = run.record.machine;
+void add_run(Gauges& gauges, const LoadedRun& run, const RunRow& outcome) {
+  const MachineRecord& machine = run.manifest.machine;
   const Labels labels = {{"run", run.path}, {"host", machine.host}, {"gpu_uuid", machine.gpu_uuid}};
   gauges.set("run_passed", "1 if the run's verdict is identical or agree.", labels,
-             is_pass(outcome.finding.verdict) ? 1 : 0);
+             is_pass(outcome.verdict) ? 1 : 0);
   gauges.set("run_start_time_seconds", "When the run started, since 1970.", labels,
              run.started.value_or(kNotMeasured));
   gauges.set("run_speed_ratio",
@@ -77,15 +77,14 @@ void add_run(Gauges& gauges, const LoadedRun& run, const JudgedRun& outcome) {
   }
   gauges.set("gpu_peak_celsius", "The card's highest temperature in a diagnosis.", labels,
              run.sensors.peak_celsius);
-  for (const LoadedModel& model : run.models) {
-    if (const std::optional<ProbeRecord>& probe = model.record.probe) {
-      gauges.set("probe_rate", "A probe's median rate.",
-                 with(with(labels, "probe", model.record.name), "unit", probe->unit), probe->rate);
-      continue;
+  for (const Item& item : run.manifest.items) {
+    const Labels own = with(labels, run.manifest.kind().noun, item.name);
+    if (item.training) {
+      gauges.set("step_seconds", "The median time of a training step.", own, 1 / item.rate.typical);
+    } else {
+      gauges.set("probe_rate", "A probe's median rate.", with(own, "unit", item.rate.unit),
+                 item.rate.typical);
     }
-    gauges.set("step_seconds", "The median time of a training step.",
-               with(labels, "model", model.record.name),
-               1 / compare::step_rate(model.record).value);
   }
 }
 
@@ -95,18 +94,19 @@ std::string prometheus_report(const Comparison& comparison) {
   Gauges gauges;
   gauges.set("passed", "1 if the overall verdict is identical or agree.", {},
              is_pass(comparison.verdict) ? 1 : 0);
-  gauges.set(
-      "verdict_info", "The overall verdict, and its cause.",
-      with(with({}, "verdict", name_of(comparison.verdict)), "cause", name_of(comparison.cause)),
-      1);
+  gauges.set("verdict_info", "The overall verdict, and its cause.",
+             with(with({}, "verdict", words_of(comparison.verdict).name), "cause",
+                  words_of(comparison.verdict).cause),
+             1);
   gauges.set("missing_ranks", "Ranks that left no results.", {},
              static_cast<double>(comparison.missing_ranks.size()));
   for (size_t run = 0; run < comparison.runs.size(); ++run) {
-    add_run(gauges, comparison.runs[run], comparison.run_outcomes[run]);
+    // A baseline would raise every alert on the age of a run.
+    if (comparison.runs[run].asked) add_run(gauges, comparison.runs[run], comparison.rows[run]);
   }
-  for (const BadMachine& machine : bad_machines(comparison)) {
-    gauges.set("host_failed", "1 for each host that a finding names, with its gravest cause.",
-               with({{"host", machine.host}}, "cause", name_of(cause_of(machine.gravest))),
+  for (const Action& machine : bad_machines(comparison)) {
+    gauges.set("host_failed", "1 for each host that is at fault, with its gravest cause.",
+               with({{"host", machine.host}}, "cause", words_of(machine.verdict).cause),
                machine.host.empty() ? kNotMeasured : 1);
   }
   return gauges.text();

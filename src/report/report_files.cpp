@@ -20,44 +20,51 @@ bool has_a_results_name(const fs::path& file) {
 }
 
 /// Catches inputs under other names: a renamed manifest, or the target of a link.
-bool is_an_input(const fs::path& file, const std::vector<LoadedRun>& runs) {
+bool is_an_input(const fs::path& file, const Comparison& comparison,
+                 const std::vector<std::string>& inputs) {
   std::error_code absent;
+  const auto is_it = [&](const fs::path& other) { return fs::equivalent(file, other, absent); };
   const auto is_read_from = [&](const LoadedRun& run) {
-    return fs::equivalent(file, run.manifest_file, absent) ||
-           std::any_of(run.models.begin(), run.models.end(), [&](const LoadedModel& model) {
-             return fs::equivalent(
-                 file, run.manifest_file.parent_path() / model.record.name / results::kWeightsFile,
-                 absent);
+    return is_it(run.manifest_file) ||
+           std::ranges::any_of(run.manifest.items, [&](const Item& item) {
+             return is_it(run.folder() / item.name / results::kWeightsFile);
            });
   };
-  return results::is_present(file) && std::any_of(runs.begin(), runs.end(), is_read_from);
+  return fs::is_regular_file(file, absent) &&
+         (std::ranges::any_of(inputs, is_it) || std::ranges::any_of(comparison.runs, is_read_from));
 }
 
 }  // namespace
 
-void check_report_files(const std::vector<ReportFile>& reports,
-                        const std::vector<LoadedRun>& runs) {
+std::vector<std::string> write_reports(std::vector<ReportFile> reports, Comparison& comparison,
+                                       const std::vector<std::string>& inputs) {
   std::map<fs::path, std::string> flags;
-  for (const ReportFile& report : reports) {
-    std::error_code unresolved;  // writing reports whatever is wrong with the path
-    fs::path file = fs::weakly_canonical(fs::absolute(report.path, unresolved), unresolved);
-    file = unresolved ? fs::path(report.path) : file;
-    if (has_a_results_name(report.path) || has_a_results_name(file) || is_an_input(file, runs)) {
-      throw Error(
-          report.flag + " " + report.path +
-          " would overwrite an input, or be taken for a run's own file; choose another name");
-    }
-    const auto [earlier, is_new] = flags.emplace(file, report.flag);
-    if (!is_new) {
-      throw Error(earlier->second + " and " + report.flag + " both name " + report.path);
+  for (auto report = reports.begin(); report != reports.end(); ++report) {
+    try {
+      std::error_code unresolved;  // writing reports whatever is wrong with the path
+      fs::path file = fs::weakly_canonical(fs::absolute(report->path, unresolved), unresolved);
+      file = unresolved ? fs::path(report->path) : file;
+      if (has_a_results_name(report->path) || has_a_results_name(file) ||
+          is_an_input(file, comparison, inputs)) {
+        throw Error(
+            report->flag + " " + report->path +
+            " would overwrite an input, or be taken for a run's own file; choose another name");
+      }
+      if (const auto [earlier, is_new] = flags.emplace(file, report->flag); !is_new) {
+        throw Error(earlier->second + " and " + report->flag + " both name " + report->path);
+      }
+      if (report->path == kStandardOutput) continue;
+      fs::create_directories(fs::path(report->path).parent_path(), unresolved);
+      io::write_file_atomically(report->path, report->render(comparison));
+    } catch (const Error& error) {
+      compare::add_own_failure(comparison, error.what());
+      reports.erase(report);
+      std::vector<std::string> errors = write_reports(std::move(reports), comparison, inputs);
+      errors.insert(errors.begin(), error.what());
+      return errors;
     }
   }
-}
-
-void write_report_file(const std::string& path, const std::string& text) {
-  std::error_code ignored;  // writing reports it
-  fs::create_directories(fs::path(path).parent_path(), ignored);
-  io::write_file_atomically(path, text);
+  return {};
 }
 
 }  // namespace lockstep::report

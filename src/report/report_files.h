@@ -15,10 +15,9 @@ struct ReportFile {
   std::string (*render)(const Comparison&);
 };
 
-/// Throws `Error` if a report would replace a run's file or another report.
-void check_report_files(const std::vector<ReportFile>& reports, const std::vector<LoadedRun>& runs);
-
-/// Writes atomically, creating the folder if need be. Throws `Error`.
-void write_report_file(const std::string& path, const std::string& text);
+/// Writes each atomically, but never over a run's file, one of `inputs` or another report. One
+/// that cannot be written becomes a finding, of which the others tell. Returns what went wrong.
+std::vector<std::string> write_reports(std::vector<ReportFile> reports, Comparison& comparison,
+                                       const std::vector<std::string>& inputs);
 
 }  // namespace lockstep::report

@@ -33,7 +33,7 @@ std::string csv_line(const std::vector<Field>& fields, bool header) {
   std::vector<std::string> cells;
   cells.reserve(fields.size());
   for (const Field& field : fields) {
-    cells.push_back(header ? field.key : csv_value(field));
+    if (!field.key.empty()) cells.push_back(header ? field.key : csv_value(field));
   }
   return join(cells, ",") + '\n';
 }
@@ -41,6 +41,7 @@ std::string csv_line(const std::vector<Field>& fields, bool header) {
 nlohmann::ordered_json json_object(const std::vector<Field>& fields) {
   auto object = nlohmann::ordered_json::object();
   for (const Field& field : fields) {
+    if (field.key.empty()) continue;
     std::visit([&](const auto& value) { object[field.key] = value; }, field.value);
   }
   return object;

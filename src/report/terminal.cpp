@@ -82,7 +82,7 @@ class TerminalPage {
     if (is_pass(verdict)) {
       return "32";
     }
-    return exit_code(verdict) == 1 ? "1;31" : "33";
+    return words_of(verdict).exit_code == 1 ? "1;31" : "33";
   }
 
   std::string styled(const std::string& text, std::string_view code) const {
@@ -167,13 +167,12 @@ std::string terminal_report(const Comparison& comparison, bool colour) {
   page.section(document.results);
   page.section(document.history);
   page.section(document.speed);
+  page.section(document.sensors);
   page.section(document.setup);
   for (const Section& section : document.remarks) {
     page.section(section);
   }
-  for (auto section = document.problems.rbegin(); section != document.problems.rend(); ++section) {
-    page.section(*section);
-  }
+  page.section(document.action_lines);
   page.last_line("Verdict: " + document.verdict + ". " + document.conclusion, comparison.verdict);
   return page.text();
 }

@@ -6,18 +6,14 @@
 
 namespace lockstep::report {
 
-using compare::Cause;
 using compare::Cell;
 using compare::Comparison;
 using compare::Finding;
 using compare::Interval;
-using compare::JudgedRun;
-using compare::Judgement;
-using compare::LoadedModel;
+using compare::ItemColumn;
+using compare::Layout;
 using compare::LoadedRun;
-using compare::Mode;
-using compare::ModelOutcome;
+using compare::RunRow;
 using compare::SpeedRatio;
-using compare::Verdict;
 
 }  // namespace lockstep::report

@@ -37,21 +37,20 @@ bool mentions(const fs::path& file, std::string_view key, std::string_view other
   }
 }
 
-std::optional<RunRecord> read_if_whole(const fs::path& manifest) {
+std::optional<Manifest> read_if_whole(const fs::path& manifest) {
   try {
-    return read_run(manifest);
+    return read_manifest(manifest);
   } catch (const Error&) {
     return std::nullopt;
   }
 }
 
 /// The models that the manifest names, and any whose metrics an earlier, larger run left behind.
-std::set<std::string> model_folders(const fs::path& directory,
-                                    const std::optional<RunRecord>& run) {
+std::set<std::string> model_folders(const fs::path& directory, const std::optional<Manifest>& run) {
   std::set<std::string> names;
   if (run) {
     names.insert(run->requested.begin(), run->requested.end());
-    for (const ModelRecord& model : run->models) {
+    for (const Item& model : run->items) {
       names.insert(model.name);
     }
   }
@@ -98,7 +97,7 @@ bool has_unfinished_move(const fs::path& directory) {
 std::optional<fs::path> move_run_aside(const fs::path& directory) {
   const fs::path staging = staging_of(directory);
   const fs::path manifest = (has_unfinished_move(directory) ? staging : directory) / kManifestFile;
-  const std::optional<RunRecord> run = read_if_whole(manifest);
+  const std::optional<Manifest> run = read_if_whole(manifest);
   if (!run && is_present(manifest) && !mentions(manifest, "\"device\"", "\"device_name\"")) {
     throw Error(manifest.string() +
                 " is not the manifest of a run, and would be overwritten. Move it, or choose "
@@ -132,16 +131,21 @@ fs::path move_models_aside(const fs::path& directory, const std::vector<std::str
   return destination;
 }
 
-std::optional<RunRecord> last_moved_run(const fs::path& directory) {
+std::optional<Manifest> last_moved_run(const fs::path& directory) {
   const std::vector<int64_t> numbers = io::numbers_in(archive_of(directory));
   if (numbers.empty()) return std::nullopt;
   return read_if_whole(archive_of(directory) / std::to_string(numbers.back()) / kManifestFile);
 }
 
-void prune_moved_runs(const fs::path& directory, size_t keep) {
+void prune_moved_runs(const fs::path& directory, size_t keep,
+                      const std::vector<EarlierFailure>& standing) {
   const std::vector<int64_t> numbers = io::numbers_in(archive_of(directory));
   for (size_t i = 0; i + keep < numbers.size(); ++i) {
-    fs::remove_all(archive_of(directory) / std::to_string(numbers[i]));
+    const fs::path folder = archive_of(directory) / std::to_string(numbers[i]);
+    const auto run = standing.empty() ? std::nullopt : read_if_whole(folder / kManifestFile);
+    if (!run || std::ranges::count(standing, run->run_id, &EarlierFailure::run_id) == 0) {
+      fs::remove_all(folder);
+    }
   }
 }
 

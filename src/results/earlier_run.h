@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 
 namespace lockstep::results {
 
@@ -32,10 +32,12 @@ std::filesystem::path move_models_aside(const std::filesystem::path& directory,
                                         const std::vector<std::string>& models);
 
 /// The run that was moved aside last, if it can be read.
-std::optional<RunRecord> last_moved_run(const std::filesystem::path& directory);
+std::optional<Manifest> last_moved_run(const std::filesystem::path& directory);
 
-/// Deletes all but the newest `keep` of the runs that were moved aside.
-void prune_moved_runs(const std::filesystem::path& directory, size_t keep);
+/// Deletes all but the newest `keep` of the runs that were moved aside, and those with these
+/// failures.
+void prune_moved_runs(const std::filesystem::path& directory, size_t keep,
+                      const std::vector<EarlierFailure>& standing);
 
 /// Removes the half-written files that a killed process left in one folder.
 void remove_partial_files(const std::filesystem::path& folder);

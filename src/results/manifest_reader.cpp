@@ -1,14 +1,12 @@
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
-#include <set>
 #include <utility>
 
 #include "io/atomic_file.h"
 #include "io/json_file.h"
 #include "lockstep/error.h"
-#include "results/diagnosis.h"
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 #include "results/record_fields.h"
 
 namespace lockstep {
@@ -91,6 +89,15 @@ struct RecordReader {
     value = json.is_null() ? "" : json.get<std::string>();
   }
 
+  /// One that a later version adds is not known here.
+  static void read(const Json& json, const Place& place, Culprit& value) {
+    std::string name;
+    read(json, place, name);
+    const auto* found = std::ranges::find(kCulpritNames, name);
+    value = found == kCulpritNames.end() ? Culprit::kUnknown
+                                         : static_cast<Culprit>(found - kCulpritNames.begin());
+  }
+
   template <typename Value>
   static void read(const Json& json, const Place& place, std::optional<Value>& value) {
     if (!json.is_null()) {
@@ -146,7 +153,7 @@ struct RecordReader {
     }
   }
 
-  static void finish(const Json& json, const Place& place, ModelRecord& model) {
+  static void finish(const Json& json, const Place& place, StoredItem& model) {
     if (model.name.empty()) {
       refuse(place, "has no name");
     }
@@ -157,12 +164,12 @@ struct RecordReader {
     const auto definition = json.find("definition");
     if (definition != json.end() && !definition->is_null()) {
       require_keys(*definition, {&place, "definition"}, {});
-      model.definition = io::canonical_json(definition->dump());
+      model.training.definition = io::canonical_json(definition->dump());
     }
-    for (double& loss : model.losses) {
+    for (double& loss : model.training.losses) {
       loss = restore_float32(loss);
     }
-    model.defect = find_defect(json, place, model.losses);
+    model.defect = find_defect(json, place, model.training.losses);
   }
 
   static std::string find_defect(const Json& json, const Place& place,
@@ -183,38 +190,39 @@ struct RecordReader {
   }
 };
 
-RunRecord read_manifest(const Json& json) {
+Manifest manifest_from(const Json& json) {
   const Place root;
-  RunRecord run;
+  Manifest run;
   run.format_version = 0;
   RecordReader::require_keys(json, root, {});
   RecordReader::read_key(json, root, "format_version", run.format_version);
   const bool diagnosis = json.contains("diagnosis") && !json["diagnosis"].is_null();
-  const int newest = diagnosis ? kDiagnosisFormatVersion : kFormatVersion;
+  const int newest = (diagnosis ? kDiagnosisKind : kTrainingKind).format_version;
   if (run.format_version > newest) {
     throw Error("its format_version is " + std::to_string(run.format_version) +
                 ", and this build reads up to " + std::to_string(newest) + "; upgrade Lockstep");
   }
   RecordReader::require_keys(json, root, {"models", "seed", "steps", "batch", "t_len"});
   RecordReader::read(json, root, run);
-  std::set<std::string_view> names;
-  for (const ModelRecord& model : run.models) {
-    if (!names.insert(model.name).second) {
-      throw Error("it lists the model " + model.name + " twice");
-    }
-  }
-  if (run.models.size() > kMaxModels || run.requested.size() > kMaxModels) {
+  std::vector<StoredItem> models;
+  RecordReader::read_key(json, root, "models", models);
+  if (models.size() > kMaxModels || run.requested.size() > kMaxModels) {
     throw Error("it passes the limit of " + std::to_string(kMaxModels) + " models");
+  }
+  run.items.reserve(models.size());
+  for (StoredItem& model : models) {
+    if (run.find(model.name) != nullptr) throw Error("it lists the model " + model.name + " twice");
+    run.items.push_back(item_from(std::move(model), run));
   }
   return run;
 }
 
 }  // namespace
 
-RunRecord parse_manifest(std::string bytes, const std::filesystem::path& source) {
+Manifest parse_manifest(std::string bytes, const std::filesystem::path& source) {
   const Json json = io::parse_json(std::move(bytes), source);
   try {
-    return read_manifest(json);
+    return manifest_from(json);
   } catch (const Error& error) {
     throw Error("cannot read " + source.string() + ": " + error.what());
   }
@@ -225,11 +233,15 @@ std::filesystem::path manifest_file_of(const std::filesystem::path& run) {
   return std::filesystem::is_directory(run, ignored) ? run / kManifestFile : run;
 }
 
+Manifest read_manifest(const std::filesystem::path& run) {
+  const std::filesystem::path file = manifest_file_of(run);
+  return parse_manifest(io::read_file(file, io::kMaxJsonBytes), file);
+}
+
 }  // namespace results
 
 RunRecord read_run(const std::filesystem::path& path) {
-  const std::filesystem::path file = results::manifest_file_of(path);
-  return results::parse_manifest(io::read_file(file, io::kMaxJsonBytes), file);
+  return results::public_form(results::read_manifest(path));
 }
 
 }  // namespace lockstep

@@ -4,7 +4,7 @@
 
 #include "io/json_file.h"
 #include "io/json_text.h"
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 #include "results/record_fields.h"
 
 namespace lockstep::results {
@@ -20,6 +20,9 @@ double smallest_or_nan(const std::vector<double>& losses) {
 }
 
 struct RecordWriter {
+  static OrderedJson write(Culprit culprit) { return name_of(culprit); }
+  static OrderedJson write(const Item& item) { return write(stored_form(item)); }
+
   template <typename Value>
   static OrderedJson write(const std::optional<Value>& value) {
     return value ? write(*value) : OrderedJson();
@@ -47,28 +50,33 @@ struct RecordWriter {
   template <typename Record>
   static void finish(const Record& /*record*/, OrderedJson& /*object*/) {}
 
-  static void finish(const ModelRecord& model, OrderedJson& object) {
+  static void finish(const Manifest& run, OrderedJson& object) {
+    object["models"] = write(run.items);
+  }
+
+  static void finish(const StoredItem& stored, OrderedJson& object) {
+    const Training& model = stored.training;
     object["loss_first"] = model.losses.empty() ? kNotMeasured : model.losses.front();
     object["loss_final"] = model.losses.empty() ? kNotMeasured : model.losses.back();
     object["loss_min"] = smallest_or_nan(model.losses);
     if (!model.definition.empty()) {
       object["definition"] = OrderedJson::parse(io::canonical_json(model.definition));
     }
-    if (!model.error.empty()) {  // the key's presence is what marks a failure in Python
-      object["error"] = model.error;
+    if (!stored.error.empty()) {  // the key's presence is what marks a failure in Python
+      object["error"] = stored.error;
     }
   }
 };
 
 }  // namespace
 
-std::string manifest_text(const RunRecord& run) {
+std::string manifest_text(const Manifest& run) {
   // Each loss has a line. Any deeper, and the zoo's million steps would pass `io::kMaxJsonBytes`.
   return io::json_text(RecordWriter::write(run), /*indent=*/1);
 }
 
-std::string metrics_text(const ModelRecord& model) {
-  return io::json_text(RecordWriter::write(model));
+std::string metrics_text(const Item& item) {
+  return io::json_text(RecordWriter::write(item));
 }
 
 }  // namespace lockstep::results

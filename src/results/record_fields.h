@@ -1,13 +1,12 @@
 #pragma once
 
 // The JSON keys of each record, listed once for both the reader and the writer. `visit` is called
-// with each key and its field. A model's `error`, `definition` and loss summary need more than a
-// copy, so they are left to the two.
+// with each key and its field.
 
 #include <concepts>
 #include <type_traits>
 
-#include "lockstep/results.h"
+#include "results/stored_item.h"
 
 namespace lockstep::results {
 
@@ -97,10 +96,16 @@ void visit_fields(MaybeConst<ProbeRecord> auto& probe, auto visit) {
   visit("rounds", probe.rounds);
   visit("checked", probe.checked);
   visit("coverage", probe.coverage);
-  visit("rate", probe.rate);
-  visit("unit", probe.unit);
+  visit("steps", probe.steps);
+  visit("memory_bytes", probe.memory_bytes);
   visit("failed_seed", probe.failed_seed);
   visit("command", probe.command);
+}
+
+void visit_fields(MaybeConst<StoredProbe> auto& probe, auto visit) {
+  visit_fields(probe.record, visit);
+  visit("rate", probe.rate);
+  visit("unit", probe.unit);
 }
 
 void visit_fields(MaybeConst<ExchangeRecord> auto& exchange, auto visit) {
@@ -129,38 +134,39 @@ void visit_fields(MaybeConst<DataParallelRecord> auto& together, auto visit) {
   visit("timeout_seconds", together.timeout_seconds);
 }
 
-void visit_fields(MaybeConst<ModelRecord> auto& model, auto visit) {
+void visit_fields(MaybeConst<StoredItem> auto& model, auto visit) {
   visit("name", model.name);
-  visit("mixer", model.mixer);
-  visit("n_params", model.n_params);
-  visit("weights_from", model.weights_from);
-  visit("lr", model.lr);
-  visit("recipe", model.recipe);
-  visit("steps", model.steps);
-  visit("init_weight_norm", model.init_weight_norm);
-  visit("final_weight_norm", model.final_weight_norm);
-  visit("losses", model.losses);
+  visit("mixer", model.training.mixer);
+  visit("n_params", model.training.n_params);
+  visit("weights_from", model.training.weights_from);
+  visit("lr", model.training.lr);
+  visit("recipe", model.training.recipe);
+  visit("steps", model.training.steps);
+  visit("init_weight_norm", model.training.init_weight_norm);
+  visit("final_weight_norm", model.training.final_weight_norm);
+  visit("losses", model.training.losses);
   visit("seconds", model.seconds);
-  visit("setup_seconds", model.setup_seconds);
+  visit("setup_seconds", model.training.setup_seconds);
   visit("steps_per_second", model.steps_per_second);
-  visit("probe_mean", model.probe_mean);
-  visit("probe_absmax", model.probe_absmax);
-  visit("probe_sum", model.probe_sum);
-  visit("path", model.path);
-  visit("path_reason", model.path_reason);
-  visit("graph", model.graph);
-  visit("init_sha256", model.init_sha256);
-  visit("data_sha256", model.data_sha256);
-  visit("weights_sha256", model.weights_sha256);
+  visit("probe_mean", model.training.probe_mean);
+  visit("probe_absmax", model.training.probe_absmax);
+  visit("probe_sum", model.training.probe_sum);
+  visit("path", model.training.path);
+  visit("path_reason", model.training.path_reason);
+  visit("graph", model.training.graph);
+  visit("init_sha256", model.training.init_sha256);
+  visit("data_sha256", model.training.data_sha256);
+  visit("weights_sha256", model.training.weights_sha256);
   visit("cpu_fallbacks", model.cpu_fallbacks);
-  visit("speed", model.speed);
+  visit("speed", model.training.speed);
   visit("verification", model.verification);
   visit("witness", model.witness);
   visit("audit", model.audit);
   visit("wrong_result", model.wrong_result);
+  visit("at_fault", model.at_fault);
   visit("probe", model.probe);
-  visit("exchange", model.exchange);
-  visit("rank_fault", model.rank_fault);
+  visit("exchange", model.training.exchange);
+  visit("rank_fault", model.training.rank_fault);
 }
 
 void visit_fields(MaybeConst<PrecisionRecord> auto& precision, auto visit) {
@@ -177,6 +183,12 @@ void visit_fields(MaybeConst<EccCounts> auto& counts, auto visit) {
   visit("uncorrected", counts.uncorrected);
 }
 
+void visit_fields(MaybeConst<MemoryRepairs> auto& repairs, auto visit) {
+  visit("remap_failed", repairs.remap_failed);
+  visit("remap_pending", repairs.remap_pending);
+  visit("retirement_pending", repairs.retirement_pending);
+}
+
 void visit_fields(MaybeConst<MachineRecord> auto& machine, auto visit) {
   visit("host", machine.host);
   visit("cpu", machine.cpu);
@@ -189,6 +201,10 @@ void visit_fields(MaybeConst<MachineRecord> auto& machine, auto visit) {
   visit("gpu_serial", machine.gpu_serial);
   visit("ecc_before", machine.ecc_before);
   visit("ecc_after", machine.ecc_after);
+  visit("memory_repairs", machine.memory_repairs);
+  visit("hardware_slowdowns", machine.hardware_slowdowns);
+  visit("other_processes", machine.other_processes);
+  visit("memory_bytes", machine.memory_bytes);
   visit("unusable_gpu", machine.unusable_gpu);
   visit("driver", machine.driver);
   visit("cudnn", machine.cudnn);
@@ -241,6 +257,7 @@ void visit_fields(MaybeConst<EarlierFailure> auto& failure, auto visit) {
   visit("cause", failure.cause);
   visit("model", failure.model);
   visit("error", failure.error);
+  visit("at_fault", failure.at_fault);
 }
 
 void visit_fields(MaybeConst<SkippedProbe> auto& skipped, auto visit) {
@@ -267,7 +284,8 @@ void visit_fields(MaybeConst<DiagnosisRecord> auto& diagnosis, auto visit) {
   visit("readings", diagnosis.readings);
 }
 
-void visit_fields(MaybeConst<RunRecord> auto& run, auto visit) {
+/// Without its items.
+void visit_fields(MaybeConst<Manifest> auto& run, auto visit) {
   visit("format_version", run.format_version);
   visit("numerics_version", run.numerics_version);
   visit("run_id", run.run_id);
@@ -301,11 +319,11 @@ void visit_fields(MaybeConst<RunRecord> auto& run, auto visit) {
   visit("rank", run.rank);
   visit("launch", run.launch);
   visit("data_parallel", run.data_parallel);
+  visit("share_gpus", run.share_gpus);
   visit("burn_in", run.burn_in);
   visit("warnings", run.warnings);
   visit("earlier_failures", run.earlier_failures);
   visit("diagnosis", run.diagnosis);
-  visit("models", run.models);
 }
 
 }  // namespace lockstep::results

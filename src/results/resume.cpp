@@ -9,7 +9,7 @@
 #include "io/atomic_file.h"
 #include "io/json_file.h"
 #include "lockstep/error.h"
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 
 namespace lockstep::results {
 namespace {
@@ -23,7 +23,7 @@ std::string on_or_off(std::optional<bool> flag) {
 
 /// All that a run's results and timings depend on. One manifest describes one machine, so a run
 /// may not move to another host half-way.
-std::vector<std::pair<std::string, std::string>> settings_of(const RunRecord& run) {
+std::vector<std::pair<std::string, std::string>> settings_of(const Manifest& run) {
   const std::filesystem::path init = run.init_directory;
   return {
       {"--seed", std::to_string(run.seed)},
@@ -54,7 +54,7 @@ std::vector<std::pair<std::string, std::string>> settings_of(const RunRecord& ru
 }
 
 /// These bind only if the earlier run recorded them, and a plain run may become a burn-in.
-std::vector<std::pair<std::string, std::string>> settings_if_recorded(const RunRecord& run) {
+std::vector<std::pair<std::string, std::string>> settings_if_recorded(const Manifest& run) {
   const BurnInRecord burn_in = run.burn_in.value_or(BurnInRecord{});
   return {
       {"the burn-in", run.burn_in ? "on" : ""},
@@ -66,10 +66,11 @@ std::vector<std::pair<std::string, std::string>> settings_if_recorded(const RunR
   };
 }
 
-bool files_are_whole(const std::filesystem::path& folder, const ModelRecord& model) {
+bool files_are_whole(const std::filesystem::path& folder, const Item& model) {
   try {
     return !io::canonical_json(io::read_file(folder / kMetricsFile, io::kMaxJsonBytes)).empty() &&
-           weights_sha256(checkpoint::read_weights(folder / kWeightsFile)) == model.weights_sha256;
+           weights_sha256(checkpoint::read_weights(folder / kWeightsFile)) ==
+               model.trained().weights_sha256;
   } catch (const Error&) {
     return false;  // the model is trained again, and what is left of it moves to .previous
   }
@@ -77,22 +78,20 @@ bool files_are_whole(const std::filesystem::path& folder, const ModelRecord& mod
 
 }  // namespace
 
-std::vector<ModelRecord> settled_models(const std::filesystem::path& directory,
-                                        const RunRecord& run) {
-  std::vector<ModelRecord> settled;
-  for (const ModelRecord& model : run.models) {
-    if (is_wrong_result(model) ||
-        (model.error.empty() && std::ssize(model.losses) == run.steps &&
-         is_folder_name(model.name) && files_are_whole(directory / model.name, model))) {
+std::vector<Item> settled_models(const std::filesystem::path& directory, const Manifest& run) {
+  std::vector<Item> settled;
+  for (const Item& model : run.items) {
+    if (model.failure
+            ? model.is_wrong()
+            : is_folder_name(model.name) && files_are_whole(directory / model.name, model)) {
       settled.push_back(model);
     }
   }
   return settled;
 }
 
-std::vector<std::string> resume_conflicts(const RunRecord& earlier,
-                                          const std::vector<ModelRecord>& kept,
-                                          const RunRecord& wanted,
+std::vector<std::string> resume_conflicts(const Manifest& earlier, const std::vector<Item>& kept,
+                                          const Manifest& wanted,
                                           const std::map<std::string, std::string>& definitions) {
   if (earlier.format_version == 0) {
     return {"the Python tool wrote that run"};
@@ -111,12 +110,12 @@ std::vector<std::string> resume_conflicts(const RunRecord& earlier,
   };
   compare(settings_of, true);
   compare(settings_if_recorded, false);
-  for (const ModelRecord& model : kept) {
+  for (const Item& model : kept) {
     const auto definition = definitions.find(model.name);
     if (std::count(wanted.requested.begin(), wanted.requested.end(), model.name) == 0) {
       conflicts.push_back("the finished model " + model.name + " is no longer requested (--only)");
     } else if (definition == definitions.end() ||
-               io::canonical_json(definition->second) != model.definition) {
+               io::canonical_json(definition->second) != model.trained().definition) {
       conflicts.push_back("the definition of " + model.name + " has changed");
     }
   }

@@ -5,11 +5,11 @@
 #include <utility>
 
 #include "checkpoint/checkpoint.h"
+#include "checks/standing.h"
 #include "io/atomic_file.h"
 #include "lockstep/error.h"
 #include "results/earlier_run.h"
-#include "results/failures.h"
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 #include "results/resume.h"
 #include "results/tensorboard.h"
 
@@ -27,10 +27,10 @@ void reporting_errors(const auto& work) {
 }
 
 /// The models that left a record or files in `directory`, other than those in `finished`.
-std::vector<std::string> unfinished_models(const fs::path& directory, const RunRecord& run,
+std::vector<std::string> unfinished_models(const fs::path& directory, const Manifest& run,
                                            const std::set<std::string>& finished) {
   std::set<std::string> started;
-  for (const ModelRecord& model : run.models) {
+  for (const Item& model : run.items) {
     started.insert(model.name);
   }
   for (const std::string& name : run.requested) {
@@ -48,13 +48,13 @@ RunDirectory::RunDirectory(fs::path path, bool resume) : path_(std::move(path)),
   const auto held = hold_manifests();
   reporting_errors([&] {
     if (resume && is_present(path_ / kManifestFile) && !has_unfinished_move(path_)) {
-      earlier_ = read_run(path_);
+      earlier_ = read_manifest(path_);
       // One that stopped before its device was open has nothing to continue.
       if (earlier_->stop && earlier_->device.empty()) earlier_.reset();
     }
     if (earlier_) {
       finished_ = settled_models(path_, *earlier_);
-      for (const ModelRecord& model : finished_) {
+      for (const Item& model : finished_) {
         claimed_.insert(model.name);
       }
       unfinished_ = unfinished_models(path_, *earlier_, claimed_);
@@ -64,8 +64,8 @@ RunDirectory::RunDirectory(fs::path path, bool resume) : path_(std::move(path)),
   });
 }
 
-std::vector<ModelRecord> RunDirectory::finished_models(
-    const RunRecord& wanted, const std::map<std::string, std::string>& definitions) const {
+std::vector<Item> RunDirectory::finished_models(
+    const Manifest& wanted, const std::map<std::string, std::string>& definitions) const {
   if (!earlier_) {
     return {};
   }
@@ -80,11 +80,11 @@ std::vector<ModelRecord> RunDirectory::finished_models(
   return finished_;
 }
 
-std::vector<EarlierFailure> RunDirectory::earlier_failures(const MachineRecord& machine) const {
+std::vector<EarlierFailure> RunDirectory::earlier_failures() const {
   if (earlier_) return earlier_->earlier_failures;
   // Not `moved_to_`: the process that moved it may have been killed before its first manifest.
-  const std::optional<RunRecord> replaced = last_moved_run(path_);
-  return replaced ? inherited_failures(*replaced, machine) : std::vector<EarlierFailure>();
+  const std::optional<Manifest> replaced = last_moved_run(path_);
+  return replaced ? checks::failures_to_inherit(*replaced) : std::vector<EarlierFailure>();
 }
 
 void RunDirectory::retire_unfinished_models() {
@@ -126,7 +126,7 @@ fs::path RunDirectory::folder_for_writing(const std::string& model) {
   return path_ / model;
 }
 
-void RunDirectory::write_manifest(const RunRecord& run) {
+void RunDirectory::write_manifest(const Manifest& run) {
   const auto held = hold_manifests();
   retire_unfinished_models();
   for (const std::string& model : run.requested) {
@@ -135,7 +135,7 @@ void RunDirectory::write_manifest(const RunRecord& run) {
   io::write_file_atomically(path_ / kManifestFile, manifest_text(run));
 }
 
-void RunDirectory::write_model(const ModelRecord& model, const Weights* weights) {
+void RunDirectory::write_model(const Item& model, const Weights* weights) {
   const fs::path folder = folder_for_writing(model.name);
   if (weights != nullptr) {
     checkpoint::write_weights(folder / kWeightsFile, *weights);
@@ -147,7 +147,7 @@ void RunDirectory::write_trace(const std::string& model, std::string_view json) 
   io::write_file_atomically(folder_for_writing(model) / kTraceFile, json);
 }
 
-void RunDirectory::write_tensorboard(const ModelRecord& model) {
+void RunDirectory::write_tensorboard(const Item& model) {
   io::write_file_atomically(folder_for_writing(model.name) / kTensorBoardFile,
                             tensorboard_events(model, static_cast<double>(std::time(nullptr))));
 }
@@ -161,8 +161,8 @@ void RunDirectory::write_audit(const std::string& model,
   }
 }
 
-void RunDirectory::prune(size_t keep) {
-  reporting_errors([&] { prune_moved_runs(path_, keep); });
+void RunDirectory::prune(size_t keep, const Manifest& run) {
+  reporting_errors([&] { prune_moved_runs(path_, keep, run.earlier_failures); });
 }
 
 std::unique_lock<std::recursive_mutex> hold_manifests() {
@@ -170,8 +170,8 @@ std::unique_lock<std::recursive_mutex> hold_manifests() {
   return std::unique_lock(mutex);
 }
 
-RunRecord mark_stopped(const fs::path& directory, const StopRecord& stop) {
-  RunRecord run = read_run(directory);
+Manifest mark_stopped(const fs::path& directory, const StopRecord& stop) {
+  Manifest run = read_manifest(directory);
   run.complete = false;
   run.stop = stop;
   io::write_file_atomically(directory / kManifestFile, manifest_text(run));

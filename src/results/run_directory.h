@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "io/directory_lock.h"
-#include "lockstep/results.h"
 #include "lockstep/weights.h"
+#include "records/manifest.h"
 
 namespace lockstep::results {
 
@@ -31,10 +31,10 @@ class RunDirectory {
   const std::optional<std::filesystem::path>& moved_to() const { return moved_to_; }
 
   /// The run that is being resumed, if any.
-  const std::optional<RunRecord>& earlier() const { return earlier_; }
+  const std::optional<Manifest>& earlier() const { return earlier_; }
 
-  /// The failures of other hosts and cards that a run on `machine` must keep in view here.
-  std::vector<EarlierFailure> earlier_failures(const MachineRecord& machine) const;
+  /// The failures that a run here must keep in view.
+  std::vector<EarlierFailure> earlier_failures() const;
 
   /// False on a file system without locks, where a second writer cannot be refused.
   bool locked() const { return lock_.held(); }
@@ -42,21 +42,22 @@ class RunDirectory {
   /// The earlier models that are whole or that gave a wrong result; none unless resuming.
   /// Throws, with nothing changed on disk, if `wanted` differs in a setting, the device
   /// or a definition (name to JSON text), or leaves a finished model out.
-  std::vector<ModelRecord> finished_models(
-      const RunRecord& wanted, const std::map<std::string, std::string>& definitions) const;
+  std::vector<Item> finished_models(const Manifest& wanted,
+                                    const std::map<std::string, std::string>& definitions) const;
 
-  void write_manifest(const RunRecord& run);
+  void write_manifest(const Manifest& run);
 
   /// Writes `metrics.json`, and `weights.pt` unless `weights` is null.
-  void write_model(const ModelRecord& model, const Weights* weights);
+  void write_model(const Item& model, const Weights* weights);
 
   void write_trace(const std::string& model, std::string_view json);
-  void write_tensorboard(const ModelRecord& model);
+  void write_tensorboard(const Item& model);
   /// `files` maps a path below the model's audit folder to its bytes.
   void write_audit(const std::string& model, const std::map<std::string, std::string>& files);
 
-  /// Deletes all but the newest `keep` runs under `.previous/`. Write the manifest first.
-  void prune(size_t keep);
+  /// Deletes all but the newest `keep` runs under `.previous/`, and those whose failures `run`
+  /// keeps in view. Write its manifest first.
+  void prune(size_t keep, const Manifest& run);
 
  private:
   void retire_unfinished_models();
@@ -66,8 +67,8 @@ class RunDirectory {
   std::filesystem::path path_;
   io::DirectoryLock lock_;
   std::optional<std::filesystem::path> moved_to_;
-  std::optional<RunRecord> earlier_;     // the run being resumed
-  std::vector<ModelRecord> finished_;    // of `earlier_`
+  std::optional<Manifest> earlier_;      // the run being resumed
+  std::vector<Item> finished_;           // of `earlier_`
   std::vector<std::string> unfinished_;  // of `earlier_`, until they are moved
   std::set<std::string> claimed_;        // models whose files are this run's
 };
@@ -77,6 +78,6 @@ std::unique_lock<std::recursive_mutex> hold_manifests();
 
 /// Adds `stop` to the manifest of a run whose writer will never write again, and clears away what
 /// that writer left. Returns the new record.
-RunRecord mark_stopped(const std::filesystem::path& directory, const StopRecord& stop);
+Manifest mark_stopped(const std::filesystem::path& directory, const StopRecord& stop);
 
 }  // namespace lockstep::results

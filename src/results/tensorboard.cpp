@@ -58,16 +58,18 @@ void append_record(std::string& file, const std::string& event) {
 
 }  // namespace
 
-std::string tensorboard_events(const ModelRecord& model, double end_time) {
+std::string tensorboard_events(const Item& model, double end_time) {
   const double seconds = std::isfinite(model.seconds) ? model.seconds : 0;
   const double start_time = end_time - seconds;
   std::string file;
   append_record(file,
                 fixed_field(kWallTime, start_time) + bytes_field(kFileVersion, "brain.Event:2"));
-  for (size_t step = 0; step < model.losses.size(); ++step) {
-    const double progress = static_cast<double>(step) / static_cast<double>(model.losses.size());
-    const std::string value = bytes_field(kValueTag, "loss") +
-                              fixed_field(kSimpleValue, static_cast<float>(model.losses[step]));
+  for (size_t step = 0; step < model.trained().losses.size(); ++step) {
+    const double progress =
+        static_cast<double>(step) / static_cast<double>(model.trained().losses.size());
+    const std::string value =
+        bytes_field(kValueTag, "loss") +
+        fixed_field(kSimpleValue, static_cast<float>(model.trained().losses[step]));
     append_record(file, fixed_field(kWallTime, start_time + progress * seconds) +
                             varint_field(kStep, step) +
                             bytes_field(kSummary, bytes_field(kSummaryValue, value)));

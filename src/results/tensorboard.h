@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "lockstep/results.h"
+#include "records/manifest.h"
 
 namespace lockstep::results {
 
 /// The bytes of a TensorBoard event file with the scalar `loss` at every step. Steps are spread
 /// evenly over the model's training time, which ended `end_time` seconds after the Unix epoch.
-std::string tensorboard_events(const ModelRecord& model, double end_time);
+std::string tensorboard_events(const Item& model, double end_time);
 
 }  // namespace lockstep::results

@@ -8,10 +8,8 @@
 
 #include "device/device.h"
 #include "measure/sensor_log.h"
+#include "probes/room.h"
 #include "probes/tally.h"
-#include "ranks/launch.h"
-#include "results/diagnosis.h"
-#include "results/failures.h"
 #include "run/recording.h"
 
 namespace lockstep::run {
@@ -24,16 +22,18 @@ constexpr double kFillSeconds = 10;
 // A probe starts again only with time for this many of its shortest turn.
 constexpr double kRoomForTurns = 1.5;
 
-Preparation prepare(const DiagnosisSettings& settings, RunObserver& observer) {
-  RunSettings wanted = settings.run;
-  wanted.device.needs_fused_kernels = false;  // then only the probes that need them fail
-  Preparation prepared = prepare_machine(wanted, observer);
-  RunRecord& run = prepared.record;
-  // A health check must not pass on the CPU for a card that has gone.
-  if (!run.machine.unusable_gpu.empty()) {
-    fail_for_gpu(wanted, run.machine.unusable_gpu + "; --device cpu tests the CPU alone");
+Preparation prepare(const DiagnosisSettings& settings) {
+  // Without the fused kernels, only the probes that need them fail.
+  Preparation prepared(settings.run, /*needs_fused_kernels=*/false);
+  try {
+    if (std::ranges::count(settings.probes, "memory", &Probe::name) > 0)
+      probes::room_for(*prepared.device, settings.memory);
+  } catch (const Error& refusal) {
+    supersede_earlier_run(settings.run, "request", refusal.what());
+    throw;
   }
-  run.format_version = results::kDiagnosisFormatVersion;
+  Manifest& run = prepared.record;
+  run.format_version = kDiagnosisKind.format_version;
   run.seed = settings.seed ? *settings.seed : std::random_device()();
   run.steps = run.batch = run.t_len = 0;  // these describe a training
   run.size = run.kernels = run.precision.compute = "";
@@ -47,16 +47,16 @@ Preparation prepare(const DiagnosisSettings& settings, RunObserver& observer) {
 
 class Diagnosis {
  public:
-  Diagnosis(const DiagnosisSettings& settings, RunObserver& observer)
+  Diagnosis(const DiagnosisSettings& settings, Watcher& watcher)
       : settings_(settings),
-        observer_(observer),
-        prepared_(prepare(settings, observer)),
-        recording_(settings.run, prepared_, observer),
+        watcher_(watcher),
+        prepared_(prepare(settings)),
+        recording_(prepared_, watcher),
         sensors_(*prepared_.nvml, [&settings] { return settings.clock.seconds(); }) {
     for (const Probe& probe : settings.probes) tallies_.emplace_back(probe);
   }
 
-  RunRecord run() {
+  Outcome run() {
     for (bool last = false; !last && !failed_;) {
       ++diagnosis_.rounds;
       // The first round tries every probe briefly, so that each has run whatever comes later.
@@ -75,8 +75,8 @@ class Diagnosis {
       // A round of one probe can take a millisecond.
       if (last || failed_ || settings_.clock.seconds() > diagnosis_.seconds + kFillSeconds) save();
     }
-    for (const ModelRecord& model : record_.models) {
-      if (!results::has_failed(model)) observer_.on_model(model);
+    for (const Item& model : record_.items) {
+      if (!model.failure) watcher_.on_item(model);
     }
     return recording_.finish(/*complete=*/true);
   }
@@ -106,62 +106,52 @@ class Diagnosis {
     const std::string& name = tally.probe().name;
     const bool first = recording_.record_of(name) == nullptr;
     if (!first && !fits(tally)) return;
-    observer_.on_progress(name, diagnosis_.rounds, 0);
+    watcher_.on_progress(name, diagnosis_.rounds, 0);
     sensors_.enter(name);
     const auto seed = static_cast<uint32_t>(record_.seed + diagnosis_.rounds - 1);
     probes::Round round = {.device = *prepared_.device,
                            .random = std::mt19937_64(seed),
                            .seconds = seconds,
                            .run_seconds = settings_.seconds,
-                           .memory = settings_.memory};
+                           .memory = settings_.memory,
+                           .seconds_left = seconds_left()};
     try {
       if (fits(tally)) {
         tally.run(round);
       } else {
-        tally.give_up(
-            fmt::format("there was no time for it within --seconds {}", settings_.seconds));
+        tally.give_up(Culprit::kRequest, fmt::format("there was no time for it within --seconds {}",
+                                                     settings_.seconds));
       }
     } catch (const probes::Unsupported& reason) {
       diagnosis_.skipped.push_back({name, reason.what()});
       std::erase(record_.requested, name);
       return;
     }
-    ModelRecord& model = first ? record_.models.emplace_back() : *recording_.record_of(name);
-    model = tally.record();
-    model.probe->rounds = diagnosis_.rounds;
+    Item& model = first ? record_.items.emplace_back() : *recording_.record_of(name);
+    model = tally.item(diagnosis_.rounds, seed, repeat_command(settings_, record_, name, seed));
     recording_.note_disturbances(model);
-    if (results::has_failed(model)) return fail(model, round, seed);
-    if (first) save();  // so that a hang leaves what came before it
-  }
-
-  void fail(ModelRecord& model, const probes::Round& round, uint32_t seed) {
-    failed_ = true;
-    if (model.wrong_result) {
-      model.probe->failed_seed = seed;
-      model.probe->command = repeat_command(settings_, record_, model.name, seed);
+    if (!model.failure) {
+      if (first) save();  // so that a hang leaves what came before it
+      return;
     }
+    failed_ = true;
+    watcher_.on_item(model);
     save();
     recording_.directory().write_model(model, nullptr);
-    recording_.directory().write_audit(model.name, round.audit_files);
-    observer_.on_model(model);
+    recording_.directory().write_audit(name, round.audit_files);
   }
 
   void save() {
     diagnosis_.seconds = settings_.clock.seconds();
     diagnosis_.readings = sensors_.readings();
-    // At full load a healthy card does reach its power limit.
-    for (const std::string& reason : results::summarize_sensors(diagnosis_).throttled_by) {
-      if (reason != results::kPowerLimit)
-        recording_.warn("the GPU slowed its clocks for " + reason);
-    }
     recording_.save();
   }
 
   const DiagnosisSettings& settings_;
-  RunObserver& observer_;
-  Preparation prepared_;
+  Watcher& watcher_;
+  const Preparation prepared_;
   Recording recording_;
-  RunRecord& record_ = recording_.record();
+  Manifest& record_ = recording_.record();
   DiagnosisRecord& diagnosis_ = *record_.diagnosis;
   measure::SensorLog sensors_;
   std::list<probes::Tally> tallies_;  // of the probes that this device can run
@@ -174,11 +164,11 @@ double spare_seconds(const DiagnosisSettings& settings) {
   return std::clamp(0.08 * settings.seconds, 1.0, 5.0);
 }
 
-RunOutcome diagnose(const DiagnosisSettings& settings, RunObserver& observer) {
-  return {ranks::result_directory(settings.run), Diagnosis(settings, observer).run()};
+Outcome diagnose(const DiagnosisSettings& settings, Watcher& watcher) {
+  return Diagnosis(settings, watcher).run();
 }
 
-std::string repeat_command(const DiagnosisSettings& settings, const RunRecord& run,
+std::string repeat_command(const DiagnosisSettings& settings, const Manifest& run,
                            const std::string& probe, uint32_t seed) {
   // A card's number depends on the job that it is in, and its UUID does not.
   const std::string& card = run.machine.gpu_uuid;

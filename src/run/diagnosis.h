@@ -10,11 +10,12 @@
 #include "core/stopwatch.h"
 #include "lockstep/run.h"
 #include "probes/probe.h"
+#include "run/watcher.h"
 
 namespace lockstep::run {
 
 struct DiagnosisSettings {
-  RunSettings run;  // only `out`, `keep`, `device` and `launch` count
+  RunSettings run;  // only `out`, `keep`, `device`, `launch` and `share_gpus` count
   std::vector<probes::Probe> probes;
   double seconds = 30;
   Stopwatch clock;               // started with the program
@@ -26,12 +27,12 @@ struct DiagnosisSettings {
 /// The probes end this long before the time is up. A process takes over a second to leave a GPU.
 double spare_seconds(const DiagnosisSettings& settings);
 
-/// The observer hears a probe as a model, and a round as a pass. It is told of a failure at once,
+/// The watcher hears a round as a pass. It is told of a failure at once,
 /// and of the others at the end. Throws `Error` on bad settings and on failed I/O.
-RunOutcome diagnose(const DiagnosisSettings& settings, RunObserver& observer);
+Outcome diagnose(const DiagnosisSettings& settings, Watcher& watcher);
 
 /// Runs one probe again on the same card, from the round that has this seed.
-std::string repeat_command(const DiagnosisSettings& settings, const RunRecord& run,
+std::string repeat_command(const DiagnosisSettings& settings, const Manifest& run,
                            const std::string& probe, uint32_t seed);
 
 }  // namespace lockstep::run

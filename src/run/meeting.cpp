@@ -11,14 +11,15 @@ namespace lockstep::run {
 namespace {
 
 /// All that decides which collectives a rank calls, or what the bytes in them mean.
-std::vector<std::string> purpose_of(const RunSettings& settings, const Preparation& prepared,
+std::vector<std::string> purpose_of(const Preparation& prepared,
                                     const DataParallelRecord& together) {
+  const RunSettings& settings = prepared.settings;
   io::Sha256 zoo;
   for (const ModelDefinition& model : settings.models) {
     const std::string row = model.name + prepared.definitions.at(model.name);
     zoo.update(row.data(), row.size());
   }
-  const RunRecord& run = prepared.record;
+  const Manifest& run = prepared.record;
   return {"version " + run.build.version,
           fmt::format("{} with hash {:.8}", count_of(settings.models.size(), "model"),
                       zoo.hex_digest()),
@@ -54,9 +55,10 @@ void check_data_parallel(const RunSettings& settings) {
   if (ranks > 1) ranks::check_meeting_place(*settings.launch);
 }
 
-std::unique_ptr<RankGroup> meet_ranks(const RunSettings& settings, const Preparation& prepared,
-                                      RunRecord& record, RunObserver& observer) {
+std::unique_ptr<RankGroup> meet_ranks(const Preparation& prepared, Manifest& record,
+                                      Watcher& watcher) {
   if (!record.data_parallel) return nullptr;
+  const RunSettings& settings = prepared.settings;
   DataParallelRecord& together = *record.data_parallel;
   const std::string id = ranks::random_id();
   if (settings.launch->rank.world_size == 1) {
@@ -68,10 +70,10 @@ std::unique_ptr<RankGroup> meet_ranks(const RunSettings& settings, const Prepara
       {.launch = *settings.launch,
        .out = settings.out,
        .place = machine.host + (machine.gpu_uuid.empty() ? "" : " (" + machine.gpu_uuid + ")"),
-       .purpose = purpose_of(settings, prepared, together),
+       .purpose = purpose_of(prepared, together),
        .timeout_seconds = settings.rank_timeout_seconds,
-       .on_waiting = [&observer](bool waiting) { observer.on_waiting(waiting); },
-       .on_notice = [&observer](const std::string& text) { observer.on_notice(text); }},
+       .on_waiting = [&watcher](bool waiting) { watcher.on_waiting(waiting); },
+       .on_notice = [&watcher](const std::string& text) { watcher.on_notice(text); }},
       *prepared.device);
   together.id = group->gather_text(id)[0];
   return group;

@@ -6,6 +6,7 @@
 
 #include "ranks/group.h"
 #include "run/preparation.h"
+#include "run/watcher.h"
 
 namespace lockstep::run {
 
@@ -13,7 +14,7 @@ namespace lockstep::run {
 void check_data_parallel(const RunSettings& settings);
 
 /// Waits for the other ranks, and gives `record.data_parallel` its id. Null if there are none.
-std::unique_ptr<RankGroup> meet_ranks(const RunSettings& settings, const Preparation& prepared,
-                                      RunRecord& record, RunObserver& observer);
+std::unique_ptr<RankGroup> meet_ranks(const Preparation& prepared, Manifest& record,
+                                      Watcher& watcher);
 
 }  // namespace lockstep::run

@@ -6,7 +6,7 @@
 #include <cctype>
 
 #include "lockstep/error.h"
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 
 namespace lockstep::run {
 

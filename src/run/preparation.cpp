@@ -10,33 +10,17 @@
 #include "device/discovery.h"
 #include "device/unusable_gpu.h"
 #include "lockstep/error.h"
+#include "probes/room.h"
+#include "ranks/c10d_group.h"
+#include "ranks/identity.h"
 #include "ranks/launch.h"
 #include "results/earlier_run.h"
-#include "results/run_directory.h"
+#include "run/meeting.h"
 #include "run/model_names.h"
 #include "run/provenance.h"
 
 namespace lockstep::run {
 namespace {
-
-void check_run_settings(const RunSettings& settings) {
-  if (settings.out.empty()) throw Error("--out needs the name of a directory");
-  if (settings.models.empty()) throw Error("there is no model to train");
-  if (settings.repeat < 1) throw Error("--repeat must be at least 1");
-  if (settings.keep && *settings.keep < 0) throw Error("--keep must not be negative");
-  if (!(settings.duration_seconds >= 0 && std::isfinite(settings.duration_seconds))) {
-    throw Error("--duration must be a finite time that is not negative");
-  }
-  ModelNames names;
-  for (const ModelDefinition& model : settings.models) {
-    try {
-      names.add(model.name);
-      parameter_count(model);
-    } catch (const Error& error) {
-      throw Error(fmt::format("the model '{}': {}", model.name, error.what()));
-    }
-  }
-}
 
 std::shared_ptr<Device> open_local_device(DeviceSettings wanted, const Launch& launch,
                                           std::vector<std::string>& warnings) {
@@ -64,93 +48,121 @@ std::shared_ptr<Device> open_local_device(DeviceSettings wanted, const Launch& l
   }
 }
 
-/// A rank without its device must not leave an earlier launch's pass standing in its place.
-void retire_earlier_results(const RunSettings& settings, RunObserver& observer) {
-  const std::filesystem::path path = ranks::result_directory(settings);
-  if (!settings.launch || settings.resume || !results::is_present(path / results::kManifestFile)) {
-    return;
-  }
-  const results::RunDirectory directory(path, /*resume=*/false);
-  if (directory.moved_to()) {
-    observer.on_notice("moved the earlier results to " + directory.moved_to()->string());
-  }
-}
-
-std::shared_ptr<Device> open_device_of_run(const RunSettings& settings, RunObserver& observer,
-                                           std::vector<std::string>& warnings) {
-  DeviceSettings wanted = settings.device;
-  wanted.needs_fused_kernels &= settings.training.kernels != Kernels::kReference &&
-                                settings.training.precision == Precision::kFp32;
+/// Leaves a record of why in the run's directory.
+[[noreturn]] void fail_for_gpu(const RunSettings& settings, const std::string& why) {
   try {
-    return settings.launch ? open_local_device(wanted, *settings.launch, warnings)
-                           : open_device(wanted);
-  } catch (const UnusableGpu& error) {
-    fail_for_gpu(settings, error.what());
-  } catch (const Error&) {
-    const std::string unseen = wanted.name.starts_with("cuda") ? unseen_gpus() : "";
-    if (!unseen.empty()) fail_for_gpu(settings, "--device " + wanted.name + ": " + unseen);
-    retire_earlier_results(settings, observer);
-    throw;
-  }
-}
-
-void describe_machine(const RunSettings& settings, Preparation& prepared) {
-  RunRecord& run = prepared.record;
-  describe_device(*prepared.device, run);
-  if (run.device_name.empty()) run.device_name = run.machine.cpu;
-  run.machine.gpu_uuid = prepared.device->uuid();
-  prepared.nvml = std::make_unique<Nvml>(run.machine.gpu_uuid);
-  describe_gpu(*prepared.nvml, run.machine);
-  if (settings.device.name.empty() && run.device == "cpu") {
-    run.machine.unusable_gpu =
-        unseen_gpus() + default_device_notice(settings.device);  // Linux, macOS
-  }
-  if (!run.machine.unusable_gpu.empty()) run.warnings.push_back(run.machine.unusable_gpu);
-  // An NVIDIA card on which the checks will have no fused path.
-  if (!run.machine.gpu_uuid.empty() && prepared.device->runner() == nullptr) {
-    run.warnings.push_back(prepared.device->no_runner_reason());
-  }
-}
-
-}  // namespace
-
-void fail_for_gpu(const RunSettings& settings, const std::string& why) {
-  StopRecord stop;
-  stop.cause = "unusable_gpu";
-  stop.message = why;
-  try {
-    record_failed_start(settings, stop);
+    record_failed_start(settings, "unusable_gpu", why);
   } catch (const Error& error) {
     throw UnusableGpu(why + "; also, " + error.what());
   }
   throw UnusableGpu(why);
 }
 
-Preparation prepare_machine(const RunSettings& settings, RunObserver& observer) {
-  Preparation prepared;
-  prepared.record = begin_record(settings);
-  prepared.device = open_device_of_run(settings, observer, prepared.record.warnings);
-  describe_machine(settings, prepared);
-  return prepared;
+std::shared_ptr<Device> open_device_of_run(const RunSettings& settings, bool needs_fused_kernels,
+                                           std::vector<std::string>& warnings) {
+  DeviceSettings wanted = settings.device;
+  wanted.needs_fused_kernels &= needs_fused_kernels;
+  std::shared_ptr<Device> device;
+  try {
+    device = settings.launch ? open_local_device(wanted, *settings.launch, warnings)
+                             : open_device(wanted);
+  } catch (const UnusableGpu& error) {
+    fail_for_gpu(settings, error.what());
+  } catch (const Error& error) {
+    const std::string unseen = wanted.name.starts_with("cuda") ? unseen_gpus() : "";
+    if (!unseen.empty()) fail_for_gpu(settings, "--device " + wanted.name + ": " + unseen);
+    // Nothing tells a card that has gone without a trace from one that was never there.
+    supersede_earlier_run(settings,
+                          wanted.name.empty() || wanted.name == "cpu" ? "request" : "absent_device",
+                          error.what());
+    throw;
+  }
+  if (wanted.name.empty() && device->id().is_cpu()) {
+    const std::string lost = unseen_gpus() + default_device_notice(wanted);  // Linux, macOS
+    if (!lost.empty()) fail_for_gpu(settings, lost + "; --device cpu tests the CPU alone");
+  }
+  return device;
 }
 
-Preparation prepare_run(const RunSettings& settings, RunObserver& observer) {
-  check_run_settings(settings);
-  Preparation prepared = prepare_machine(settings, observer);
+/// No count of ranks and cards can tell who shares, since a launcher may show each rank one card.
+std::unique_ptr<io::DirectoryLock> claim_card(const RunSettings& settings,
+                                              const std::string& uuid) {
+  if (!settings.launch || settings.share_gpus || uuid.empty()) return nullptr;
+  try {
+    return std::make_unique<io::DirectoryLock>(settings.out / ".ranks/cards" / uuid);
+  } catch (const io::DirectoryInUse&) {
+    fail_for_gpu(settings, "a card is missing: another rank has " + uuid +
+                               "; --share-gpus lets ranks share one");
+  }
+}
+
+}  // namespace
+
+RunSettings settle(RunSettings wanted) {
+  std::optional<Launch>& launch = wanted.launch;
+  if (launch && wanted.training.shards == kShardForEachRank) {
+    wanted.training.shards = static_cast<int>(launch->rank.world_size);
+  }
+  check_data_parallel(wanted);
+  if (launch && !launch->record)
+    launch->record = ranks::join_launch(wanted.out, *launch, wanted.resume);
+  return wanted;
+}
+
+void check_run_settings(const RunSettings& settings) {
+  if (settings.out.empty()) throw Error("--out needs the name of a directory");
+  if (settings.models.empty()) throw Error("there is no model to train");
+  if (settings.repeat < 1) throw Error("--repeat must be at least 1");
+  if (settings.keep && *settings.keep < 0) throw Error("--keep must not be negative");
+  if (!(settings.duration_seconds >= 0 && std::isfinite(settings.duration_seconds))) {
+    throw Error("--duration must be a finite time that is not negative");
+  }
+  ModelNames names;
   for (const ModelDefinition& model : settings.models) {
-    check_settings(model, settings.training, *prepared.device);
-    prepared.definitions[model.name] = definition_json(model);
-  }
-  if (!settings.init.empty()) {
-    const InitDirectory& init = prepared.init.emplace(settings.init, settings.training);
-    for (const ModelDefinition& model : settings.models) {
-      if (const auto weights = init.load(model)) {
-        prepared.init_hashes[model.name] = weights_sha256(*weights);
-      }
+    try {
+      names.add(model.name);
+      parameter_count(model);
+    } catch (const Error& error) {
+      throw Error(fmt::format("the model '{}': {}", model.name, error.what()));
     }
-    if (prepared.init_hashes.size() < settings.models.size()) init.check_writable();
   }
-  return prepared;
+}
+
+void supersede_earlier_run(const RunSettings& settings, const char* cause, const std::string& why) {
+  if (results::is_present(ranks::result_directory(settings) / results::kManifestFile)) {
+    record_failed_start(settings, cause, why);
+  }
+}
+
+Preparation::Preparation(const RunSettings& settled, bool needs_fused_kernels)
+    : settings(settled),
+      record(begin_record(settings)),
+      device(open_device_of_run(settings, needs_fused_kernels, record.warnings)),
+      nvml(std::make_unique<Nvml>(device->uuid())),
+      card_claim(claim_card(settings, nvml->uuid())) {
+  describe_device(*device, record);
+  describe_gpu(*nvml, record.machine);
+  record.machine.memory_bytes = probes::total_memory(*device);
+  if (record.device_name.empty()) record.device_name = record.machine.cpu;
+  if (record.data_parallel) record.data_parallel->backend = ranks::backend_for(*device);
+  if (!nvml->blindness().empty()) record.warnings.push_back(nvml->blindness());
+  // An NVIDIA card on which the checks will have no fused path.
+  if (!device->uuid().empty() && device->runner() == nullptr) {
+    record.warnings.push_back(device->no_runner_reason());
+  }
+}
+
+void Preparation::add_models() {
+  for (const ModelDefinition& model : settings.models) {
+    check_settings(model, settings.training, *device);
+    definitions[model.name] = definition_json(model);
+  }
+  if (settings.init.empty()) return;
+  const InitDirectory& files = init.emplace(settings.init, settings.training);
+  for (const ModelDefinition& model : settings.models) {
+    if (const auto weights = files.load(model)) init_hashes[model.name] = weights_sha256(*weights);
+  }
+  if (init_hashes.size() < settings.models.size()) files.check_writable();
 }
 
 }  // namespace lockstep::run

@@ -5,6 +5,7 @@
 #include <array>
 #include <chrono>
 
+#include "checks/standing.h"
 #include "core/version.h"
 #include "host/float_mode.h"
 #include "host/machine.h"
@@ -30,9 +31,9 @@ constexpr bool kIsOptimised = true;
 constexpr bool kIsOptimised = false;
 #endif
 
-RunRecord describe_request(const RunSettings& settings) {
+Manifest describe_request(const RunSettings& settings) {
   const TrainingSettings& training = settings.training;
-  RunRecord run = training::known_answer_request(training);
+  Manifest run = training::known_answer_request(training);
   run.torch_dimensions = kZooVersion;
   if (settings.data_parallel) {
     run.data_parallel = {"", "", training.check_every, settings.rank_timeout_seconds};
@@ -44,13 +45,14 @@ RunRecord describe_request(const RunSettings& settings) {
   if (training.verify) run.audit_steps = training.audit_steps;
   run.device_requested = settings.device.name;
   run.size = settings.size;
+  run.share_gpus = settings.share_gpus;
   run.init_directory = settings.init.string();
   for (const ModelDefinition& model : settings.models) run.requested.push_back(model.name);
   run.burn_in = requested_burn_in(settings);
   return run;
 }
 
-void describe_host(RunRecord& run) {
+void describe_host(Manifest& run) {
   run.platform = host::platform_name();
   run.build = build_record();
   run.machine.host = host::host_name();
@@ -63,8 +65,8 @@ void describe_host(RunRecord& run) {
 
 }  // namespace
 
-RunRecord begin_record(const RunSettings& settings) {
-  RunRecord run = describe_request(settings);
+Manifest begin_record(const RunSettings& settings) {
+  Manifest run = describe_request(settings);
   run.run_id = ranks::random_id();
   run.started = host::utc_now();
   run.started_unix =
@@ -79,6 +81,7 @@ RunRecord begin_record(const RunSettings& settings) {
 }
 
 void describe_gpu(const Nvml& nvml, MachineRecord& machine) {
+  machine.gpu_uuid = nvml.uuid();
   machine.driver = nvml.driver();
   machine.gpu_pci = nvml.pci_address();
   machine.gpu_serial = nvml.serial();
@@ -86,25 +89,30 @@ void describe_gpu(const Nvml& nvml, MachineRecord& machine) {
 }
 
 std::vector<std::string> ecc_warnings(const MachineRecord& machine) {
-  if (!machine.ecc_before || !machine.ecc_after) return {};
-  const int64_t corrected = machine.ecc_after->corrected - machine.ecc_before->corrected;
-  const int64_t uncorrected = machine.ecc_after->uncorrected - machine.ecc_before->uncorrected;
+  const auto [corrected, uncorrected] = checks::new_ecc_errors(machine).value_or(EccCounts{});
   if (corrected <= 0 && uncorrected <= 0) return {};
   return {fmt::format("the GPU's memory had ECC errors in this run: {} corrected, {} uncorrected",
                       corrected, uncorrected)};
 }
 
-RunRecord record_failed_start(const RunSettings& settings, const StopRecord& stop) {
-  RunRecord run = begin_record(settings);
+Manifest record_failed_start(const RunSettings& settings, const StopRecord& stop) {
+  Manifest run = begin_record(settings);
   run.stop = stop;
   if (stop.cause == "unusable_gpu") run.machine.unusable_gpu = stop.message;
   const std::filesystem::path path = ranks::result_directory(settings);
   if (settings.resume && results::is_present(path / results::kManifestFile)) return run;
   results::RunDirectory directory(path, /*resume=*/false);
-  run.earlier_failures = directory.earlier_failures(run.machine);
+  run.earlier_failures = directory.earlier_failures();
   directory.write_manifest(run);
-  if (settings.keep) directory.prune(*settings.keep);
+  if (settings.keep) directory.prune(*settings.keep, run);
   return run;
+}
+
+void record_failed_start(const RunSettings& settings, const char* cause, const std::string& why) {
+  StopRecord stop;
+  stop.cause = cause;
+  stop.message = why;
+  record_failed_start(settings, stop);
 }
 
 }  // namespace lockstep::run

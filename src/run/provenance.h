@@ -12,7 +12,7 @@
 namespace lockstep::run {
 
 /// A new, unfinished run: all that is known of it before its device is open.
-RunRecord begin_record(const RunSettings& settings);
+Manifest begin_record(const RunSettings& settings);
 
 void describe_gpu(const Nvml& nvml, MachineRecord& machine);
 
@@ -21,6 +21,7 @@ std::vector<std::string> ecc_warnings(const MachineRecord& machine);
 
 /// Records that a run stopped before it wrote a manifest, so that an earlier run's pass does not
 /// stand in its place. A run that was to be resumed stays as it is. Throws `Error` on failed I/O.
-RunRecord record_failed_start(const RunSettings& settings, const StopRecord& stop);
+Manifest record_failed_start(const RunSettings& settings, const StopRecord& stop);
+void record_failed_start(const RunSettings& settings, const char* cause, const std::string& why);
 
 }  // namespace lockstep::run

@@ -4,35 +4,19 @@
 #include <cmath>
 #include <utility>
 
+#include "checks/known_answers.h"
+#include "checks/live/audited_steps.h"
+#include "checks/live/one_pass.h"
+#include "checks/live/second_processor.h"
+#include "checks/outcome.h"
 #include "core/stopwatch.h"
 #include "device/product_precision.h"
 #include "measure/peak.h"
-#include "results/known_answers.h"
-#include "verify/audited_steps.h"
-#include "verify/second_processor.h"
-#include "verify/verify.h"
 
 namespace lockstep::training {
-namespace {
 
-void testify(Trainee& t, const std::optional<results::AnswerCheck>& check) {
-  if (!check) return;
-  t.record.witness = check->record;
-  if (!check->record.passed) t.fail("the run " + check->difference);
-}
-
-void audit(Trainee& t) {
-  verify::AuditedSteps audited = verify::audit_steps(t.model, t.starting, t.optimizer, t.settings,
-                                                     t.device, [&] { t.report(); });
-  t.record.audit = std::move(audited.record);
-  t.result.audit_files = std::move(audited.reproducers);
-  if (!t.record.audit->passed) t.fail(t.record.audit->findings.at(0));
-}
-
-}  // namespace
-
-RunRecord known_answer_request(const TrainingSettings& settings) {
-  RunRecord run;
+Manifest known_answer_request(const TrainingSettings& settings) {
+  Manifest run;
   run.numerics_version = kNumericsVersion;
   run.seed = settings.seed;
   run.steps = settings.steps;
@@ -43,22 +27,16 @@ RunRecord known_answer_request(const TrainingSettings& settings) {
 }
 
 void hold_to_known_answer(Trainee& t) {
-  testify(t, results::hold_to_known_answer(known_answer_request(t.settings), t.record));
+  if (auto check = checks::hold_to_known_answer({known_answer_request(t.settings), t.item}))
+    t.add(*check);
 }
 
 void hold_to_second_processor(Trainee& t, engine::Stepper& stepper, int64_t bytes) {
-  if (results::has_known_answer(known_answer_request(t.settings), t.record)) return;
+  const Manifest run = known_answer_request(t.settings);
+  if (checks::known_answer({run, t.item})) return;
   t.report();
-  const results::AnswerCheck check = verify::hold_to_second_processor(
-      {t.model, t.starting, t.settings, t.record.losses, stepper, bytes});
-  const bool saw_it_all =
-      check.record.steps == std::ssize(t.record.losses) && check.record.batch == t.grid.batch &&
-      check.record.t_len == t.grid.t_len && check.record.shards == t.settings.shards;
-  if (!t.record.error.empty() && check.record.passed && saw_it_all) {
-    t.record.error +=
-        ", as it is on a second processor: the model diverges, and a lower lr may help";
-  }
-  testify(t, check);
+  t.add(checks::hold_to_second_processor(
+      {t.model, t.starting, t.settings, t.record.losses, stepper, bytes}, run));
 }
 
 void probe(Trainee& t) {
@@ -85,31 +63,31 @@ void probe(Trainee& t) {
   t.record.probe_mean = t.record.probe_sum / one.grid.rows();
   // No loss has seen the last update.
   if (!std::isfinite(t.record.probe_sum + t.record.final_weight_norm)) {
-    t.fail("the trained weights or their output are not finite");
+    t.fail(wrong_result("the trained weights or their output are not finite", Culprit::kUnknown));
   }
 }
 
 void hold_to_float64(Trainee& t) {
   const Stopwatch clock;
-  const Grid grid = verify::checked_grid(t.definition, t.settings);
+  const bool trained = !t.item.failure;
+  checks::AuditedSteps audited = checks::audit_steps(t.model, t.starting, t.optimizer, t.settings,
+                                                     t.device, [&] { t.report(); });
+  t.result.audit_files = std::move(audited.reproducers);
+  t.add(checks::check_of(std::move(audited.record)));
+
+  const Grid grid = checks::checked_grid(t.definition, t.settings);
   Verification verification{false, grid.batch, grid.t_len, 0, {}};
   const auto check = [&](const Values& weights, const char* name) {
     t.report();
-    const bool first_to_fail = verify::failure_message(verification.checks).empty();
-    for (PathCheck& path :
-         verify::check_paths(t.model, weights, name, grid, t.settings, t.device)) {
-      verification.checks.push_back(std::move(path));
-    }
-    const std::string failure = verify::failure_message(verification.checks);
-    if (first_to_fail && !failure.empty()) t.fail(failure);
+    std::ranges::move(checks::check_paths(t.model, weights, name, grid, t.settings, t.device),
+                      std::back_inserter(verification.checks));
+    return checks::failure_message(verification.checks).empty();
   };
-  const bool trained = t.record.error.empty();
-  audit(t);
-  check(t.starting, "starting");
-  if (trained) check(t.model.values, "trained");
-  verification.passed = t.record.error.empty();
+  // A failure is recorded at once, since the next check may take minutes.
+  verification.passed = check(t.starting, "starting") && trained &&
+                        check(t.model.values, "trained") && !t.item.failure;
   verification.seconds = clock.seconds();
-  t.record.verification = std::move(verification);
+  t.add(checks::check_of(std::move(verification), known_answer_request(t.settings)));
 }
 
 }  // namespace lockstep::training

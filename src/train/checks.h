@@ -8,7 +8,7 @@
 namespace lockstep::training {
 
 /// The part of a run's record that chooses a known answer.
-RunRecord known_answer_request(const TrainingSettings& settings);
+Manifest known_answer_request(const TrainingSettings& settings);
 
 void hold_to_known_answer(Trainee& t);
 

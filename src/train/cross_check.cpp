@@ -93,7 +93,7 @@ class Hearing {
     std::set<int64_t> all;
     for (const std::vector<Opinion>& on : opinions_) {
       if (on[0].words[subject] == on[1].words[subject]) continue;
-      std::vector<Vote> votes;
+      std::vector<checks::Vote<int64_t>> votes;
       for (const Opinion& opinion : on) votes.push_back({opinion.rank, opinion.words[subject]});
       for (const int64_t rank : outvoted(votes)) all.insert(rank);
     }

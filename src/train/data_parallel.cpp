@@ -145,7 +145,7 @@ void DataParallel::inquire(int last_step) {
     blame_transit(group_, first->at(0), first->at(1), first - spoilt.begin());
   }
   if (!exchange_) return;
-  std::vector<Vote> votes;
+  std::vector<checks::Vote<int64_t>> votes;
   for (const Words& weights : group_.gather({ranks::fingerprint(shards_.weights())})) {
     votes.push_back({std::ssize(votes), weights[0]});
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/stopwatch.h"
+#include "records/item.h"
 #include "train/cross_check.h"
 
 namespace lockstep::training {

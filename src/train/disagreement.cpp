@@ -3,22 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <map>
-#include <set>
 
 #include "core/text.h"
 
 namespace lockstep::training {
-
-std::vector<int64_t> outvoted(const std::vector<Vote>& votes) {
-  std::map<int64_t, size_t> counts;
-  for (const Vote& vote : votes) ++counts[vote.value];
-  std::set<int64_t> ranks;
-  for (const Vote& vote : votes) {
-    if (2 * counts[vote.value] <= votes.size()) ranks.insert(vote.rank);
-  }
-  return {ranks.begin(), ranks.end()};
-}
 
 void blame(RankGroup& group, const RankFault& fault, const std::string& what) {
   const std::vector<std::string> all = group.gather_names();
@@ -35,7 +23,7 @@ void blame_transit(RankGroup& group, int64_t step, int64_t sender, int64_t recei
                                  names.at(sender), names.at(receiver), step)};
 }
 
-void agree_to_start(RankGroup& group, const ModelRecord& model, const std::string& failure) {
+void agree_to_start(RankGroup& group, const Training& model, const std::string& failure) {
   const std::vector<std::string> failures = group.gather_text(failure);
   RankFault fault{"setup", std::nullopt, {}};
   for (int rank = 0; rank < group.size(); ++rank) {
@@ -44,7 +32,7 @@ void agree_to_start(RankGroup& group, const ModelRecord& model, const std::strin
   if (!fault.ranks.empty()) blame(group, fault, " could not start: " + failures[fault.ranks[0]]);
 
   const std::vector<std::string> starts = group.gather_text(model.path + model.init_sha256);
-  std::vector<Vote> votes;
+  std::vector<checks::Vote<int64_t>> votes;
   for (int rank = 0; rank < group.size(); ++rank) {
     votes.push_back({rank, std::ranges::find(starts, starts[rank]) - starts.begin()});
   }

@@ -3,8 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/results.h"
+#include "checks/majority.h"
 #include "ranks/group.h"
+#include "records/manifest.h"
 
 namespace lockstep::training {
 
@@ -14,21 +15,12 @@ struct Disagreement {
   std::string message;
 };
 
-/// What one rank found for something that all should find the same.
-struct Vote {
-  int64_t rank = 0;
-  int64_t value = 0;
-};
-
-/// The ranks that voted against a majority. Without one, all that voted.
-std::vector<int64_t> outvoted(const std::vector<Vote>& votes);
-
 /// Every rank calls this alike. The message is the names of `fault.ranks`, and then `what`.
 [[noreturn]] void blame(RankGroup& group, const RankFault& fault, const std::string& what);
 [[noreturn]] void blame_transit(RankGroup& group, int64_t step, int64_t sender, int64_t receiver);
 
 /// Every rank calls this once for each model, before any other collective, with what kept it from
 /// starting, if anything. Throws `Disagreement` unless all are ready to start alike.
-void agree_to_start(RankGroup& group, const ModelRecord& model, const std::string& failure);
+void agree_to_start(RankGroup& group, const Training& model, const std::string& failure);
 
 }  // namespace lockstep::training

@@ -1,27 +1,26 @@
 #include "train/loop.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
+#include "checks/live/second_processor.h"
+#include "checks/outcome.h"
 #include "core/stopwatch.h"
 #include "engine/path_choice.h"
 #include "train/data_parallel.h"
 #include "train/disagreement.h"
-#include "verify/second_processor.h"
 
 namespace lockstep::training {
 namespace {
 
 void record_seconds(Trainee& t, double seconds) {
-  t.record.seconds = seconds;
-  t.record.steps_per_second = t.settings.steps / seconds;
+  t.item.seconds = seconds;
+  t.item.rate.typical = t.item.rate.overall = t.settings.steps / seconds;
 }
 
 HostEngine on_host(const Trainee& t, const engine::Stepper& stepper) {
-  HostEngine host{verify::second_processor(t.device).runner, nullptr, nullptr};
+  HostEngine host{checks::second_processor(t.device).runner, nullptr, nullptr};
   host.engine = engine::make_fused_engine(t.model, engine::engine_settings(t.model, t.settings),
                                           *host.runner);
   host.engine->restart(weights_in(stepper.engine()));
@@ -37,9 +36,9 @@ bool read_losses(Trainee& t, const engine::Stepper& stepper) {
   const auto bad =
       std::find_if(losses.begin(), losses.end(), [](float x) { return !std::isfinite(x); });
   t.record.losses.assign(losses.begin(), bad == losses.end() ? bad : bad + 1);
-  if (bad == losses.end()) return true;
-  t.fail(fmt::format("the loss is {} at step {}", *bad, bad - losses.begin()));
-  return false;
+  const std::optional<Failure> failure = checks::unfinite_loss(t.record.losses);
+  if (failure) t.fail(*failure);
+  return !failure;
 }
 
 /// Returns the seconds a step of each whole block.
@@ -82,9 +81,9 @@ std::vector<double> loop_among_ranks(Trainee& t, engine::Stepper& stepper) {
     record_seconds(t, std::reduce(samples.begin(), samples.end()));
   }
   t.record.exchange = ranks.finish();
+  if (auto check = checks::check_of(*t.record.exchange)) t.add(*check);
   t.company = Company::kNone;
-  t.record.exchange->tokens_per_second =
-      t.record.steps_per_second * t.settings.shards * t.grid.rows();
+  t.record.exchange->tokens_per_second = t.item.rate.overall * t.settings.shards * t.grid.rows();
   read_losses(t, stepper);
   return samples;
 }

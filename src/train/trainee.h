@@ -6,6 +6,7 @@
 #include <string>
 
 #include "engine/engine.h"
+#include "train/training.h"
 
 namespace lockstep::training {
 
@@ -22,7 +23,8 @@ struct Trainee {
   const OnProgress& on_progress;
   const OnWrongResult& on_wrong;
   TrainingResult& result;
-  ModelRecord& record = result.record;
+  Item& item = result.item;
+  Training& record = item.training.emplace();
   Grid grid{settings.batch, settings.t_len, definition.lattice};
   Company company = settings.group != nullptr ? Company::kAwaited : Company::kNone;
   Model model = {};
@@ -36,10 +38,14 @@ struct Trainee {
   void report() const { report(static_cast<int>(record.losses.size())); }
 
   /// For wrong numbers. What keeps the model from running is thrown instead.
-  void fail(const std::string& why) const {
-    record.error += (record.error.empty() ? "" : "; ") + why;
-    record.wrong_result = true;
-    if (on_wrong) on_wrong(record);
+  void fail(const Failure& failure) const {
+    item.fail(failure);
+    if (on_wrong) on_wrong(item);
+  }
+  void add(Check check) const {
+    const bool failed = check.failure.has_value();
+    item.add(std::move(check));
+    if (failed && on_wrong) on_wrong(item);
   }
 };
 

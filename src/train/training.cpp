@@ -1,8 +1,9 @@
-#include "lockstep/training.h"
+#include "train/training.h"
 
 #include <algorithm>
 #include <utility>
 
+#include "checks/outcome.h"
 #include "core/stopwatch.h"
 #include "device/operator_log.h"
 #include "engine/path_choice.h"
@@ -74,13 +75,15 @@ void train_and_time(Trainee& t) {
   std::vector<double> samples = take_steps(t, stepper);
   const int64_t host_bytes = host::peak_host_bytes();
   const std::optional<int64_t> device_bytes = t.device.peak_device_bytes();
-  if (t.record.error.empty()) {
+  if (!t.item.failure) {
     keep_weights(t, *path.engine);
     if (t.settings.measure) {
       t.record.speed = measure::measure_speed(
           stepper, t.starting, t.grid, std::move(samples),
           t.record.exchange ? static_cast<int>(t.record.exchange->shards) : t.settings.shards,
           t.record.exchange.has_value());
+      t.item.rate.set_median(t.record.speed->median, t.record.speed->median_low,
+                             t.record.speed->median_high);
       t.record.speed->peak_host_bytes = host_bytes;
       t.record.speed->peak_device_bytes = device_bytes;
     }
@@ -132,26 +135,31 @@ TrainingResult train(const ModelDefinition& definition, const TrainingSettings& 
                      Device& device, const Weights* start, const OnProgress& on_progress,
                      const OnWrongResult& on_wrong) {
   TrainingResult result;
-  result.record.name = definition.name;
+  Item& item = result.item;
+  item.name = definition.name;
   FallbackLog fallbacks;
-  std::string& error = result.record.error;
+  training::Trainee trainee{definition, settings, device, on_progress, on_wrong, result};
   try {
-    training::Trainee trainee{definition, settings, device, on_progress, on_wrong, result};
     training::run(trainee, start);
   } catch (const training::Interrupted&) {
     result.interrupted = true;
-    error += error.empty() ? "interrupted" : "; interrupted";
+    item.fail({Verdict::kUnfinished, Culprit::kUnknown, "interrupted"});
   } catch (const training::Disagreement& disagreement) {
-    const RankFault& fault = result.record.rank_fault.emplace(disagreement.fault);
-    result.record.wrong_result =
-        fault.kind != "setup" && std::ranges::count(fault.ranks, settings.group->rank()) > 0;
-    error = disagreement.message;
+    trainee.record.rank_fault = disagreement.fault;
+    item.fail(checks::failure_of(disagreement.fault, settings.group->rank(), disagreement.message));
   } catch (const GroupBroken&) {
     throw;
+  } catch (const Error& refusal) {
+    item.fail(checks::failure_to_run(refusal.what(), Culprit::kRequest));
   } catch (const std::exception& thrown) {
-    error += (error.empty() ? "" : "; ") + training::message_of(thrown);
+    item.fail(checks::failure_to_run(training::message_of(thrown), Culprit::kUnknown));
   }
-  result.record.cpu_fallbacks = fallbacks.operators();
+  checks::place_failure(item);
+  if (item.failure && item.failure->verdict == Verdict::kDiverged) {
+    item.failure->message +=
+        ", as it is on a second processor: the model diverges, and a lower lr may help";
+  }
+  item.cpu_fallbacks = fallbacks.operators();
   return result;
 }
 

@@ -23,11 +23,11 @@ TrainedModel::TrainedModel(const ModelDefinition& row, const TrainingSettings& s
             engine->read(engine::Quantity::kSecondMoments), settings.steps};
 }
 
-verify::AuditedSteps TrainedModel::audit(Precision precision, int batch) const {
+checks::AuditedSteps TrainedModel::audit(Precision precision, int batch) const {
   TrainingSettings settings = settings_;
   settings.precision = precision;
   settings.batch = batch;
-  return verify::audit_steps(model_, starting_, state_, settings, device_, [] {});
+  return checks::audit_steps(model_, starting_, state_, settings, device_, [] {});
 }
 
 }  // namespace lockstep::audit

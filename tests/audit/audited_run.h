@@ -1,6 +1,6 @@
 #pragma once
 
-#include "verify/audited_steps.h"
+#include "checks/live/audited_steps.h"
 #include "verify/checks.h"
 
 namespace lockstep::audit {
@@ -10,8 +10,8 @@ class TrainedModel {
  public:
   TrainedModel(const ModelDefinition& row, const TrainingSettings& settings, Device& device);
 
-  verify::AuditedSteps audit(Precision precision, int batch) const;
-  verify::AuditedSteps audit(Precision precision) const {
+  checks::AuditedSteps audit(Precision precision, int batch) const;
+  checks::AuditedSteps audit(Precision precision) const {
     return audit(precision, settings_.batch);
   }
 

@@ -9,9 +9,9 @@
 namespace lockstep::audit {
 namespace {
 
-using verify::Fault;
-using verify::Healthy;
-using verify::Stack;
+using checks::Fault;
+using checks::Healthy;
+using checks::Stack;
 
 bool is_narrow(const c10::IValue& value) {
   return value.isTensor() && value.toTensor().is_floating_point() &&
@@ -90,7 +90,10 @@ void drop_rows_from_sums(Stack& stack, const Healthy& healthy, int /*call*/) {
 void flip_exponent_bit(const at::Tensor& dw, int call) {
   if (call != 1) return;
   const int fraction_bits = dw.dtype() == at::kFloat ? 23 : dw.dtype() == at::kHalf ? 10 : 7;
-  dw[3][5][1].view(dw.itemsize() == 4 ? at::kInt : at::kShort).bitwise_xor_(1 << fraction_bits);
+  // The largest, since twice an element that cancelled to nearly nothing is within rounding.
+  dw.view(-1)[dw.abs().argmax().item<int64_t>()]
+      .view(dw.itemsize() == 4 ? at::kInt : at::kShort)
+      .bitwise_xor_(1 << fraction_bits);
 }
 
 /// Moves each element that rounding took away from zero back by one step.
@@ -146,7 +149,7 @@ void stop_counting_at_two(Stack& stack, const Healthy& healthy, int /*call*/) {
 auto in(const std::vector<std::pair<const char*, Fault>>& faults) {
   return [=] {
     auto planted = std::make_shared<std::vector<std::shared_ptr<void>>>();
-    for (const auto& [op, fault] : faults) planted->push_back(verify::inject(op, fault));
+    for (const auto& [op, fault] : faults) planted->push_back(checks::inject(op, fault));
     return planted;
   };
 }
@@ -202,7 +205,7 @@ const std::vector<KnownFault>& known_faults() {
       {"StaleBuffer",
        [] {
          const auto last = std::make_shared<at::Tensor>();
-         return verify::inject("gelu", spoil_result(0, [=](const auto& y, int) {
+         return checks::inject("gelu", spoil_result(0, [=](const auto& y, int) {
                                  return_the_last_result(y, *last);
                                }));
        },
@@ -210,7 +213,7 @@ const std::vector<KnownFault>& known_faults() {
       {"RowsMissingFromNormsSum", in("native_layer_norm_backward", drop_rows_from_sums), cnn,
        "native_layer_norm_backward", "step 0, layer 3, backward"},
       {"NarrowedPrecision",
-       verify::inject_tf32,
+       checks::inject_tf32,
        cnn,
        "addmm",
        "step 0, in_proj",

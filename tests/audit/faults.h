@@ -13,10 +13,10 @@
 namespace lockstep::audit {
 
 /// Changes one of a healthy call's results, in place.
-verify::Fault spoil_result(size_t index,
+checks::Fault spoil_result(size_t index,
                            const std::function<void(const at::Tensor&, int call)>& spoil);
 
-verify::Fault one_nan(int in_call);
+checks::Fault one_nan(int in_call);
 
 struct KnownFault {
   std::string name;

@@ -14,14 +14,14 @@
 namespace lockstep::audit {
 namespace {
 
+using checks::Healthy;
+using checks::inject;
+using checks::Stack;
 using ::testing::ContainsRegex;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::StartsWith;
-using verify::Healthy;
-using verify::inject;
-using verify::Stack;
 
 constexpr std::array kTypes{at::kFloat, at::kBFloat16, at::kHalf};
 
@@ -190,7 +190,7 @@ TEST_F(AuditScope, EachKindOfSampleReachesTheLastElement) {
     EXPECT_EQ(record_of(healthy, "aten::" + name).sampled, 1) << name;
     const auto fault = inject(name, [](Stack& stack, const Healthy& run, int) {
       run(stack);
-      const c10::IValue& y = stack[0].isList() ? stack[0].toListRef().back() : stack[0];
+      const c10::IValue y = stack[0].isList() ? stack[0].toListRef().back() : stack[0];
       y.toTensor().view(-1)[-1].fill_(-7);
     });
     EXPECT_THAT(audited(call).findings, ElementsAre(StartsWith("aten::" + name + " is wrong")));

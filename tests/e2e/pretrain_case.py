@@ -11,6 +11,8 @@ from pathlib import Path
 
 BIN = Path(os.environ["LOCKSTEP_BIN_DIR"]).resolve()
 DEVICE = os.environ.get("LOCKSTEP_TEST_DEVICE") or "cpu"
+# What every rank is given, so that a host with one GPU can run them all.
+RANK_FLAGS = () if DEVICE == "cpu" else ("--share-gpus",)
 PEER_RUNS = Path(os.environ.get("LOCKSTEP_PEER_RUNS") or "absent").resolve()
 # Only ends a test that hangs.
 TIMEOUT_SECONDS = 600

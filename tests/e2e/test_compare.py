@@ -9,7 +9,6 @@ import pty
 import re
 import shutil
 import subprocess
-import unittest
 import xml.etree.ElementTree as ElementTree
 
 from made_up_runs import (
@@ -59,7 +58,7 @@ class Verdicts(PairTestCase):
         fail_check(self.lstm)
         self.assert_says(
             self.compare("a", self.changed_run(), code=1).stdout,
-            "reference path, with trained weights: backward, layer 0, norm.weight, at 25 times",
+            "on the trained weights: backward phase, layer 0, norm.weight is off by 25 times",
         )
 
     def test_another_seed_is_not_comparable(self):
@@ -179,7 +178,19 @@ class Reports(PairTestCase):
         result = self.compare("a", "b", "--out", "a", "--json", "new/report.json", code=2)
         self.assertIn("cannot write a", result.stderr)
         report = json.loads((self.root / "new/report.json").read_text())
-        self.assertEqual(report["verdict"], "identical")
+        self.assertEqual((report["exit_code"], report["at_fault"]), (2, "request"))
+        self.assertEqual([model["verdict"] for model in report["models"]], ["identical"] * 2)
+
+    def test_no_report_says_pass_after_compare_itself_failed(self):
+        files = "--prometheus", "m.prom", "--junit", "r.xml"
+        for mistake in (["--only", "lstn"], ["--out", "a"], ["--noise", "much"], ["--strikt"]):
+            self.compare("a", "b", *files, code=0)
+            self.assertIn("lockstep_passed 1", (self.root / "m.prom").read_text())
+            self.compare("a", "b", *mistake, *files, code=2)
+            metrics = (self.root / "m.prom").read_text()
+            self.assertIn("lockstep_passed 0", metrics, mistake)
+            self.assertNotIn("lockstep_host_failed{", metrics)
+            self.assertIsNotNone(ElementTree.parse(self.root / "r.xml").find(".//error"), mistake)
 
     def test_names_stay_text(self):
         name = '=1+1|<b>"&,'

@@ -68,7 +68,7 @@ class Baseline(CompareTestCase):
                 self.write_run(f"{launch}/rank-{rank}", manifest)
         for baseline in ("old/rank-0", "new/rank-0"):
             self.compare("--strict", "--baseline", baseline, "new", code=0)
-        self.assertIn("takes one run", self.compare("--baseline", "old", "new", code=2).stderr)
+        self.compare("--strict", "--baseline", "old", "new", code=0)
         self.assertIsNone(self.report("--baseline", "absent", "new", code=2)["first_bad"])
 
     def test_a_rise_in_memory_is_reported(self):
@@ -130,7 +130,6 @@ class Strict(CompareTestCase):
 
     def test_each_gap_in_a_run_fails_in_every_mode(self):
         for phrase, manifest in {
-            "lacks models that another run has: gru": manifest_of(["lstm"]),
             "no float64 check": unchecked(),
             "its path": changed(manifest_of(), path="reference"),
             "numerics_version": manifest_of(numerics_version=2),
@@ -140,6 +139,15 @@ class Strict(CompareTestCase):
             for runs in (["f/a", "f/b"], ["f"], ["--baseline", "f/a", "f/b"]):
                 self.assert_only_strict_fails(phrase, *runs)
         self.assert_only_strict_fails("no float64 check", self.write_run("lone", unchecked()))
+
+    def test_a_run_that_lacks_what_its_fleet_or_baseline_has_fails_anyway(self):
+        shutil.rmtree(self.root / "f/b")
+        self.write_run("f/b", manifest_of(["lstm"]))
+        self.assert_only_strict_fails("lacks models that another run has: gru", "f/a", "f/b")
+        for runs in (["f"], ["--baseline", "f/a", "f/b"]):
+            report = self.report(*runs, code=1)
+            self.assertEqual((report["cause"], report["bad_machines"]), ("missing", []))
+            self.compare("--only", "lstm", *runs, code=0)
 
     def test_a_folder_without_a_run_fails(self):
         (self.root / "f/c").mkdir()

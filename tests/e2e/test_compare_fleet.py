@@ -53,7 +53,7 @@ class Fleet(CompareTestCase):
         (left_at,) = report["runs"][1]["failed_models"]
         self.assertEqual((left_at["name"], left_at["first_unequal_step"]), ("gru", 23))
         shown = self.compare("out", code=1).stdout
-        for phrase in (*outliers, "step 23", "float64 check", "rank 4", "out/rank-5: slow"):
+        for phrase in (*outliers, "step 23", "float64 check", "rank 4", "out/rank-5 (watch): slow"):
             self.assert_says(shown, phrase)
         rows = csv.DictReader((self.root / "r.csv").read_text().splitlines())
         self.assertEqual([row["path"] for row in rows if row["outlier"] == "true"], outliers)
@@ -91,7 +91,7 @@ class Fleet(CompareTestCase):
         flip_loss_bit(flipped["models"][0], 0)
         report = self.report(self.write_run("a"), "a/", self.write_run("b", flipped), code=1)
         self.assertEqual(report["outliers"], [])
-        self.assertIn("no majority", report["models"][0]["reason"])
+        self.assertIn("no majority", report["actions"][0]["advice"])
 
     def test_a_directory_without_runs_does_not_pass(self):
         (self.root / "out/logs").mkdir(parents=True)

@@ -93,10 +93,21 @@ class Launches(LaunchCase):
         self.assertEqual(self.report("--strict", "gpu", "asked", code=0)["warnings"], [])
         self.write_run("unasked", manifest_of(run_id="2"))
         self.assertIn("found no GPU", self.report("gpu", "unasked", code=0)["warnings"][0])
-        self.assertEqual(self.report("--strict", "gpu", "unasked", code=1)["cause"], "wrong_device")
+        self.assertEqual(self.report("--strict", "gpu", "unasked", code=1)["bad_machines"], [])
+        report = self.report("--baseline", "gpu", "unasked", code=1)
+        self.assertEqual((report["cause"], report["at_fault"]), ("wrong_device", "machine"))
+        self.compare("--baseline", "gpu", "asked", code=0)
         self.write_run("broken", manifest_of(machine={"unusable_gpu": "it fell off the bus"}))
-        for arguments in (["gpu", "broken"], ["--strict", "broken"]):
+        for arguments in (["gpu", "broken"], ["broken"]):
             self.assert_says(self.compare(*arguments, code=1).stdout, "fell off the bus")
+
+    def test_two_ranks_on_one_card_mean_that_one_is_missing(self):
+        for asked, code in ((False, 1), (True, 0)):
+            manifest = rank_of(3, share_gpus=asked)
+            manifest["machine"] = rank_of(2)["machine"]
+            self.put(manifest)
+            report = self.report("job", code=code)
+            self.assertEqual([bad["host"] for bad in report["bad_machines"]], ["node0"] * code)
 
     def test_a_run_does_not_hide_those_below_it(self):
         self.write_run("fleet")
@@ -115,7 +126,7 @@ class Findings(LaunchCase):
         shown = self.compare("job", code=1).stdout
         self.assert_says(shown, "node1: job/rank-5 on GPU-0005, PCI 0000:1b:00.0, serial 1605")
         self.assert_says(shown, "rank 7 left no results")
-        self.assert_says(shown, "uncorrected memory errors were counted on GPU-0006")
+        self.assert_says(shown, "serial 1606 (hardware): the card had 1 new uncorrected ECC error")
 
     def test_a_rank_without_a_manifest_has_the_host_of_its_neighbours(self):
         (self.root / "job/rank-7/manifest.json").unlink()
@@ -147,7 +158,9 @@ class Findings(LaunchCase):
         (machine,) = report["bad_machines"]
         self.assertEqual((machine["host"], machine["gpu_uuids"]), ("node9", ["GPU-9"]))
         self.assertEqual((report["cause"], report["outliers"]), ("wrong_result", []))
-        self.assert_says(self.compare("job/rank-0", code=1).stdout, "node9, GPU-9: gru failed")
+        self.assert_says(
+            self.compare("job/rank-0", code=1).stdout, "node9: GPU-9 (wrong result): gru failed"
+        )
 
     def test_what_differs_says_on_which_hosts(self):
         for rank in (8, 9):
@@ -176,7 +189,7 @@ class Files(LaunchCase):
         }
         for prefix, row in (
             ("", self.rows("job", code=1)[5]),
-            ("", self.rows("job/rank-5", code=0)[0]),
+            ("", self.rows("job/rank-5", code=1)[0]),
             ("right_", self.rows("job/rank-0", "job/rank-5", code=1)[0]),
         ):
             self.assertEqual({key: row[prefix + key] for key in expected}, expected)

@@ -13,6 +13,7 @@ import unittest
 from pretrain_case import (
     BIN,
     DEVICE,
+    RANK_FLAGS,
     PretrainCase,
     children_of,
     command_for,
@@ -22,7 +23,7 @@ from pretrain_case import (
     manifest_of,
     wait_until,
 )
-from test_pretrain_launchers import OPEN_MPI_AS_ROOT, RANK_FLAGS, srun_variables
+from test_pretrain_launchers import OPEN_MPI_AS_ROOT, srun_variables
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 # NCCL lets ranks share a GPU only if it takes them to be on different hosts. Not by the shell's
@@ -287,7 +288,11 @@ class PlantedFaults(RanksCase):
     @on_cpu
     def test_one_spoilt_message(self):
         self.run_ranks(2, "--no-verify", faults={1: "message 30"}, expect=1)
-        reason = self.assert_blamed([0, 1], "wrong_result")
+        report = self.report(expect=1)
+        self.assertEqual((report["cause"], report["at_fault"]), ("wrong_result", "unknown"))
+        self.assertEqual(report["outliers"], [str(self.rank(0)), str(self.rank(1))])
+        self.assertEqual(report["bad_machines"], [])
+        reason = report["actions"][0]["reason"]
         self.assertRegex(reason, "from rank 0 on .* to rank 1 on .* was spoilt in transit at step")
 
     @on_cpu
@@ -318,7 +323,9 @@ class PlantedFaults(RanksCase):
         ranks[0].kill()
         self.assertEqual(ranks[1].wait(30), 1)
         self.assertEqual(self.causes(2), [None, "lost_rank"])
-        self.assert_blamed([0], "unfinished")
+        report = self.report()
+        self.assertEqual(report["outliers"], [str(self.rank(0))])
+        self.assertEqual(report["at_fault"], "unknown", "a suspended rank leaves the same files")
 
     def test_a_suspended_rank(self):
         ranks = self.start_long_run(2, "--rank-timeout", 8)

@@ -1,12 +1,24 @@
 """diagnose on a healthy machine: what it covers, how long it takes, and what it refuses."""
 
+import json
 import re
+import resource
 import shlex
 import signal
+import sys
 import unittest
 
 from diagnose_case import DiagnoseCase, probes_of
-from pretrain_case import BIN, DEVICE, compare, finish, manifest_of, rank_variables, wait_until
+from pretrain_case import (
+    BIN,
+    DEVICE,
+    RANK_FLAGS,
+    compare,
+    finish,
+    manifest_of,
+    rank_variables,
+    wait_until,
+)
 
 FAMILIES = {"training", "products", "sizes", "operators", "units", "memory"}
 
@@ -15,6 +27,9 @@ class HealthyTest(DiagnoseCase):
     def test_every_probe_passes_or_says_why_it_is_skipped(self):
         done = self.diagnose("--once")
         self.assertRegex(done.stdout.splitlines()[-1], r"^PASS: \d+ probes in 1 round")
+        self.assertRegex(
+            done.stdout.splitlines()[-1], r"\d+ training steps and [\d.]+% of the memory"
+        )
         manifest, probes = manifest_of(self.out), probes_of(self.out)
         skipped = {entry["name"]: entry["reason"] for entry in manifest["diagnosis"]["skipped"]}
         listed = [
@@ -64,7 +79,7 @@ class HealthyTest(DiagnoseCase):
         self.assertRegex(done.stdout, "products_fp8 +skipped: a CPU only imitates fp8")
 
     def test_ranks_make_a_fleet(self):
-        command = self.command("--only", "products_fp32", "--once")
+        command = self.command("--only", "products_fp32", "--once", *RANK_FLAGS)
         ranks = [self.start(command, env=rank_variables(rank, 2)) for rank in range(2)]
         self.assertEqual([rank.wait() for rank in ranks], [0, 0])
         self.assertIn("A fleet of 2 runs", compare(self.out))
@@ -79,13 +94,33 @@ class HealthyTest(DiagnoseCase):
 
 
 class NoPassTest(DiagnoseCase):
+    def assert_the_request_failed(self):
+        report = json.loads(compare(self.out, "--json", "-", expect=1))
+        self.assertEqual((report["cause"], report["at_fault"]), ("unfinished", "request"))
+        self.assertEqual(report["bad_machines"], [])
+
     def test_more_memory_than_there_is(self):
-        done = self.diagnose(
-            "--only", "memory,products_fp32", "--memory", "900T", "--once", expect=1
-        )
-        self.assertRegex(done.stdout, r"memory +FAILED: it could not run: --memory asks for")
-        self.assertRegex(done.stdout, r"products_fp32 +ok")
-        self.assertIn("Cause: unfinished", compare(self.out, expect=1))
+        self.diagnose("--only", "memory", "--memory", "1M", "--once")
+        self.assertIn("--memory asks for", self.diagnose("--memory", "900T", expect=2).stderr)
+        self.assert_the_request_failed()
+
+    @unittest.skipUnless(DEVICE == "cpu" and sys.platform == "linux", "needs Linux's limits")
+    def test_a_limit_on_memory_is_not_the_machines_fault(self):
+        def limit_memory():
+            resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
+
+        self.diagnose("--only", "memory", "--memory", "1M", "--once")
+        flags = ("--only", "memory", "--memory", "1500M", "--once", "--threads", 1)
+        done = self.diagnose(*flags, expect=None, preexec_fn=limit_memory)
+        self.assertIn(done.returncode, (1, 2))
+        self.assert_the_request_failed()
+
+    @unittest.skipUnless(DEVICE == "cpu", "a GPU is quick enough")
+    def test_too_little_time_is_no_hang(self):
+        flags = ("--only", "memory", "--memory", "2G", "--threads", 1)
+        if self.diagnose(*flags, seconds=3, expect=None).returncode == 0:
+            self.skipTest("this machine is quick enough")
+        self.assert_the_request_failed()
 
     @unittest.skipUnless(DEVICE == "cpu", "a GPU can run them")
     def test_only_probes_that_the_device_lacks(self):

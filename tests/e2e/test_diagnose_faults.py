@@ -1,7 +1,9 @@
 """diagnose on machines with a planted fault, of which the program knows nothing."""
 
 import os
+import resource
 import shlex
+import signal
 import socket
 import subprocess
 import sys
@@ -62,13 +64,40 @@ class FaultTest(DiagnoseCase):
                 command,
             ):
                 self.assertIn(fact, text)
-            self.assertIn(f"with seed {manifest['seed']}", text)
+            self.assertIn(f"--seed {manifest['seed']} ", text)
 
         again = command.replace("lockstep-diagnose", shlex.quote(str(BIN / "diagnose")))
         finish(["sh", "-c", again], env=with_fault("OneBitOnce"), cwd=self.scratch, expect=1)
         self.assertEqual(
             probes_of(self.scratch / "again")["products_bf16"]["error"], record["error"]
         )
+
+    def test_a_failure_stands_until_that_probe_passes(self):
+        self.caught("OneOutputAlways", "products_bf16", r"at \[3, 5\]")
+        for _ in range(2):
+            other = ("--only", "memory", "--memory", "1M", "--once", "--keep", 0)
+            self.assertIn("products_bf16", self.diagnose(*other, expect=1).stdout.splitlines()[-1])
+            self.assertIn("products_bf16 failed at", compare(self.out, expect=1))
+            (kept,) = (self.out / ".previous").iterdir()
+            self.assertTrue(probes_of(kept)["products_bf16"]["wrong_result"])
+        self.diagnose("--only", "products_bf16", "--once")
+        compare(self.out)
+
+    def test_a_finding_is_printed_even_if_it_cannot_be_saved(self):
+        flags = ("--only", "products_bf16", "--once", "--seed", 1)
+        self.diagnose(*flags)
+        room = (self.out / "manifest.json").read_text().index('"models"') + 200
+
+        def fill_the_disk():
+            signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+            resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
+        fault = with_fault("OneOutputAlways")
+        done = self.diagnose(
+            *flags, env=fault, expect=2, preexec_fn=fill_the_disk, restore_signals=False
+        )
+        self.assertRegex(done.stdout, r"products_bf16 +FAILED: .* at \[3, 5\]")
+        self.assertIn("cannot write", done.stderr)
 
     def test_a_fault_that_repeats_exactly(self):
         self.caught("OneOutputAlways", "products_bf16", r"at \[3, 5\]", "--seed", 1)

@@ -4,6 +4,7 @@ import re
 import unittest
 
 from chromium import PROGRAM, Chromium
+from made_up_diagnoses import diagnosis_of
 from made_up_runs import CompareTestCase, fail_check, flip_loss_bit, manifest_of
 
 MARKUP = '<img src=x onerror="document.title=1"> & <script>|'
@@ -99,10 +100,22 @@ class HtmlReport(CompareTestCase):
 
     def test_a_fleet_leads_with_its_bad_machines_and_folds_the_rest_away(self):
         self.open_report("fleet")
-        self.assertEqual(self.each("h2")[0], "Bad machines")
+        self.assertEqual(self.each("h2")[0], "What to do")
+        self.assertRegex(self.each("header p")[1], r"^Compared on \d{4}-\d\d-\d\d$")
         self.assertEqual(self.each("#machines .dots > :first-child"), ["fleet/bad"])
         self.assertEqual(self.each("#machines .figure")[0], "takes 4.00× as long")
         self.assertEqual(self.each("#grid tbody tr", "e.checkVisibility()"), [True, False, False])
+
+    def test_a_card_that_passes_but_is_hot_or_corrects_errors_is_not_folded_away(self):
+        cards = [diagnosis_of(number, celsius=80 if number == 1 else 60) for number in range(4)]
+        cards[2]["machine"] |= {"ecc_before": {"corrected": 0}, "ecc_after": {"corrected": 2}}
+        for number, manifest in enumerate(cards):
+            self.write_run(f"cards/{number}", manifest)
+        self.open_report("cards", code=0)
+        shown = self.each("#grid tbody tr", "e.checkVisibility() && e.textContent.slice(0, 5)")
+        self.assertEqual(shown, ["node1", "node2", False, False])
+        self.assertIn("80 °C; its kind has 60", self.each("#actions td"))
+        self.assertNotIn("seed", self.each("body", "e.innerText")[0])
 
     def test_every_kind_of_report_fits_a_phone(self):
         self.browser.emulate(width=360)

@@ -197,7 +197,9 @@ class StartingWeights(PretrainCase):
         head = torch.load(self.init / "a.head.pt", weights_only=True)
         torch.save(head | {"bias": torch.tensor([1e30])}, self.init / "a.head.pt")
         shown = self.pretrain("--init", self.init, expect=1).stdout
-        self.assertRegex(shown, r"\na  FAILED: the loss is inf at step 0.*\nb  loss .*\nFAIL: 1 of")
+        self.assertRegex(
+            shown, r"\na  FAILED: the loss is not finite .* step 0.*\nb  loss .*\nFAIL: 1 of"
+        )
         run = manifest_of(self.out)
         self.assertEqual(["error" in model for model in run["models"]], [True, False])
         compare(self.out, expect=1)

@@ -27,14 +27,13 @@ class MadeUpHosts(PretrainCase):
         start = self.seeing(card.parent, "/sys/bus/pci/devices")
         return [*start, BIN / "pretrain", "--zoo", self.zoo, "--steps", 5, "--out", self.out]
 
-    def test_falling_to_the_cpu_beside_a_gpu_is_said_and_recorded(self):
+    def test_the_cpu_stands_in_for_a_dead_gpu_only_when_asked(self):
         command = self.with_dead_gpu()
-        done = finish(command, env=NO_GPU)
-        self.assertRegex(done.stderr, "WARNING: training on the CPU.*PCI 0000:3b:00.0")
-        self.assertIn("THE GPU WAS NOT TESTED", done.stdout.splitlines()[-1])
-        self.assertIn("0000:3b:00.0", manifest_of(self.out)["machine"]["unusable_gpu"])
+        done = finish(command, expect=2, env=NO_GPU)
+        self.assertRegex(done.stderr, "PCI 0000:3b:00.0.*--device cpu")
+        self.assertIn("Cause: wrong device", compare(self.out, expect=1))
 
-        self.assertNotIn("GPU", finish([*command, "--device", "cpu"], env=NO_GPU).stderr)
+        finish([*command, "--device", "cpu"], env=NO_GPU)
         run = manifest_of(self.out)
         self.assertEqual((run["machine"]["unusable_gpu"], run["device_requested"]), ("", "cpu"))
 

@@ -7,7 +7,7 @@ import subprocess
 import unittest
 
 from pretrain_case import (
-    DEVICE,
+    RANK_FLAGS,
     PretrainCase,
     children_of,
     compare,
@@ -21,9 +21,6 @@ from pretrain_case import (
 
 # As root, Open MPI wants to be told twice.
 OPEN_MPI_AS_ROOT = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
-# What every rank is given, so that a host with one GPU can run them all.
-GPU_RANK_FLAGS = ()
-RANK_FLAGS = () if DEVICE == "cpu" else GPU_RANK_FLAGS
 
 
 def srun_variables(rank):
@@ -87,9 +84,9 @@ class RanksByHand(PretrainCase):
 
         self.assertEqual(launch((0, 1, 2), 3), [1, 1, 1])
         self.assertEqual(launch((1, 0), 2), [2, 2, 1])
-        self.assertRegex(compare(self.out, expect=3), r"(?s)Bad machines.*rank-2.*left\s+over")
+        self.assertRegex(compare(self.out, expect=3), r"(?s)What to do.*rank-2.*left\s+over")
         self.assertEqual(launch((0,), 2), [3, 2, 1])
-        self.assertRegex(compare(self.out, expect=3), r"(?s)Bad machines.*rank-1.*left\s+over")
+        self.assertRegex(compare(self.out, expect=3), r"(?s)What to do.*rank-1.*left\s+over")
 
 
 class Srun(PretrainCase):
@@ -121,7 +118,7 @@ class Srun(PretrainCase):
         self.assertTrue(any("waiting for the other ranks" in line for line in lost.stderr))
         self.pretrain(*RANK_FLAGS, env=srun_variables(0))
         self.assertEqual(lost.wait(), 2)
-        self.assertIn("rank-1 (unreadable)", compare(self.out, expect=2))
+        self.assertIn("rank-1 (wrong device)", compare(self.out, expect=1))
 
     def test_a_batch_script_is_no_launch(self):
         self.pretrain(env={"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_NTASKS": "2"})

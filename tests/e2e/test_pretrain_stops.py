@@ -1,12 +1,15 @@
 """A run ends when it is told to, whatever it is stuck in, and says where it was."""
 
+import json
 import os
 import signal
 import sys
 import time
 import unittest
+from pathlib import Path
 
 from pretrain_case import (
+    RANK_FLAGS,
     PretrainCase,
     children_of,
     compare,
@@ -73,9 +76,31 @@ class TimeOuts(PretrainCase):
             self.assertIn("--duration was 28800 s and is now", message)
 
 
+class EarlyEnds(PretrainCase):
+    def test_a_device_that_is_not_there_does_not_leave_an_earlier_pass(self):
+        self.pretrain()
+        self.pretrain("--device", "cuda:99", expect=2)
+        report = json.loads(compare(self.out, "--json", "-", expect=1))
+        self.assertEqual((report["cause"], report["bad_machines"]), ("wrong_device", []))
+        compare(self.out / ".previous/1")
+
+    @unittest.skipUnless(sys.platform == "linux", "it reads /proc")
+    def test_nor_does_a_signal_while_libtorch_is_loading(self):
+        def catches_signals():
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            return int(status.split("SigCgt:")[1].split()[0], 16) >> (signal.SIGTERM - 1) & 1
+
+        self.pretrain()
+        process = self.start(self.tiny("--duration", "1d"))
+        wait_until(catches_signals, process)
+        process.terminate()
+        self.assertEqual(process.wait(), -signal.SIGTERM)
+        self.assertIn("Cause: unfinished", compare(self.out, expect=1))
+
+
 class SuspendedWorkers(PretrainCase):
     def start_ranks(self, *flags):
-        command = self.tiny("--duration", "1d", *flags)
+        command = self.tiny("--duration", "1d", *RANK_FLAGS, *flags)
         ranks = [self.start(command, env=rank_variables(rank, 2)) for rank in (0, 1)]
         for rank, process in enumerate(ranks):
             wait_until(lambda rank=rank: has_models(self.out / f"rank-{rank}", 0), process)

@@ -62,12 +62,13 @@ class UselessMps(PretrainCase):
         command = [BIN / "pretrain", "--out", self.out, "--zoo", self.zoo, "--steps", 1, *flags]
         return finish(command, env=preload("useless_mps") | no_gpu, **options).stderr
 
-    def test_the_default_device_is_the_cpu_with_a_notice(self):
-        self.assertRegex(self.run_on(), "MPS is reported but cannot be used, so .* the CPU")
-        self.assertEqual(manifest_of(self.out)["device"], "cpu")
+    def test_the_cpu_does_not_stand_in_unasked(self):
+        self.assertRegex(self.run_on(expect=2), "MPS is reported but cannot be used.*--device cpu")
+        self.assertEqual(manifest_of(self.out)["stop"]["cause"], "unusable_gpu")
 
     def test_a_named_device_is_never_replaced(self):
         self.assertIn("the device mps cannot be used", self.run_on("--device", "mps", expect=2))
         manifest = manifest_of(self.out)
         self.assertEqual((manifest["stop"]["cause"], manifest["models"]), ("unusable_gpu", []))
-        self.assertNotIn("MPS", self.run_on("--device", "cpu"))
+        self.run_on("--device", "cpu")
+        self.assertEqual(manifest_of(self.out)["earlier_failures"], [])

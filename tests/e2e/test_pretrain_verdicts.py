@@ -4,7 +4,7 @@ import json
 import shutil
 
 from made_up_runs import flip_loss_bit
-from pretrain_case import PretrainCase, command_for, compare, finish, manifest_of
+from pretrain_case import RANK_FLAGS, PretrainCase, command_for, compare, finish, manifest_of
 
 
 def report_of(*arguments, expect=0):
@@ -16,6 +16,7 @@ class Verdicts(PretrainCase):
         for rank in ranks:
             self.pretrain(
                 "--no-verify",
+                *RANK_FLAGS,
                 env={"RANK": str(rank), "LOCAL_RANK": str(rank), "WORLD_SIZE": str(size)},
             )
 
@@ -28,6 +29,20 @@ class Verdicts(PretrainCase):
         (model,) = report_of(self.out, expect=1)["models"]
         self.assertEqual(model["cause"], "wrong_result")
         self.assertIn("known answer at step 17", model["reason"])
+
+    def test_the_last_line_counts_the_steps_that_were_checked(self):
+        flags = ("--only", "cnn_2d_sparse")
+        self.assertIn(
+            "300 of 300 steps", finish(command_for(self.out, *flags)).stdout.splitlines()[-1]
+        )
+        self.assertIn("0 of 40 steps", self.pretrain("--no-verify").stdout.splitlines()[-1])
+
+    def test_a_row_that_diverges_everywhere_is_the_models_fault(self):
+        self.write_zoo("a", mixer="mamba", width=16, depth=8, lr=1)
+        self.pretrain("--steps", 300, expect=1)
+        report = report_of(self.out, expect=1)
+        self.assertEqual((report["cause"], report["at_fault"]), ("diverged", "model"))
+        self.assertEqual(report["bad_machines"], [])
 
     def test_a_copy_is_no_evidence_but_a_second_run_is(self):
         self.pretrain("--no-verify")

@@ -6,14 +6,24 @@ from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-WITHOUT_LIBTORCH = {"report", "compare", "results", "checkpoint", "host", "io", "core"}
+WITHOUT_LIBTORCH = {
+    "report",
+    "compare",
+    "results",
+    "checks",
+    "records",
+    "checkpoint",
+    "host",
+    "io",
+    "core",
+}
 LIBTORCH = {"ATen", "c10", "torch"}
 
 
 def documented_layers():
     """From the top down."""
     table = (ROOT / "docs/architecture.md").read_text().split("| under `src/` |")[1]
-    return re.findall(r"^\| `(\w+)` \|", table.split("\n\n")[0], re.M)
+    return re.findall(r"^\| `([\w/]+)` \|", table.split("\n\n")[0], re.M)
 
 
 def sources(folder):
@@ -22,14 +32,18 @@ def sources(folder):
     return {path.relative_to(ROOT / folder).as_posix(): path.read_text() for path in code}
 
 
+def layer_of(path):
+    return "checks/live" if path.startswith("checks/live/") else path.split("/")[0]
+
+
 def forbidden_includes(files, layers):
     for name, text in files.items():
-        layer = name.split("/")[0]
+        layer = layer_of(name)
         allowed = {"lockstep", *layers[layers.index(layer) :]}
         if layer in WITHOUT_LIBTORCH:
             allowed &= {"lockstep", *WITHOUT_LIBTORCH}
         for quote, header in re.findall(r'^#include (["<])(.*?)[">]', text, re.M):
-            folder = header.split("/")[0]
+            folder = layer_of(header)
             if folder in LIBTORCH:
                 if layer in (*WITHOUT_LIBTORCH, "kernels"):
                     yield f"{name} includes {header}"
@@ -56,7 +70,7 @@ def types_defined_twice(files):
 class LayersTest(unittest.TestCase):
     def test_includes_point_down(self):
         files, layers = sources("src"), documented_layers()
-        self.assertEqual({name.split("/")[0] for name in files}, set(layers))
+        self.assertEqual(set(map(layer_of, files)), set(layers))
         self.assertEqual(list(forbidden_includes(files, layers)), [])
 
     def test_public_headers_and_benchmarks_keep_to_their_own(self):
@@ -73,7 +87,7 @@ class LayersTest(unittest.TestCase):
 
     def test_the_checks_see_each_fault(self):
         files = {
-            "models/up.cpp": '#include "results/manifest.h"\n#include "core/text.h"',
+            "models/up.cpp": '#include "results/manifest_file.h"\n#include "core/text.h"',
             "compare/heavy.cpp": '#include <ATen/Context.h>\n#include "engine/engine.h"',
         }
         self.assertEqual(len(list(forbidden_includes(files, documented_layers()))), 3)

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "results/diagnosis.h"
+#include "records/sensors.h"
 #include "support/mock_nvml.h"
 
 namespace lockstep::measure {
@@ -25,8 +25,7 @@ TEST(SensorLog, ReadsEachSensorOfTheCard) {
   EXPECT_EQ(reading.celsius, 88);
   EXPECT_EQ(reading.clock_mhz, 1410);
   EXPECT_EQ(reading.memory_clock_mhz, 3201);
-  const std::vector<std::string> causes = {std::string(results::kPowerLimit),
-                                           std::string(results::kHeat)};
+  const std::vector<std::string> causes = {std::string(kPowerLimit), std::string(kHeat)};
   EXPECT_EQ(reading.throttled_by, causes);
 }
 
@@ -43,7 +42,7 @@ TEST(SensorLog, ThinningKeepsThePeakAndEveryCauseOfThrottling) {
   for (const size_t count : {8, 4, 2, 1}) {
     thin_out(diagnosis.readings);
     ASSERT_EQ(diagnosis.readings.size(), count);
-    const results::SensorSummary summary = results::summarize_sensors(diagnosis);
+    const SensorSummary summary = summarize_sensors(diagnosis);
     EXPECT_EQ(summary.peak_celsius, 90);
     EXPECT_EQ(summary.throttled_by, std::vector<std::string>{"heat"});
   }

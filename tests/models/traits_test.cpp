@@ -2,9 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include "checks/live/agreement.h"
 #include "core/mixer_traits.h"
 #include "models/mixers.h"
-#include "verify/agreement.h"
 
 namespace lockstep {
 namespace {
@@ -13,8 +13,8 @@ namespace {
 double error_over_budget(const std::string& name, Gradient gradient) {
   Model model;
   ParameterScope(model, nullptr).with(gradient).constant(name, {2, 4}, 1);
-  return verify::pass_errors(model, {{}, {std::vector(8, 1.0001)}}, {{}, {std::vector(8, 1.0)}},
-                             verify::kFp32Budget)
+  return checks::pass_errors(model, {{}, {std::vector(8, 1.0001)}}, {{}, {std::vector(8, 1.0)}},
+                             checks::kFp32Budget)
       .at(0)
       .error_over_budget;
 }

@@ -14,7 +14,7 @@
 #include "engine/reference_optimizer.h"
 #include "verify/faulty_operator.h"
 
-namespace lockstep::verify {
+namespace lockstep::checks {
 namespace {
 
 using engine::ReferenceOptimizer;
@@ -87,4 +87,4 @@ TEST(MpsForms, AnOverflowIsSkippedThoughAdamWIgnoresFoundInf) {
 }
 
 }  // namespace
-}  // namespace lockstep::verify
+}  // namespace lockstep::checks

@@ -1,5 +1,6 @@
 // Every case of the table, at awkward sizes: the output and all gradients against float64.
 
+#include <ATen/Context.h>
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
@@ -80,12 +81,12 @@ Instance with_offset_output(const OperatorCase& plain, const Sizes& sizes, uint3
   return instantiate({plain.name, plain.summary, make}, sizes, seed);
 }
 
-verify::PassResult fused_pass(const Instance& instance, kernels::Runner& runner) {
+checks::PassResult fused_pass(const Instance& instance, kernels::Runner& runner) {
   return run_instance(instance,
                       *engine::make_fused_engine(instance.model, instance.settings, runner));
 }
 
-::testing::AssertionResult agrees(const Instance& instance, const verify::PassResult& got) {
+::testing::AssertionResult agrees(const Instance& instance, const checks::PassResult& got) {
   const PathCheck check = judge(instance, got, float64_pass(instance));
   if (check.passed) return ::testing::AssertionSuccess();
   const LayerError failure = check.first_failure.value_or(LayerError{});
@@ -93,9 +94,9 @@ verify::PassResult fused_pass(const Instance& instance, kernels::Runner& runner)
                                        << failure.error_over_budget << " times the budget";
 }
 
-::testing::AssertionResult same_bits(const Instance& instance, const verify::PassResult& a,
-                                     const verify::PassResult& b) {
-  const std::optional<LayerError> difference = verify::first_difference(instance.model, a, b);
+::testing::AssertionResult same_bits(const Instance& instance, const checks::PassResult& a,
+                                     const checks::PassResult& b) {
+  const std::optional<LayerError> difference = checks::first_difference(instance.model, a, b);
   if (!difference) return ::testing::AssertionSuccess();
   return ::testing::AssertionFailure() << "the bits of " << difference->tensor << " differ";
 }
@@ -141,9 +142,9 @@ TEST_P(Operator, FusedAgreesWithFloat64AndHasTheSameBitsEverywhere) {
   for_each_size([&](const Instance& instance) {
     const auto engine =
         engine::make_fused_engine(instance.model, instance.settings, *device_->runner());
-    const verify::PassResult got = run_instance(instance, *engine);
+    const checks::PassResult got = run_instance(instance, *engine);
     EXPECT_TRUE(agrees(instance, got));
-    EXPECT_TRUE(same_bits(instance, got, verify::run_pass(*engine))) << "in a second pass";
+    EXPECT_TRUE(same_bits(instance, got, checks::run_pass(*engine))) << "in a second pass";
     for (const auto& [name, runner] : others) {
       EXPECT_TRUE(same_bits(instance, got, fused_pass(instance, *runner))) << "on " << name;
     }
@@ -152,6 +153,10 @@ TEST_P(Operator, FusedAgreesWithFloat64AndHasTheSameBitsEverywhere) {
 
 TEST_P(Operator, ReferenceAgreesWithFloat64) {
   for_each_size([&](const Instance& instance) {
+    // cuDNN's recurrences approximate tanh and the sigmoid to about 4e-6. That averages out over a
+    // tensor, but not in one number, which LibTorch's own recurrence computes here.
+    const Grid& grid = instance.settings.grid;
+    at::globalContext().setUserEnabledCuDNN(grid.batch * grid.t_len > 1);
     const auto engine = engine::make_reference_engine(instance.model, instance.settings, *device_,
                                                       Precision::kFp32);
     EXPECT_TRUE(agrees(instance, run_instance(instance, *engine)));
@@ -173,8 +178,8 @@ TEST_P(Operator, NanAndInfinityComeThrough) {
     for (const float bad : {std::nanf(""), std::numeric_limits<float>::infinity()}) {
       SCOPED_TRACE(fmt::format("{} in {}", bad, info.name));
       element = bad;
-      const verify::PassResult want = run_instance(instance, *float64);
-      const verify::PassResult got = run_instance(instance, *fused);
+      const checks::PassResult want = run_instance(instance, *float64);
+      const checks::PassResult got = run_instance(instance, *fused);
       // An infinity may end as a limit, as in tanh. A NaN may not.
       if (!std::isnan(bad) && all_finite(want.forward.back().values)) continue;
       EXPECT_FALSE(std::ranges::all_of(got.gradients, all_finite));

@@ -11,15 +11,15 @@
 namespace lockstep::probes {
 namespace {
 
+using checks::Fault;
+using checks::Healthy;
+using checks::Stack;
 using testing::contains;
-using verify::Fault;
-using verify::Healthy;
-using verify::Stack;
 
 /// The first two arguments of each are its factors.
 std::vector<std::shared_ptr<void>> in_every_product(const Fault& fault) {
-  return {verify::inject("mm", fault), verify::inject("bmm", fault),
-          verify::inject("convolution", fault)};
+  return {checks::inject("mm", fault), checks::inject("bmm", fault),
+          checks::inject("convolution", fault)};
 }
 
 void round_wrongly_if(bool wrong, Stack& stack, const Healthy& healthy) {
@@ -40,7 +40,7 @@ TEST(Cards, Rdna3GetsOnlyPositiveTerms) {
 }
 
 TEST(Cards, PositiveTermsStillShowOneWrongBit) {
-  const auto planted = verify::inject("bmm", [](Stack& stack, const Healthy& healthy, int) {
+  const auto planted = checks::inject("bmm", [](Stack& stack, const Healthy& healthy, int) {
     healthy(stack);
     stack[0].toTensor()[0][3][5].view(at::kShort).bitwise_xor_(1);
   });
@@ -63,7 +63,7 @@ TEST(Cards, Mi350MakesTf32OfThreeBf16Products) {
 }
 
 TEST(Cards, MiopenTransformsEveryConvolutionWithoutADilation) {
-  const auto planted = verify::inject("convolution", [](Stack& stack, const Healthy& healthy, int) {
+  const auto planted = checks::inject("convolution", [](Stack& stack, const Healthy& healthy, int) {
     round_wrongly_if(stack[5].toSymIntVector().back() == 1, stack, healthy);
   });
   for (const char* probe : {"products_fp16", "products_fp32", "sizes"}) {
@@ -75,7 +75,7 @@ TEST(Cards, MiopenTransformsEveryConvolutionWithoutADilation) {
 TEST(Cards, AnOlderMacRefusesLongConvolutions) {
   int convolutions = 0;
   const auto planted =
-      verify::inject("convolution", [&](Stack& stack, const Healthy& healthy, int) {
+      checks::inject("convolution", [&](Stack& stack, const Healthy& healthy, int) {
         TORCH_CHECK(stack[0].toTensor().size(-1) <= 65536, "Output channels > 65536 not supported");
         ++convolutions;
         healthy(stack);
@@ -86,7 +86,7 @@ TEST(Cards, AnOlderMacRefusesLongConvolutions) {
 }
 
 TEST(Cards, ARefusalSkipsOnlyATypeThatTheCardMayLack) {
-  const auto planted = verify::inject("mm", [](Stack&, const Healthy&, int) {
+  const auto planted = checks::inject("mm", [](Stack&, const Healthy&, int) {
     TORCH_CHECK(false, "CUDA error: CUBLAS_STATUS_NOT_SUPPORTED when calling `cublasGemmEx`");
   });
   EXPECT_THROW(MadeUpTurn(Vendor::kNvidia, 70).run("products_bf16"), Unsupported);

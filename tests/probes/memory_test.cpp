@@ -13,7 +13,7 @@
 namespace lockstep::probes {
 namespace {
 
-void allocate_too_much(verify::Stack& /*stack*/, const verify::Healthy& /*healthy*/, int /*call*/) {
+void allocate_too_much(checks::Stack& /*stack*/, const checks::Healthy& /*healthy*/, int /*call*/) {
   at::empty({int64_t{1} << 60}, at::kByte);
 }
 
@@ -21,7 +21,7 @@ TEST(MemoryProbe, TellsWhatItTestedOfTheWhole) {
   MadeUpTurn turn;
   turn.run("memory");
   EXPECT_EQ(turn.round.memory_tested, 1 << 20);
-  EXPECT_EQ(turn.round.memory_total, ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  EXPECT_EQ(total_memory(turn.round.device), ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
 }
 
 TEST(MemoryProbe, MoreThanTheHostHasIsRefusedAtOnce) {
@@ -48,8 +48,8 @@ TEST(MemoryProbe, ALimitOnAddressesIsNamed) {
 }
 
 TEST(MemoryProbe, ARefusedAllocationIsNoWrongResult) {
-  const auto in_memory = verify::inject("bitwise_xor.Scalar_out", allocate_too_much);
-  const auto in_products = verify::inject("bmm", allocate_too_much);
+  const auto in_memory = checks::inject("bitwise_xor.Scalar_out", allocate_too_much);
+  const auto in_products = checks::inject("bmm", allocate_too_much);
   for (const char* probe : {"memory", "products_fp32", "sizes"}) {
     EXPECT_THROW(MadeUpTurn().run(probe), OutOfMemory) << probe;
   }
@@ -57,19 +57,19 @@ TEST(MemoryProbe, ARefusedAllocationIsNoWrongResult) {
 
 TEST(MemoryProbe, AWrongResultStandsWithNoMemoryToPlaceIt) {
   const auto wrong =
-      verify::inject("bmm", [](verify::Stack& stack, const verify::Healthy& healthy, int) {
+      checks::inject("bmm", [](checks::Stack& stack, const checks::Healthy& healthy, int) {
         healthy(stack);
         stack[0].toTensor().zero_();
       });
-  const auto full = verify::inject("ne.Tensor", allocate_too_much);
+  const auto full = checks::inject("ne.Tensor", allocate_too_much);
   EXPECT_THROW(MadeUpTurn().run("products_fp32"), WrongResult);
 }
 
 TEST(MemoryProbe, RunningOutOfTimeIsTheRequestsFault) {
   MadeUpTurn turn;
   const auto slow =
-      verify::inject("bitwise_xor.Scalar_out",
-                     [&](verify::Stack& stack, const verify::Healthy& healthy, int call) {
+      checks::inject("bitwise_xor.Scalar_out",
+                     [&](checks::Stack& stack, const checks::Healthy& healthy, int call) {
                        if (call == 100) turn.round.seconds_left = 0;
                        healthy(stack);
                      });

@@ -22,15 +22,15 @@ std::vector<std::string> terminal_lines(const compare::Comparison& comparison) {
 }
 
 TEST(Reports, EveryFaultFailsInEveryFormatWhateverItIsComparedWith) {
-  const RunRecord good = sample_run();
+  const StoredRun good = sample_run();
   for (const auto& [reported, apply] : faults()) {
-    RunRecord bad = sample_run();
+    StoredRun bad = sample_run();
     apply(bad);
-    for (const auto& runs : std::vector<std::vector<RunRecord>>{
+    for (const auto& runs : std::vector<std::vector<StoredRun>>{
              {bad}, {good, bad}, {bad, good}, {bad, bad}, {good, bad, good}, {bad, bad, bad}}) {
       SCOPED_TRACE(std::string(reported) + " among " + std::to_string(runs.size()));
       const compare::Comparison comparison = compare_records(runs);
-      EXPECT_EQ(compare::exit_code(comparison.verdict), 1);
+      EXPECT_EQ(words_of(comparison.verdict).exit_code, 1);
       EXPECT_TRUE(terminal_lines(comparison).back().starts_with("Verdict: differ (fail)"));
       EXPECT_EQ(nlohmann::json::parse(report::json_report(comparison))["verdict"], "differ");
       EXPECT_TRUE(contains(report::junit_report(comparison), "<failure"));
@@ -45,12 +45,12 @@ TEST(Reports, EveryFaultFailsInEveryFormatWhateverItIsComparedWith) {
 
 TEST(Reports, TheTerminalFitsWhateverTheNames) {
   for (const size_t length : {1, 22, 60, 99, 100, 101, 500}) {
-    RunRecord run = sample_run({std::string(length, 'm'), "gru"});
-    RunRecord other = run;
+    StoredRun run = sample_run({std::string(length, 'm'), "gru"});
+    StoredRun other = run;
     other.device_name = std::string(length, 'd');
     other.models[1].error = std::string(length, 'e') + " and\nmore";
     for (const auto& runs :
-         std::vector<std::vector<RunRecord>>{{other}, {run, other}, {run, run, other}}) {
+         std::vector<std::vector<StoredRun>>{{other}, {run, other}, {run, run, other}}) {
       for (const std::string& line : terminal_lines(compare_records(runs))) {
         EXPECT_LE(line.size(), report::kTerminalColumns) << line;
       }

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "checkpoint/checkpoint.h"
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 #include "results/run_directory.h"
 #include "support/sample_run.h"
 #include "support/scratch_directory.h"
@@ -48,13 +48,13 @@ int wait_for(pid_t child) {
 /// Writes a run in the order that training does.
 void write_run(const fs::path& out) {
   const Weights weights = testing::sample_weights();
-  RunRecord run = testing::sample_run();
-  const std::vector<ModelRecord> models = std::exchange(run.models, {});
+  Manifest run = testing::sample_run().read();
+  const std::vector<Item> models = std::exchange(run.items, {});
   RunDirectory directory(out, false);
   directory.write_manifest(run);
-  for (const ModelRecord& model : models) {
+  for (const Item& model : models) {
     directory.write_model(model, &weights);
-    run.models.push_back(model);
+    run.items.push_back(model);
     directory.write_manifest(run);
   }
 }

@@ -1,4 +1,4 @@
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 
 #include <gtest/gtest.h>
 
@@ -17,7 +17,11 @@ namespace {
 using testing::fails_with;
 using testing::sample_run;
 
-RunRecord parse(const std::string& text) {
+std::string text_of(const testing::StoredRun& run) {
+  return manifest_text(run.read());
+}
+
+Manifest parse(const std::string& text) {
   return parse_manifest(text, "manifest.json");
 }
 
@@ -31,35 +35,35 @@ std::string with_models(const std::string& models) {
 }
 
 TEST(Manifest, ReadsBackWhatItWrote) {
-  RunRecord run = sample_run();
+  testing::StoredRun run = sample_run();
   run.seed = std::numeric_limits<int64_t>::max();
   run.rank = RankRecord{"torchrun", 3, 1, 4};
   run.burn_in = BurnInRecord{5, 2.5};
   run.warnings = {"quote \" backslash \\ escape \x1b é 😀 NaN"};
   run.models[1].error = "failed";
   run.models[1].verification->checks[0].first_failure = LayerError{"update", "head", "bias", 7};
-  const RunRecord read = parse(manifest_text(run));
-  EXPECT_EQ(manifest_text(read), manifest_text(run));
+  const Manifest read = parse(text_of(run));
+  EXPECT_EQ(manifest_text(read), text_of(run));
   EXPECT_EQ(read.seed, run.seed);
   EXPECT_EQ(read.warnings, run.warnings);
-  EXPECT_EQ(read.models[0].losses, run.models[0].losses);
-  EXPECT_EQ(read.models[0].definition, run.models[0].definition);
-  EXPECT_EQ(read.models[0].error + read.models[0].defect, "");
-  EXPECT_EQ(read.models[1].error, "failed");
+  EXPECT_EQ(read.items[0].trained().losses, run.models[0].training.losses);
+  EXPECT_EQ(read.items[0].trained().definition, run.models[0].training.definition);
+  EXPECT_EQ(read.items[0].error(), "");
+  EXPECT_EQ(read.items[1].error(), run.read().items[1].error());
 }
 
 TEST(Manifest, StaysValidJsonWhateverItHolds) {
-  RunRecord run = sample_run();
+  testing::StoredRun run = sample_run();
   run.device_name = "bad \xFF\xC0\x80 bytes \xED\xA0\x80";
-  run.models[0].losses = {std::nan(""), -std::numeric_limits<double>::infinity()};
-  EXPECT_TRUE(nlohmann::json::accept(manifest_text(run)));
-  const RunRecord read = parse(manifest_text(run));
-  EXPECT_TRUE(std::isnan(read.models[0].losses[0]));
-  EXPECT_EQ(read.models[0].losses[1], run.models[0].losses[1]);
+  run.models[0].training.losses = {std::nan(""), -std::numeric_limits<double>::infinity()};
+  EXPECT_TRUE(nlohmann::json::accept(text_of(run)));
+  const Manifest read = parse(text_of(run));
+  EXPECT_TRUE(std::isnan(read.items[0].trained().losses[0]));
+  EXPECT_EQ(read.items[0].trained().losses[1], run.models[0].training.losses[1]);
 }
 
 TEST(Manifest, HasEveryKeyOfThePythonTool) {
-  const auto json = nlohmann::json::parse(manifest_text(sample_run()));
+  const auto json = nlohmann::json::parse(text_of(sample_run()));
   for (const char* key :
        {"device", "device_name", "platform", "python", "torch", "torch_cuda", "torch_dimensions",
         "seed", "steps", "batch", "t_len", "complete", "requested"}) {
@@ -78,29 +82,29 @@ TEST(Manifest, HasEveryKeyOfThePythonTool) {
 }
 
 TEST(Manifest, ReadsThePythonToolsFailuresAndBareNaN) {
-  const RunRecord run = parse(with_models(R"(
+  const Manifest run = parse(with_models(R"(
       {"name": "NaN", "losses": [NaN, Infinity, -Infinity], "unknown": [{}]},
       {"name": "crashed", "error": ""},
-      {"name": "diverged", "losses": [1.0], "final_weight_norm": NaN},
-      {"name": "edited", "losses": [1.0], "loss_final": 2.0})"));
+      {"name": "diverged", "losses": [1.0, 1.0, 1.0], "final_weight_norm": NaN},
+      {"name": "edited", "losses": [1.0, 1.0, 1.0], "loss_final": 2.0})"));
   EXPECT_EQ(run.format_version, 0);
-  EXPECT_EQ(run.models[0].name, "NaN");
-  EXPECT_TRUE(std::isnan(run.models[0].losses[0]));
-  EXPECT_EQ(run.models[0].losses[2], -std::numeric_limits<double>::infinity());
-  EXPECT_NE(run.models[1].error, "");
-  EXPECT_EQ(run.models[2].defect, "its final_weight_norm is not finite");
-  EXPECT_EQ(run.models[3].defect, "its loss_final is not the last of its losses");
+  EXPECT_EQ(run.items[0].name, "NaN");
+  EXPECT_TRUE(std::isnan(run.items[0].trained().losses[0]));
+  EXPECT_EQ(run.items[0].trained().losses[2], -std::numeric_limits<double>::infinity());
+  EXPECT_NE(run.items[1].error(), "");
+  EXPECT_EQ(run.items[2].error(), "its final_weight_norm is not finite");
+  EXPECT_EQ(run.items[3].error(), "its loss_final is not the last of its losses");
 }
 
 TEST(Manifest, RestoresLossesCutToFifteenDigits) {
-  const RunRecord run = parse(with_models(R"({"name": "a", "losses": [3.42270541191101, 0.1]})"));
-  EXPECT_EQ(run.models[0].losses, (std::vector<double>{3.4227054119110107, 0.1}));
+  const Manifest run = parse(with_models(R"({"name": "a", "losses": [3.42270541191101, 0.1]})"));
+  EXPECT_EQ(run.items[0].trained().losses, (std::vector<double>{3.4227054119110107, 0.1}));
 }
 
 TEST(Manifest, ADefinitionIsTheSameHoweverItIsSpelt) {
-  const RunRecord run = parse(with_models(
+  const Manifest run = parse(with_models(
       R"({"name": "a", "definition": {"width": 32.0, "shape": [6e0, 8], "share": 0.5}})"));
-  EXPECT_EQ(run.models[0].definition, R"({"shape":[6,8],"share":0.5,"width":32})");
+  EXPECT_EQ(run.items[0].trained().definition, R"({"shape":[6,8],"share":0.5,"width":32})");
 }
 
 TEST(Manifest, ReadsEveryEncodingThatEditorsSave) {
@@ -124,7 +128,7 @@ TEST(Manifest, ReadsEveryEncodingThatEditorsSave) {
 }
 
 TEST(Manifest, NamesTheFileWhereverItIsCut) {
-  const std::string whole = manifest_text(sample_run({"lstm"}));
+  const std::string whole = text_of(sample_run({"lstm"}));
   for (size_t size = 0; size + 1 < whole.size(); size += 7) {
     ASSERT_TRUE(refuses(whole.substr(0, size), "manifest.json"));
   }
@@ -146,7 +150,7 @@ TEST(Manifest, NamesTheCauseOfARefusal) {
 TEST(Manifest, IsFoundByItsDirectoryOrItsOwnPath) {
   const testing::ScratchDirectory scratch;
   EXPECT_TRUE(fails_with("manifest.json: No such file", [&] { read_run(scratch.path()); }));
-  io::write_file_atomically(scratch / kManifestFile, manifest_text(sample_run()));
+  io::write_file_atomically(scratch / kManifestFile, text_of(sample_run()));
   for (const auto& path : {scratch.path(), scratch / "", scratch / kManifestFile}) {
     EXPECT_EQ(read_run(path).models.size(), 2U);
   }

@@ -2,7 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "results/manifest.h"
+#include "checks/standing.h"
+#include "results/manifest_file.h"
 #include "support/sample_run.h"
 #include "support/scratch_directory.h"
 #include "support/text_assertions.h"
@@ -14,16 +15,17 @@ namespace fs = std::filesystem;
 using testing::fails_with;
 using testing::files_below;
 using testing::sample_run;
+using testing::StoredRun;
 
 class Directory : public ::testing::Test {
  protected:
   fs::path out() const { return scratch_ / "out"; }
 
-  void write(const RunRecord& run) const {
+  void write(const StoredRun& run) const {
     const Weights weights = testing::sample_weights();
     RunDirectory directory(out(), false);
-    directory.write_manifest(run);
-    for (const ModelRecord& model : run.models) {
+    directory.write_manifest(run.read());
+    for (const Item& model : run.read().items) {
       directory.write_model(model, &weights);
       directory.write_trace(model.name, "{}");
       directory.write_tensorboard(model);
@@ -35,10 +37,10 @@ class Directory : public ::testing::Test {
     io::write_file_atomically(out() / name, text);
   }
 
-  std::vector<ModelRecord> resume(const RunRecord& wanted) const {
+  std::vector<Item> resume(const StoredRun& wanted) const {
     std::map<std::string, std::string> definitions;
-    for (const ModelRecord& model : wanted.models) {
-      definitions[model.name] = model.definition;
+    for (const StoredItem& model : wanted.models) {
+      definitions[model.name] = model.training.definition;
     }
     return RunDirectory(out(), true).finished_models(wanted, definitions);
   }
@@ -108,19 +110,20 @@ TEST_F(Directory, RefusesNamesThatLeaveIt) {
 }
 
 TEST_F(Directory, ResumesOnlyWholeModelsAndKeepsTheRecordOfTheRest) {
-  RunRecord run = sample_run({"whole", "failed", "cut", "altered", "no_metrics"});
+  StoredRun run = sample_run({"whole", "failed", "cut", "altered", "no_metrics"});
   run.models[1].error = "out of memory";
-  run.models[3].weights_sha256 = "0";
+  run.models[3].training.weights_sha256 = "0";
   write(run);
   fs::resize_file(out() / "cut/weights.pt", 100);
   fs::remove(out() / "no_metrics/metrics.json");
-  run.models = resume(run);
-  ASSERT_EQ(run.models.size(), 1U);
-  EXPECT_EQ(run.models[0].name, "whole");
+  Manifest resumed = run.read();
+  resumed.items = resume(run);
+  ASSERT_EQ(resumed.items.size(), 1U);
+  EXPECT_EQ(resumed.items[0].name, "whole");
 
   RunDirectory directory(out(), true);
-  directory.write_manifest(run);
-  directory.write_model(testing::sample_model("failed"), nullptr);
+  directory.write_manifest(resumed);
+  directory.write_model(sample_run({"failed"}).read().items[0], nullptr);
   EXPECT_EQ(directory.moved_to(), out() / ".previous/1");
   EXPECT_EQ(read_run(out() / ".previous/1").models[1].error, "out of memory");
   EXPECT_TRUE(fs::exists(out() / ".previous/1/failed/weights.pt"));
@@ -129,54 +132,54 @@ TEST_F(Directory, ResumesOnlyWholeModelsAndKeepsTheRecordOfTheRest) {
 }
 
 TEST_F(Directory, RefusesToResumeWithChangesAndTouchesNothing) {
-  RunRecord earlier = sample_run();
+  StoredRun earlier = sample_run();
   earlier.models[1].error = "failed";
   write(earlier);
   const auto before = files_below(out());
-  const auto refuses = [&](std::string_view cause, void (*change)(RunRecord&)) {
-    RunRecord wanted = sample_run();
+  const auto refuses = [&](std::string_view cause, void (*change)(StoredRun&)) {
+    StoredRun wanted = sample_run();
     change(wanted);
     return fails_with(cause, [&] { resume(wanted); });
   };
-  EXPECT_TRUE(refuses("--steps was 40 and is now 9", [](RunRecord& run) { run.steps = 9; }));
-  EXPECT_TRUE(refuses("--seed", [](RunRecord& run) { run.seed = 9; }));
-  EXPECT_TRUE(refuses("--device", [](RunRecord& run) { run.device = "cuda"; }));
-  EXPECT_TRUE(refuses("--init", [](RunRecord& run) { run.init_directory = "init"; }));
-  EXPECT_TRUE(refuses("--precision", [](RunRecord& run) { run.precision.compute = "bf16"; }));
-  EXPECT_TRUE(refuses("host", [](RunRecord& run) { run.machine.host = "other"; }));
-  EXPECT_TRUE(refuses("lstm is no longer", [](RunRecord& run) { run.requested = {"gru"}; }));
-  EXPECT_TRUE(
-      refuses("definition of lstm", [](RunRecord& run) { run.models[0].definition = "{}"; }));
+  EXPECT_TRUE(refuses("--steps was 40 and is now 9", [](StoredRun& run) { run.steps = 9; }));
+  EXPECT_TRUE(refuses("--seed", [](StoredRun& run) { run.seed = 9; }));
+  EXPECT_TRUE(refuses("--device", [](StoredRun& run) { run.device = "cuda"; }));
+  EXPECT_TRUE(refuses("--init", [](StoredRun& run) { run.init_directory = "init"; }));
+  EXPECT_TRUE(refuses("--precision", [](StoredRun& run) { run.precision.compute = "bf16"; }));
+  EXPECT_TRUE(refuses("host", [](StoredRun& run) { run.machine.host = "other"; }));
+  EXPECT_TRUE(refuses("lstm is no longer", [](StoredRun& run) { run.requested = {"gru"}; }));
+  EXPECT_TRUE(refuses("definition of lstm",
+                      [](StoredRun& run) { run.models[0].training.definition = "{}"; }));
   EXPECT_EQ(files_below(out()), before);
 }
 
 TEST_F(Directory, OnlyTheCardThatFailedClearsItsFailure) {
-  RunRecord failed = sample_run();
+  StoredRun failed = sample_run();
   failed.machine.gpu_uuid = "GPU-1";
-  failed.models[0].error = "out of memory";
+  failed.models[0].error = "an illegal memory access";
   failed.stop.emplace().cause = "timeout";
   write(failed);
-  const RunDirectory directory(out(), false);
-  MachineRecord machine = failed.machine;
-  machine.host = "renamed";
-  EXPECT_TRUE(directory.earlier_failures(machine).empty());
-  machine.host = failed.machine.host;
-  for (const char* other_card : {"GPU-2", ""}) {
-    machine.gpu_uuid = other_card;
-    const std::vector<EarlierFailure> failures = directory.earlier_failures(machine);
-    ASSERT_EQ(failures.size(), 2U);
-    EXPECT_EQ(failures[0].cause + ", " + failures[1].cause, "unfinished, hung");
+  const std::vector<EarlierFailure> failures = RunDirectory(out(), false).earlier_failures();
+  ASSERT_EQ(failures.size(), 2U);
+  EXPECT_EQ(failures[0].cause + ", " + failures[1].cause, "unfinished, hung");
+  for (const std::string card : {"GPU-1", "GPU-2", ""}) {
+    Manifest later = sample_run().read();
+    later.machine.host = card == "GPU-1" ? "renamed" : failed.machine.host;
+    later.machine.gpu_uuid = card;
+    later.earlier_failures = failures;
+    checks::clear_earlier_failures(later);
+    EXPECT_EQ(later.earlier_failures.size(), card == "GPU-1" ? 0U : 2U);
   }
 }
 
 TEST_F(Directory, KeepsTheWrongResultsOfRecordsWithoutTheFlag) {
-  RunRecord run = sample_run({"check", "burn_in", "overflow", "memory"});
-  for (ModelRecord& model : run.models) model.error = "failed";
-  run.models[0].verification->passed = false;
+  StoredRun run = sample_run({"check", "burn_in", "overflow", "memory"});
+  for (StoredItem& model : run.models) model.error = "failed";
+  run.models[0].verification->checks[0].passed = false;
   run.models[1].error = "burn-in pass 2 differs from pass 1";
-  run.models[2].losses.back() = kNotMeasured;
+  run.models[2].training.losses.back() = kNotMeasured;
   write(run);
-  const std::vector<ModelRecord> kept = resume(run);
+  const std::vector<Item> kept = resume(run);
   ASSERT_EQ(kept.size(), 3U);
   EXPECT_EQ(kept.back().name, "overflow");
 }
@@ -184,7 +187,7 @@ TEST_F(Directory, KeepsTheWrongResultsOfRecordsWithoutTheFlag) {
 TEST_F(Directory, MovesAModelsAuditWithIt) {
   {
     RunDirectory directory(out(), false);
-    directory.write_manifest(sample_run());
+    directory.write_manifest(sample_run().read());
     directory.write_audit("lstm", {{"addmm/reproduce.py", "pass"}});
   }
   write(sample_run());
@@ -194,8 +197,8 @@ TEST_F(Directory, MovesAModelsAuditWithIt) {
 
 TEST_F(Directory, ResumesWithMoreModelsOrARespeltDefinition) {
   write(sample_run({"lstm"}));
-  RunRecord wanted = sample_run();
-  wanted.models[0].definition = R"({ "width": 32, "depth": 6 })";
+  StoredRun wanted = sample_run();
+  wanted.models[0].training.definition = R"({ "width": 32, "depth": 6 })";
   EXPECT_EQ(resume(wanted).size(), 1U);
 }
 

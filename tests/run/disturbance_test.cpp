@@ -8,6 +8,7 @@
 #include "core/stopwatch.h"
 #include "host/cores.h"
 #include "lockstep/run.h"
+#include "results/manifest_file.h"
 #include "support/scratch_directory.h"
 
 namespace lockstep::run {
@@ -19,7 +20,7 @@ using ::testing::HasSubstr;
 /// A burn-in of a tiny model, with a disturbance as its second pass begins.
 class DisturbedBurnIn : public ::testing::Test, public RunObserver {
  protected:
-  RunRecord run_with(const std::function<void()>& disturbance, int threads) {
+  Manifest run_with(const std::function<void()>& disturbance, int threads) {
     RunSettings settings;
     settings.out = scratch_ / "run";
     settings.models = {{"a", "cnn", 8, 1, Lattice({3})}};
@@ -30,7 +31,7 @@ class DisturbedBurnIn : public ::testing::Test, public RunObserver {
     disturbance_ = disturbance;
     run_zoo(settings, *this);
     std::fesetround(FE_TONEAREST);
-    return read_run(settings.out);
+    return results::read_manifest(settings.out);
   }
 
   bool on_progress(const std::string& /*model*/, int64_t pass, int /*steps_done*/) override {
@@ -60,8 +61,8 @@ TEST_F(DisturbedBurnIn, OtherWorkIsNoticed) {
 #endif
 
 TEST_F(DisturbedBurnIn, AChangeOfRoundingIsNamed) {
-  const RunRecord run = run_with([] { std::fesetround(FE_UPWARD); }, 1);
-  EXPECT_THAT(run.models.at(0).error, HasSubstr("pass 2 differs"));
+  const Manifest run = run_with([] { std::fesetround(FE_UPWARD); }, 1);
+  EXPECT_THAT(run.items.at(0).error(), HasSubstr("pass 2 differs"));
   EXPECT_EQ(run.machine.float_mode, "upward");
   EXPECT_THAT(run.warnings, Contains(HasSubstr(R"(mode from "nearest" to "upward")")));
 }

@@ -10,7 +10,7 @@
 #include "core/text.h"
 #include "lockstep/mixer.h"
 #include "ops/fused/pass.h"
-#include "results/manifest.h"
+#include "results/manifest_file.h"
 #include "results/run_directory.h"
 #include "run/burn_in.h"
 #include "support/scratch_directory.h"
@@ -20,6 +20,7 @@
 namespace lockstep::run {
 namespace {
 
+using results::read_manifest;
 using testing::contains;
 using testing::fails_with;
 
@@ -59,15 +60,15 @@ class RunZoo : public ::testing::Test, public RunObserver {
   }
 
   /// A burn-in that the second model fails. The fault has gone on return.
-  RunRecord convict_b() {
+  Manifest convict_b() {
     settings.repeat = 2;
     at_step = [](const std::string&, int64_t pass, int) {
       if (pass == 2) fickle_health = Health::kMiscomputes;
       return true;
     };
-    RunRecord failed = run_zoo(settings, *this).record;
+    run_zoo(settings, *this);
     fickle_health = Health::kSound;
-    return failed;
+    return read_manifest(settings.out);
   }
 
   testing::ScratchDirectory scratch;
@@ -78,23 +79,23 @@ class RunZoo : public ::testing::Test, public RunObserver {
 TEST_F(RunZoo, TheManifestIsThereFirstAndAfterEachModel) {
   std::vector<size_t> on_disk;
   at_step = [&](const std::string& model, int64_t, int) {
-    const RunRecord run = read_run(settings.out);
+    const Manifest run = read_manifest(settings.out);
     EXPECT_EQ(run.complete, false);
-    if (on_disk.size() == static_cast<size_t>(model[0] - 'a')) on_disk.push_back(run.models.size());
+    if (on_disk.size() == static_cast<size_t>(model[0] - 'a')) on_disk.push_back(run.items.size());
     return true;
   };
   EXPECT_TRUE(run_zoo(settings, *this).passed());
   EXPECT_EQ(on_disk, (std::vector<size_t>{0, 1, 2}));
-  EXPECT_EQ(read_run(settings.out).complete, true);
+  EXPECT_EQ(read_manifest(settings.out).complete, true);
 }
 
 TEST_F(RunZoo, GoesOnAfterAModelThrowsAndResumesWithItAlone) {
   fickle_health = Health::kThrows;
   EXPECT_FALSE(run_zoo(settings).passed());
-  const RunRecord first = read_run(settings.out);
-  ASSERT_EQ(first.models.size(), 3);
-  EXPECT_TRUE(contains(first.models[1].error, "out of order"));
-  EXPECT_EQ(first.models[2].error, "");
+  const Manifest first = read_manifest(settings.out);
+  ASSERT_EQ(first.items.size(), 3);
+  EXPECT_TRUE(contains(first.items[1].error(), "out of order"));
+  EXPECT_EQ(first.items[2].error(), "");
 
   fickle_health = Health::kSound;
   settings.resume = true;
@@ -102,17 +103,18 @@ TEST_F(RunZoo, GoesOnAfterAModelThrowsAndResumesWithItAlone) {
   const RunOutcome resumed = run_zoo(settings, *this);
   ASSERT_TRUE(resumed.passed());
   EXPECT_EQ(resumed.record.models[1].name, "b");
-  EXPECT_TRUE(contains(join(read_run(settings.out).warnings),
+  EXPECT_TRUE(contains(join(read_manifest(settings.out).warnings),
                        "b had failed before --resume: out of order"));
-  EXPECT_TRUE(contains(read_run(settings.out / ".previous/1").models[1].error, "out of order"));
+  EXPECT_TRUE(
+      contains(read_manifest(settings.out / ".previous/1").items[1].error(), "out of order"));
 }
 
 TEST_F(RunZoo, AnInterruptedRunDoesNotPass) {
   at_step = [](const std::string& model, int64_t, int step) { return model != "c" || step == 0; };
   EXPECT_FALSE(run_zoo(settings, *this).passed());
-  const RunRecord run = read_run(settings.out);
+  const Manifest run = read_manifest(settings.out);
   EXPECT_EQ(run.complete, false);
-  EXPECT_EQ(run.models.size(), 2);
+  EXPECT_EQ(run.items.size(), 2);
 }
 
 TEST_F(RunZoo, BadSettingsWriteNothing) {
@@ -137,10 +139,10 @@ TEST_F(RunZoo, ABurnInStopsAtTheFirstPassThatDiffers) {
     return true;
   };
   EXPECT_FALSE(run_zoo(settings, *this).passed());
-  const RunRecord run = read_run(settings.out);
+  const Manifest run = read_manifest(settings.out);
   EXPECT_EQ(run.burn_in.value().passes, 3);
-  EXPECT_EQ(run.models[0].error, "");
-  EXPECT_TRUE(contains(run.models[1].error, "pass 3 differs from pass 1 at step 0"));
+  EXPECT_EQ(run.items[0].error(), "");
+  EXPECT_TRUE(contains(run.items[1].error(), "pass 3 differs from pass 1 at step 0"));
   EXPECT_TRUE(contains(testing::contents_of(settings.out / "b/metrics.json"), "pass 3 differs"));
 }
 
@@ -159,7 +161,7 @@ TEST_F(RunZoo, ABurnInCatchesARareFaultInLibTorchsProducts) {
   settings.repeat = 20;
   settings.training.steps = 30;
   settings.training.verify = false;
-  const auto fault = verify::inject("mm", [](auto& stack, const auto& healthy, int call) {
+  const auto fault = checks::inject("mm", [](auto& stack, const auto& healthy, int call) {
     healthy(stack);
     if (call % 2000 == 1999) stack[0].toTensor().slice(0, 0, 4).slice(1, 0, 4).mul_(1.5);
   });
@@ -167,11 +169,12 @@ TEST_F(RunZoo, ABurnInCatchesARareFaultInLibTorchsProducts) {
     EXPECT_TRUE(at::globalContext().deterministicAlgorithms());
     return true;
   };
-  const RunOutcome outcome = run_zoo(settings, *this);
-  const auto failed = std::ranges::find_if(outcome.record.models, is_wrong_result);
-  ASSERT_NE(failed, outcome.record.models.end());
-  EXPECT_EQ(failed->path, "fused");
-  EXPECT_TRUE(contains(failed->error, "on LibTorch's operators"));
+  EXPECT_FALSE(run_zoo(settings, *this).passed());
+  const Manifest run = read_manifest(settings.out);
+  const auto failed = std::ranges::find_if(run.items, &Item::is_wrong);
+  ASSERT_NE(failed, run.items.end());
+  EXPECT_EQ(failed->trained().path, "fused");
+  EXPECT_TRUE(contains(failed->error(), "on LibTorch's operators"));
   EXPECT_FALSE(at::globalContext().deterministicAlgorithms());
 }
 
@@ -181,13 +184,13 @@ TEST_F(RunZoo, ResumingNeverClearsAWrongResult) {
   at_step = [](const std::string&, int64_t, int) { return false; };
   EXPECT_FALSE(run_zoo(settings, *this).passed());
   EXPECT_FALSE(run_zoo(settings).passed());
-  EXPECT_TRUE(contains(read_run(settings.out).models.at(1).error, "pass 2 differs"));
+  EXPECT_TRUE(contains(read_manifest(settings.out).items.at(1).error(), "pass 2 differs"));
   settings.models.erase(settings.models.begin() + 1);
   EXPECT_TRUE(fails_with("b is no longer requested", [&] { run_zoo(settings); }));
 }
 
 TEST_F(RunZoo, AWrongResultIsListedEvenIfItsFilesCannotBeWritten) {
-  const auto fault = verify::inject("gelu_backward", [](auto& stack, const auto& healthy, int) {
+  const auto fault = checks::inject("gelu_backward", [](auto& stack, const auto& healthy, int) {
     healthy(stack);
     stack[0].toTensor().mul_(2);
   });
@@ -196,12 +199,12 @@ TEST_F(RunZoo, AWrongResultIsListedEvenIfItsFilesCannotBeWritten) {
     return true;
   };
   EXPECT_TRUE(fails_with("cannot write", [&] { run_zoo(settings, *this); }));
-  EXPECT_TRUE(is_wrong_result(read_run(settings.out).models.at(0)));
+  EXPECT_TRUE(read_manifest(settings.out).items.at(0).is_wrong());
 }
 
 TEST_F(RunZoo, AWrongResultOutlivesAKillDuringTheChecksThatFollow) {
   {
-    const auto fault = verify::inject("gelu_backward", [](auto& stack, const auto& healthy, int) {
+    const auto fault = checks::inject("gelu_backward", [](auto& stack, const auto& healthy, int) {
       healthy(stack);
       stack[0].toTensor().mul_(2);
     });
@@ -216,17 +219,17 @@ TEST_F(RunZoo, AWrongResultOutlivesAKillDuringTheChecksThatFollow) {
     run_zoo(settings, *this);
   }
   settings.out = scratch / "killed";
-  EXPECT_FALSE(read_run(settings.out).models.at(0).verification.has_value());
+  EXPECT_FALSE(read_manifest(settings.out).items.at(0).details<Verification>());
   settings.resume = true;
   EXPECT_FALSE(run_zoo(settings).passed());
-  const RunRecord resumed = read_run(settings.out);
-  ASSERT_EQ(resumed.models.size(), 3);
-  EXPECT_TRUE(is_wrong_result(resumed.models[0]));
-  EXPECT_TRUE(contains(resumed.models[0].error, "gelu_backward is wrong"));
+  const Manifest resumed = read_manifest(settings.out);
+  ASSERT_EQ(resumed.items.size(), 3);
+  EXPECT_TRUE(resumed.items[0].is_wrong());
+  EXPECT_TRUE(contains(resumed.items[0].error(), "gelu_backward is wrong"));
 }
 
 TEST_F(RunZoo, AnotherHostsFailureStaysInViewThroughKillsAndReruns) {
-  RunRecord failed = convict_b();
+  Manifest failed = convict_b();
   failed.machine.host = "node-7";
   io::write_file_atomically(settings.out / "manifest.json", results::manifest_text(failed));
   // All that a run has done when it is killed just before its first manifest.
@@ -236,20 +239,21 @@ TEST_F(RunZoo, AnotherHostsFailureStaysInViewThroughKillsAndReruns) {
   for (const bool resume : {false, true, false}) {
     settings.resume = resume;
     EXPECT_TRUE(run_zoo(settings).passed());
-    const std::vector<EarlierFailure> failures = read_run(settings.out).earlier_failures;
+    const std::vector<EarlierFailure> failures = read_manifest(settings.out).earlier_failures;
     ASSERT_EQ(failures.size(), 1);
     EXPECT_EQ(join({failures[0].host, failures[0].model, failures[0].cause, failures[0].run_id}),
               "node-7, b, wrong result, " + failed.run_id);
-    EXPECT_TRUE(std::filesystem::is_empty(settings.out / ".previous"));
+    EXPECT_EQ(read_manifest(settings.out / ".previous/1").run_id, failed.run_id)
+        << "the only record";
   }
 }
 
 TEST_F(RunZoo, AHostClearsItsOwnFailureByStartingAgain) {
-  const RunRecord failed = convict_b();
+  const Manifest failed = convict_b();
   const RunOutcome again = run_zoo(settings);
   EXPECT_TRUE(again.passed());
-  EXPECT_TRUE(again.record.earlier_failures.empty());
-  EXPECT_NE(again.record.run_id, failed.run_id);
+  EXPECT_TRUE(read_manifest(settings.out).earlier_failures.empty());
+  EXPECT_NE(read_manifest(settings.out).run_id, failed.run_id);
 }
 
 TEST_F(RunZoo, AnInterruptedBurnInIsUnfinishedAndResumesFromItsRecords) {
@@ -257,7 +261,7 @@ TEST_F(RunZoo, AnInterruptedBurnInIsUnfinishedAndResumesFromItsRecords) {
   at_step = [](const std::string&, int64_t pass, int) { return pass < 3; };
   const RunOutcome interrupted = run_zoo(settings, *this);
   EXPECT_FALSE(interrupted.passed());
-  EXPECT_EQ(interrupted.record.burn_in.value().passes, 2);
+  EXPECT_EQ(read_manifest(settings.out).burn_in.value().passes, 2);
   settings.resume = true;
   std::set<int64_t> passes;
   at_step = [&](const std::string&, int64_t pass, int) {
@@ -270,25 +274,26 @@ TEST_F(RunZoo, AnInterruptedBurnInIsUnfinishedAndResumesFromItsRecords) {
 }
 
 TEST(BurnIn, OneBitAnywhereIsADifference) {
-  ModelRecord first;
+  Training first;
   first.path = "fused";
   first.losses = {3, 2, 1};
   first.weights_sha256 = "aa";
-  first.probe_sum = first.probe_absmax = 1;
+  first.probe_sum = first.probe_absmax = 1.0 / 7;
   const auto difference = [&](auto change) {
-    ModelRecord again = first;
+    Training again = first;
     change(again);
-    return pass_difference(first, again, 7);
+    return pass_difference({.name = "m", .training = first}, {.name = "m", .training = again}, 7);
   };
-  const auto one_bit = [](ModelRecord& again) { again.losses[1] = std::nextafter(2.0F, 3.0F); };
-  EXPECT_EQ(difference([](ModelRecord&) {}), "");
+  const auto one_bit = [](Training& again) { again.losses[1] = std::nextafter(2.0F, 3.0F); };
+  EXPECT_EQ(difference([](Training&) {}), "");
   EXPECT_EQ(difference(one_bit),
             "burn-in pass 7 differs from pass 1 at step 1: the loss is 2.00000024, not 2");
-  EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.losses[2] = kNotMeasured; }), "step 2"));
-  EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.losses.pop_back(); }), "step 2"));
-  EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.error = "no memory"; }), "no memory"));
-  EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.weights_sha256 = "ab"; }), "weights"));
-  EXPECT_TRUE(contains(difference([](ModelRecord& m) { m.probe_sum += 1e-15; }), "probe"));
+  EXPECT_TRUE(contains(difference([](Training& m) { m.losses[2] = kNotMeasured; }), "step 2"));
+  EXPECT_TRUE(contains(difference([](Training& m) { m.losses.pop_back(); }), "step 2"));
+  const Item failed = {.name = "m", .failure = Failure{.message = "no memory"}, .training = first};
+  EXPECT_TRUE(contains(pass_difference({.name = "m", .training = first}, failed, 7), "no memory"));
+  EXPECT_TRUE(contains(difference([](Training& m) { m.weights_sha256 = "ab"; }), "weights"));
+  EXPECT_TRUE(contains(difference([](Training& m) { m.probe_sum += 1e-15; }), "probe"));
   first.path = "reference";
   EXPECT_TRUE(contains(difference(one_bit), "on LibTorch's operators"));
 }

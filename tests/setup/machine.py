@@ -68,8 +68,8 @@ esac
 
 # All else that ./run, CMake and the compilers call.
 TOOLS = (
-    "as awk bash c++ cat chmod cmake cp cut dirname env flock g++ gcc getconf grep ld ln make mkdir "
-    "ninja nproc readlink rm sed sh sort touch tr uname"
+    "as awk bash c++ cat chmod cmake cp cut dirname env flock g++ gcc getconf grep ld ln make "
+    "mkdir ninja nproc readlink rm sed sh sort touch tr uname"
 )
 
 

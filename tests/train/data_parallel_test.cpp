@@ -73,7 +73,7 @@ class DataParallel : public ::testing::Test {
  protected:
   DataParallel() { settings_.check_every = 3; }
 
-  ModelRecord train_rank(int rank, cases::ThreadGroup::Table& table, const Plant& plant) {
+  Item train_rank(int rank, cases::ThreadGroup::Table& table, const Plant& plant) {
     bool armed = rank == plant.rank && plant.step == 0;
     const auto strike = [&](float* number) {
       if (!armed || number == nullptr) return;
@@ -97,13 +97,13 @@ class DataParallel : public ::testing::Test {
                    armed = rank == plant.rank && steps_done == plant.step;
                    return true;
                  })
-        .record;
+        .item;
   }
 
-  std::vector<ModelRecord> train_ranks(int ranks, int shards, const Plant& plant = {}) {
+  std::vector<Item> train_ranks(int ranks, int shards, const Plant& plant = {}) {
     settings_.shards = shards;
     cases::ThreadGroup::Table table(ranks);
-    std::vector<ModelRecord> records(ranks);
+    std::vector<Item> records(ranks);
     std::vector<std::thread> threads;
     threads.reserve(ranks);
     for (int rank = 0; rank < ranks; ++rank) {
@@ -114,21 +114,24 @@ class DataParallel : public ::testing::Test {
   }
 
   /// Every rank records the fault, and only those that it names have a wrong result.
-  static void expect_fault(const std::vector<ModelRecord>& records, const RankFault& want,
+  static void expect_fault(const std::vector<Item>& records, const RankFault& want,
                            const std::string& words) {
     for (int64_t rank = 0; rank < std::ssize(records); ++rank) {
-      const RankFault got = records[rank].rank_fault.value_or(RankFault{});
+      const RankFault got = records[rank].trained().rank_fault.value_or(RankFault{});
       EXPECT_EQ(std::tie(got.kind, got.step, got.ranks),
                 std::tie(want.kind, want.step, want.ranks));
-      EXPECT_THAT(records[rank].error, HasSubstr(words));
-      EXPECT_EQ(is_wrong_result(records[rank]),
+      EXPECT_THAT(records[rank].error(), HasSubstr(words));
+      EXPECT_EQ(records[rank].is_wrong(),
                 want.kind != "setup" && std::ranges::count(want.ranks, rank) > 0);
+      if (std::ranges::count(want.ranks, rank) == 0) {
+        EXPECT_EQ(records[rank].failure.value_or(Failure{}).culprit, Culprit::kAnotherRank);
+      }
     }
   }
 
-  ModelRecord train_alone() {
+  Item train_alone() {
     DeviceWith device(kernels::cpu::make_runner(1));
-    return train(row_, settings_, device).record;
+    return train(row_, settings_, device).item;
   }
 
   ModelDefinition row_ = preset_zoo("small").at(12);
@@ -141,13 +144,15 @@ class DataParallel : public ::testing::Test {
 TEST_F(DataParallel, AnyNumberOfRanksGivesTheBitsOfOneProcess) {
   for (const int shards : {2, 3, 7, 13}) {
     for (int ranks = 2; ranks <= std::min(shards, 7); ++ranks) {
-      const std::vector<ModelRecord> records = train_ranks(ranks, shards);
-      const ModelRecord alone = train_alone();
-      for (const ModelRecord& record : records) {
-        ASSERT_EQ(record.error, "");
-        EXPECT_EQ(record.losses, alone.losses) << shards << " on " << ranks;
-        EXPECT_EQ(record.weights_sha256, alone.weights_sha256) << shards << " on " << ranks;
-        EXPECT_EQ(record.exchange.value_or(ExchangeRecord{}).cross_checks, 4);  // 0, 3, 6 and 7
+      const std::vector<Item> records = train_ranks(ranks, shards);
+      const Item alone = train_alone();
+      for (const Item& record : records) {
+        ASSERT_EQ(record.error(), "");
+        EXPECT_EQ(record.trained().losses, alone.trained().losses) << shards << " on " << ranks;
+        EXPECT_EQ(record.trained().weights_sha256, alone.trained().weights_sha256)
+            << shards << " on " << ranks;
+        EXPECT_EQ(record.trained().exchange.value_or(ExchangeRecord{}).cross_checks,
+                  4);  // 0, 3, 6 and 7
       }
     }
   }
@@ -155,11 +160,12 @@ TEST_F(DataParallel, AnyNumberOfRanksGivesTheBitsOfOneProcess) {
 
 TEST_F(DataParallel, TheReferencePathFollowsOneProcess) {
   settings_.kernels = Kernels::kReference;
-  const std::vector<ModelRecord> records = train_ranks(2, 7);
-  const ModelRecord alone = train_alone();
-  ASSERT_EQ(records[1].losses.size(), 8U) << records[1].error;
-  for (size_t step = 0; step < alone.losses.size(); ++step) {
-    EXPECT_NEAR(records[1].losses[step], alone.losses[step], 1e-5 * alone.losses[step]);
+  const std::vector<Item> records = train_ranks(2, 7);
+  const Item alone = train_alone();
+  ASSERT_EQ(records[1].trained().losses.size(), 8U) << records[1].error();
+  for (size_t step = 0; step < alone.trained().losses.size(); ++step) {
+    EXPECT_NEAR(records[1].trained().losses[step], alone.trained().losses[step],
+                1e-5 * alone.trained().losses[step]);
   }
 }
 
@@ -184,9 +190,9 @@ TEST_F(DataParallel, ByDefaultNoStepIsSkipped) {
 
 TEST_F(DataParallel, AStepIsTimedApartFromItsChecks) {
   settings_.measure = true;
-  for (const ModelRecord& record : train_ranks(2, 2)) {
-    const ExchangeRecord times = record.exchange.value_or(ExchangeRecord{});
-    const std::vector<double> samples = record.speed.value_or(Speed{}).samples;
+  for (const Item& record : train_ranks(2, 2)) {
+    const ExchangeRecord times = record.trained().exchange.value_or(ExchangeRecord{});
+    const std::vector<double> samples = record.trained().speed.value_or(Speed{}).samples;
     const double work = times.compute_seconds + times.waiting_seconds + times.exchange_seconds;
     EXPECT_GT(times.checking_seconds, 1e-6);
     EXPECT_NEAR(record.seconds, work, 1e-9);
@@ -243,10 +249,10 @@ TEST_F(DataParallel, ANumberThatIsNotFiniteIsCheckedAtAnyStep) {
 TEST_F(DataParallel, AModelThatDivergesEndsAllRanksAtOneStepAndBlamesNone) {
   start_ = starting_weights(row_, 1);
   for (float& weight : std::get<std::vector<float>>(start_->head.at(0).values)) weight = 1e30F;
-  const std::vector<ModelRecord> records = train_ranks(3, 3);
-  for (const ModelRecord& record : records) {
-    EXPECT_THAT(record.error, ::testing::MatchesRegex("the loss is .* at step 0"));
-    EXPECT_FALSE(record.rank_fault);
+  const std::vector<Item> records = train_ranks(3, 3);
+  for (const Item& record : records) {
+    EXPECT_THAT(record.error(), ::testing::MatchesRegex("the loss is .* at step 0"));
+    EXPECT_FALSE(record.trained().rank_fault);
   }
 }
 

@@ -15,18 +15,19 @@ class ZooRow : public ::testing::TestWithParam<size_t> {
     if (kernels == Kernels::kFused && device->runner() == nullptr) {
       GTEST_SKIP() << device->no_runner_reason();
     }
-    const ModelRecord record = train(row_, short_run(10, kernels), *device).record;
-    ASSERT_EQ(record.error, "");
-    EXPECT_EQ(record.path, kernels == Kernels::kFused ? "fused" : "reference");
+    const Item record = train(row_, short_run(10, kernels), *device).item;
+    ASSERT_EQ(record.error(), "");
+    EXPECT_EQ(record.trained().path, kernels == Kernels::kFused ? "fused" : "reference");
     const double tolerance = row_.mixer == "mamba3" ? 1e-4 : 1e-5;
-    ASSERT_EQ(record.losses.size(), expected_.losses.size());
-    for (size_t step = 0; step < record.losses.size(); ++step) {
-      EXPECT_NEAR(record.losses[step] / expected_.losses[step], 1, tolerance) << "step " << step;
+    ASSERT_EQ(record.trained().losses.size(), expected_.losses.size());
+    for (size_t step = 0; step < record.trained().losses.size(); ++step) {
+      EXPECT_NEAR(record.trained().losses[step] / expected_.losses[step], 1, tolerance)
+          << "step " << step;
     }
-    EXPECT_NEAR(record.init_weight_norm / expected_.init_weight_norm, 1, 1e-6);
-    EXPECT_NEAR(record.final_weight_norm / expected_.final_weight_norm, 1, tolerance);
-    EXPECT_NEAR(record.probe_mean, expected_.probe_mean, tolerance);
-    EXPECT_NEAR(record.probe_absmax / expected_.probe_absmax, 1, tolerance);
+    EXPECT_NEAR(record.trained().init_weight_norm / expected_.init_weight_norm, 1, 1e-6);
+    EXPECT_NEAR(record.trained().final_weight_norm / expected_.final_weight_norm, 1, tolerance);
+    EXPECT_NEAR(record.trained().probe_mean, expected_.probe_mean, tolerance);
+    EXPECT_NEAR(record.trained().probe_absmax / expected_.probe_absmax, 1, tolerance);
   }
 
   ModelDefinition row_ = preset_zoo("small").at(GetParam());

@@ -9,11 +9,11 @@ namespace lockstep {
 /// Of all losses and the trained weights.
 inline std::string fingerprint(const ModelDefinition& row, const TrainingSettings& settings,
                                Device& device) {
-  const ModelRecord record = train(row, settings, device).record;
-  if (!record.error.empty()) return record.error;
+  const Item record = train(row, settings, device).item;
+  if (!record.error().empty()) return record.error();
   io::Sha256 hash;
-  hash.update(record.losses.data(), sizeof(double) * record.losses.size());
-  hash.update(record.weights_sha256.data(), record.weights_sha256.size());
+  hash.update(record.trained().losses.data(), sizeof(double) * record.trained().losses.size());
+  hash.update(record.trained().weights_sha256.data(), record.trained().weights_sha256.size());
   return hash.hex_digest().substr(0, 16);
 }
 

@@ -1,20 +1,21 @@
-#include "results/known_answers.h"
+#include "checks/known_answers.h"
 
 #include <gtest/gtest.h>
 
 #include <cmath>
 
+#include "checks/outcome.h"
 #include "support/text_assertions.h"
 #include "train/short_run.h"
 
-namespace lockstep::results {
+namespace lockstep::checks {
 namespace {
 
 using testing::contains;
 
-RunRecord default_run(int steps = TrainingSettings().steps) {
+Manifest default_run(int steps = TrainingSettings().steps) {
   const TrainingSettings settings;
-  RunRecord run;
+  Manifest run;
   run.numerics_version = kNumericsVersion;
   run.seed = settings.seed;
   run.steps = steps;
@@ -23,8 +24,8 @@ RunRecord default_run(int steps = TrainingSettings().steps) {
   return run;
 }
 
-ModelRecord trained(const ModelDefinition& row, Device& device, const Weights* start = nullptr) {
-  return train(row, short_run(TrainingSettings().steps, Kernels::kAuto), device, start).record;
+Item trained(const ModelDefinition& row, Device& device, const Weights* start = nullptr) {
+  return train(row, short_run(TrainingSettings().steps, Kernels::kAuto), device, start).item;
 }
 
 class KnownAnswers : public ::testing::Test {
@@ -40,9 +41,9 @@ class KnownAnswers : public ::testing::Test {
 TEST_F(KnownAnswers, TheSmallZooGivesThem) {
   device_ = open_device({device_->id().str()});  // with every core
   for (const ModelDefinition& row : preset_zoo("small")) {
-    const ModelRecord record = trained(row, *device_);
-    const WitnessRecord witness = record.witness.value_or(WitnessRecord{});
-    EXPECT_EQ(record.error, "") << row.name;
+    const Item record = trained(row, *device_);
+    const WitnessRecord witness = details_of<WitnessRecord>(record);
+    EXPECT_EQ(record.error(), "") << row.name;
     EXPECT_EQ(witness.kind, kKnownAnswers) << row.name;
     EXPECT_TRUE(witness.passed) << row.name;
   }
@@ -52,66 +53,70 @@ TEST(KnownAnswersExist, ForEveryRowOfEveryPreset) {
   for (const auto& [size, steps] :
        {std::pair("small", 300), std::pair("medium", 300), std::pair("large", 2)}) {
     for (const ModelDefinition& row : preset_zoo(size)) {
-      ModelRecord model;
-      model.name = row.name;
+      Training model;
       model.definition = definition_json(row);
       model.path = "fused";
       model.weights_from = "seed";
-      EXPECT_TRUE(has_known_answer(default_run(steps), model)) << size << ' ' << row.name;
+      EXPECT_TRUE(known_answer({default_run(steps), {.name = row.name, .training = model}}))
+          << size << ' ' << row.name;
     }
   }
 }
 
 TEST_F(KnownAnswers, AnyWrongPartOfARecordIsNamed) {
-  const ModelRecord healthy = trained(quickest_, *device_);
-  const auto expect = [&](int64_t step, const char* words, void (*spoil)(ModelRecord&)) {
-    ModelRecord record = healthy;
-    spoil(record);
-    const AnswerCheck check = hold_to_known_answer(default_run(), record).value_or(AnswerCheck{});
-    EXPECT_FALSE(check.record.passed) << words;
-    EXPECT_EQ(check.record.first_differing_step, step) << words;
-    EXPECT_TRUE(contains(check.difference, words));
+  const Item healthy = trained(quickest_, *device_);
+  const auto expect = [&](int64_t step, const char* words, void (*spoil)(Training&)) {
+    Training spoilt = healthy.trained();
+    spoil(spoilt);
+    const Check check =
+        hold_to_known_answer({default_run(), {.name = healthy.name, .training = spoilt}})
+            .value_or(Check{});
+    const Failure failure = check.failure.value_or(Failure{});
+    EXPECT_EQ(failure.step, step) << words;
+    EXPECT_TRUE(contains(failure.message, words));
   };
-  expect(17, "at step 17: the loss is", [](ModelRecord& record) {
+  expect(17, "at step 17: the loss is", [](Training& record) {
     record.losses[17] = std::nextafter(static_cast<float>(record.losses[17]), 0.0F);
     record.losses[40] = 1;
   });
-  expect(299, "the loss is nan", [](ModelRecord& record) { record.losses[299] = kNotMeasured; });
-  expect(20, "20 losses, not 300", [](ModelRecord& record) { record.losses.resize(20); });
-  expect(300, "301 losses, not 300", [](ModelRecord& record) { record.losses.push_back(1); });
-  expect(0, "starting weights", [](ModelRecord& record) { record.init_sha256[0] ^= 1; });
-  expect(299, "batches", [](ModelRecord& record) { record.data_sha256.clear(); });
-  expect(299, "weights are not", [](ModelRecord& record) { record.weights_sha256[9] ^= 1; });
-  expect(299, "probe is not", [](ModelRecord& record) { record.probe_sum *= 1 + 1e-9; });
-  expect(299, "probe is not", [](ModelRecord& record) { record.probe_absmax = kNotMeasured; });
+  expect(299, "the loss is nan", [](Training& record) { record.losses[299] = kNotMeasured; });
+  expect(20, "20 losses, not 300", [](Training& record) { record.losses.resize(20); });
+  expect(300, "301 losses, not 300", [](Training& record) { record.losses.push_back(1); });
+  expect(0, "starting weights", [](Training& record) { record.init_sha256[0] ^= 1; });
+  expect(299, "batches", [](Training& record) { record.data_sha256.clear(); });
+  expect(299, "weights are not", [](Training& record) { record.weights_sha256[9] ^= 1; });
+  expect(299, "probe is not", [](Training& record) { record.probe_sum *= 1 + 1e-9; });
+  expect(299, "probe is not", [](Training& record) { record.probe_absmax = kNotMeasured; });
 
-  ModelRecord unfinished = healthy;
-  unfinished.error = "out of host memory";
-  unfinished.losses.resize(20);
-  EXPECT_FALSE(hold_to_known_answer(default_run(), unfinished)) << "that is no wrong result";
+  Training cut_short = healthy.trained();
+  cut_short.losses.resize(20);
+  const Item unfinished = {.name = healthy.name,
+                           .failure = failure_to_run("out of host memory", Culprit::kUnknown),
+                           .training = cut_short};
+  EXPECT_FALSE(hold_to_known_answer({default_run(), unfinished})) << "that is no wrong result";
 }
 
 TEST_F(KnownAnswers, OnlyTheSameWorkIsHeldToThem) {
   const Weights seeds = starting_weights(quickest_, TrainingSettings().seed);
-  const ModelRecord loaded = trained(quickest_, *device_, &seeds);
-  EXPECT_TRUE(loaded.witness.value_or(WitnessRecord{}).passed);
-  for (const auto change : std::initializer_list<void (*)(RunRecord&, ModelRecord&)>{
-           [](RunRecord&run, ModelRecord&) { run.numerics_version = kNumericsVersion + 1; },
-           [](RunRecord&run, ModelRecord&) { ++run.seed; },
-           [](RunRecord&run, ModelRecord&) { ++run.steps; },
-           [](RunRecord&run, ModelRecord&) { ++run.batch; },
-           [](RunRecord&run, ModelRecord&) { ++run.t_len; },
-           [](RunRecord&, ModelRecord&model) { model.path = "reference"; },
-           [](RunRecord&, ModelRecord&model) { model.definition.clear(); },
-           [](RunRecord&, ModelRecord&model) { model.init_sha256[0] ^= 1; }}) {
-    RunRecord run = default_run();
-    ModelRecord model = loaded;
+  const Item loaded = trained(quickest_, *device_, &seeds);
+  EXPECT_TRUE(details_of<WitnessRecord>(loaded).passed);
+  for (const auto change : std::initializer_list<void (*)(Manifest&, Training&)>{
+           [](Manifest&run, Training&) { run.numerics_version = kNumericsVersion + 1; },
+           [](Manifest&run, Training&) { ++run.seed; },
+           [](Manifest&run, Training&) { ++run.steps; },
+           [](Manifest&run, Training&) { ++run.batch; },
+           [](Manifest&run, Training&) { ++run.t_len; },
+           [](Manifest&, Training&model) { model.path = "reference"; },
+           [](Manifest&, Training&model) { model.definition.clear(); },
+           [](Manifest&, Training&model) { model.init_sha256[0] ^= 1; }}) {
+    Manifest run = default_run();
+    Training model = loaded.trained();
     change(run, model);
-    EXPECT_FALSE(has_known_answer(run, model));
+    EXPECT_FALSE(known_answer({run, {.name = loaded.name, .training = model}}));
   }
   quickest_.lr = 1e-3;
-  EXPECT_FALSE(trained(quickest_, *device_).witness);
+  EXPECT_FALSE(trained(quickest_, *device_).details<WitnessRecord>());
 }
 
 }  // namespace
-}  // namespace lockstep::results
+}  // namespace lockstep::checks

@@ -107,12 +107,14 @@ TEST(Shards, TrainAlikeOnBothPaths) {
   const auto device = cases::open_test_device();
   if (device->runner() == nullptr) GTEST_SKIP() << device->no_runner_reason();
   const ModelDefinition row = preset_zoo("small").at(9);
-  const ModelRecord fused = train(row, sharded(3, Kernels::kFused), *device).record;
-  const ModelRecord reference = train(row, sharded(3, Kernels::kReference), *device).record;
-  ASSERT_EQ(fused.error + reference.error, "");
-  ASSERT_EQ(reference.losses.size(), 6U);
-  for (size_t step = 0; step < fused.losses.size(); ++step) {
-    EXPECT_NEAR(reference.losses[step], fused.losses[step], 1e-4 * fused.losses[step]) << step;
+  const Item fused = train(row, sharded(3, Kernels::kFused), *device).item;
+  const Item reference = train(row, sharded(3, Kernels::kReference), *device).item;
+  ASSERT_EQ(fused.error() + reference.error(), "");
+  ASSERT_EQ(reference.trained().losses.size(), 6U);
+  for (size_t step = 0; step < fused.trained().losses.size(); ++step) {
+    EXPECT_NEAR(reference.trained().losses[step], fused.trained().losses[step],
+                1e-4 * fused.trained().losses[step])
+        << step;
   }
 }
 
@@ -122,9 +124,9 @@ TEST(Shards, HaveNoKnownAnswerAndSoGetASecondProcessor) {
   settings.measure = false;
   const auto device = cases::open_test_device();
   if (device->runner() == nullptr) GTEST_SKIP() << device->no_runner_reason();
-  const ModelRecord record = train(preset_zoo("small").at(12), settings, *device).record;
-  EXPECT_EQ(record.error, "");
-  const WitnessRecord witness = record.witness.value_or(WitnessRecord{});
+  const Item record = train(preset_zoo("small").at(12), settings, *device).item;
+  EXPECT_EQ(record.error(), "");
+  const WitnessRecord witness = details_of<WitnessRecord>(record);
   EXPECT_EQ(witness.kind, "second processor");
   EXPECT_EQ(witness.shards, 2);
 }

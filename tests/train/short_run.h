@@ -1,5 +1,6 @@
 #pragma once
 
+#include "support/trained_item.h"
 #include "verify/checks.h"
 
 namespace lockstep {

@@ -9,7 +9,7 @@
 #include "verify/checks.h"
 #include "verify/faulty_operator.h"
 
-namespace lockstep::verify {
+namespace lockstep::checks {
 namespace {
 
 constexpr double kEndless = std::numeric_limits<double>::infinity();
@@ -69,7 +69,7 @@ TEST(Agreement, SizesAreTheRunsOwnUpToTheLimits) {
 }
 
 TEST(Agreement, TheBudgetIsNotWidenedAtTheDefaultSizes) {
-  const Budget budget = budget_for("fp32", 4 * 6 * 120);
+  const PassBudget budget = budget_for("fp32", 4 * 6 * 120);
   EXPECT_EQ(budget.gradient_tolerance, 2e-5);
   EXPECT_EQ(budget.cancelling_tolerance, 4e-4);
 }
@@ -82,7 +82,7 @@ class ZooPass : public ::testing::TestWithParam<size_t> {
     return run_pass(engine);
   }
 
-  PathCheck judged(const PassResult& got, const PassResult& want, const Budget& budget) const {
+  PathCheck judged(const PassResult& got, const PassResult& want, const PassBudget& budget) const {
     PathCheck check;
     conclude(pass_errors(model_, got, want, budget), check);
     return check;
@@ -120,4 +120,4 @@ INSTANTIATE_TEST_SUITE_P(Zoo, ZooPass, ::testing::Range<size_t>(0, 16),
                          [](const auto& index) { return zoo_row_name(index.param); });
 
 }  // namespace
-}  // namespace lockstep::verify
+}  // namespace lockstep::checks

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "checks/live/one_pass.h"
+#include "checks/outcome.h"
 #include "support/test_device.h"
-#include "verify/verify.h"
+#include "support/trained_item.h"
 
 namespace lockstep {
 

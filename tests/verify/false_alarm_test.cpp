@@ -10,7 +10,7 @@
 
 #include "verify/checks.h"
 
-namespace lockstep::verify {
+namespace lockstep::checks {
 namespace {
 
 std::pair<int, int> seeds_to_try(int usual_count = 1) {
@@ -126,7 +126,7 @@ void expect_no_false_alarm(Device& device, Precision precision, const std::strin
       Trial trial = draw_trial(row, seed, random);
       SCOPED_TRACE(trial.label());
       const TrainingResult trained = train(trial.definition, trial.settings, device);
-      ASSERT_EQ(trained.record.error, "");
+      ASSERT_EQ(trained.item.error(), "");
       trial.settings.precision = precision;
       const Grid grid = checked_grid(trial.definition, trial.settings);
       for (const auto& [name, weights] :
@@ -135,7 +135,7 @@ void expect_no_false_alarm(Device& device, Precision precision, const std::strin
         const Model model = model_from(trial.definition, weights, grid.t_len);
         const auto checks = check_paths(model, model.values, name, grid, trial.settings, device);
         EXPECT_EQ(failure_message(checks), "");
-        EXPECT_GE(checks.size(), trained.record.path == "fused" ? 2U : 1U);
+        EXPECT_GE(checks.size(), trained.item.trained().path == "fused" ? 2U : 1U);
         EXPECT_EQ(checks.back().budget, budget);
         for (const PathCheck& check : checks) shares.add(check, row.name);
       }
@@ -164,10 +164,11 @@ TEST(NoFalseAlarm, InRandomZooFiles) {
     RandomStream random(seed);
     for (int row = 0; row < 2; ++row) {
       const Trial trial = draw_zoo_row(seed, random);
-      const ModelRecord record = train(trial.definition, trial.settings, *device).record;
-      EXPECT_EQ(record.error, "") << trial.label();
-      EXPECT_EQ(record.witness.has_value(), record.path == "fused") << trial.label();
-      for (const PathCheck& check : record.verification.value_or(Verification{}).checks) {
+      const Item record = train(trial.definition, trial.settings, *device).item;
+      EXPECT_EQ(record.error(), "") << trial.label();
+      EXPECT_EQ(record.details<WitnessRecord>() != nullptr, record.trained().path == "fused")
+          << trial.label();
+      for (const PathCheck& check : details_of<Verification>(record).checks) {
         shares.add(check, trial.definition.mixer);
       }
     }
@@ -181,9 +182,9 @@ TEST(NoFalseAlarm, WhereANarrowModelMagnifiesRounding) {
   ModelDefinition mamba{"mamba3_4", "mamba3", 4, 8, Lattice({4, 4})};
   mamba.head_width = 4;
   for (const ModelDefinition& row : {cnn, mamba}) {
-    const ModelRecord record = train(row, {.steps = 1, .measure = false}, *device).record;
-    EXPECT_EQ(record.error, "") << row.name;
-    const auto checks = record.verification.value_or(Verification{}).checks;
+    const Item record = train(row, {.steps = 1, .measure = false}, *device).item;
+    EXPECT_EQ(record.error(), "") << row.name;
+    const auto checks = details_of<Verification>(record).checks;
     EXPECT_TRUE(device->runner() == nullptr ||
                 std::ranges::any_of(
                     checks,
@@ -199,7 +200,7 @@ TEST(NoFalseAlarm, OnLongLines) {
   const TrainingSettings settings{.steps = 1, .batch = 1, .t_len = 125, .measure = false};
   for (const char* mixer : {"s4d_lin", "s4d_legs", "s4", "mamba3"}) {
     const ModelDefinition row{mixer, mixer, 32, 2, Lattice({8}), Composition::kFlatten};
-    EXPECT_EQ(train(row, settings, *device).record.error, "") << mixer;
+    EXPECT_EQ(train(row, settings, *device).item.error(), "") << mixer;
   }
 }
 
@@ -211,10 +212,9 @@ TEST(NoFalseAlarm, CudnnsTf32WidensOnlyTheBudgetsOfItsCallers) {
   for (const auto& [name, budget] :
        {std::pair("lstm_2d_sparse", "tf32"), std::pair("gru_2d_sparse", "tf32"),
         std::pair("tcn_2d_sparse", "tf32"), std::pair("mamba2_2d", "fp32")}) {
-    const ModelRecord record =
-        train(small_zoo_row(name), {.steps = 2, .measure = false}, *device).record;
-    EXPECT_EQ(record.error, "") << name;
-    for (const PathCheck& check : record.verification.value_or(Verification{}).checks) {
+    const Item record = train(small_zoo_row(name), {.steps = 2, .measure = false}, *device).item;
+    EXPECT_EQ(record.error(), "") << name;
+    for (const PathCheck& check : details_of<Verification>(record).checks) {
       EXPECT_EQ(check.budget, check.path == "fused" ? "fp32" : budget) << name;
     }
   }
@@ -228,5 +228,18 @@ TEST(NoFalseAlarm, WithTf32) {
   cases::open_test_device();  // turns TF32 off again
 }
 
+TEST(NoFalseAlarm, WhereALayerIsOneNumber) {
+  const auto device = cases::open_test_device(Tf32::kOff);
+  for (uint32_t seed = 1; seed <= 8; ++seed) {
+    for (const char* mixer : {"lstm", "gru"}) {
+      const TrainingSettings settings{
+          .steps = 3, .batch = 1, .t_len = 1, .seed = seed, .measure = false};
+      const Item item = train({"tiny", mixer, 1, 2, Lattice()}, settings, *device).item;
+      EXPECT_EQ(item.error(), "") << mixer << ' ' << seed;
+      EXPECT_EQ(details_of<Verification>(item).batch, 16);
+    }
+  }
+}
+
 }  // namespace
-}  // namespace lockstep::verify
+}  // namespace lockstep::checks

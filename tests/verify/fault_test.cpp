@@ -12,7 +12,7 @@
 #include "verify/checks.h"
 #include "verify/faulty_operator.h"
 
-namespace lockstep::verify {
+namespace lockstep::checks {
 namespace {
 
 using audit::plant;
@@ -41,7 +41,7 @@ struct FaultCase {
   /// The gates are swapped above autograd here, where the audit cannot see it.
   std::shared_ptr<void> inject() const {
     return name == "GatesInTheWrongOrder"
-               ? verify::inject("lstm.input", swap_input_and_forget_gates)
+               ? checks::inject("lstm.input", swap_input_and_forget_gates)
                : plant(name);
   }
 };
@@ -144,12 +144,14 @@ TEST(Faults, OneOnTheTrainedWeightsFailsTheModel) {
   if (device->runner() == nullptr) GTEST_SKIP() << device->no_runner_reason();
   // The audit's two steps come first, and then two passes on the starting weights.
   const auto fault = inject("convolution", audit::one_nan(4 * 4 + 3));
-  const ModelRecord record =
-      train(small_zoo_row("cnn_2d_sparse"), {.steps = 2, .measure = false}, *device).record;
-  EXPECT_EQ(record.path, "fused");
-  EXPECT_THAT(record.error, HasSubstr("the reference path failed its check on the trained weights: "
-                                      "forward phase, layer 3, output is not finite"));
-  EXPECT_FALSE(record.verification.value_or(Verification{.passed = true, .checks = {}}).passed);
+  const Item record =
+      train(small_zoo_row("cnn_2d_sparse"), {.steps = 2, .measure = false}, *device).item;
+  EXPECT_EQ(record.trained().path, "fused");
+  EXPECT_THAT(record.error(),
+              HasSubstr("the reference path failed its float64 check on the trained weights: "
+                        "forward phase, layer 3, output is not finite"));
+  EXPECT_FALSE(details_of<Verification>(record).checks.empty());
+  EXPECT_FALSE(details_of<Verification>(record).passed);
 }
 
 /// The CPU, but the last bit of one number is wrong in the first result that is read back.
@@ -171,8 +173,9 @@ class FlakyDevice final : public Device {
 TEST(Faults, OnTheFusedPathOneBitBetweenPassesIsAFailure) {
   const std::vector<PathCheck> checks = check_row("cnn_2d_sparse", FlakyDevice());
   EXPECT_FALSE(checks.front().repeatable);
-  EXPECT_THAT(failure_message(checks),
-              HasSubstr("the fused path failed its check on the starting weights: repeat phase"));
+  EXPECT_THAT(
+      failure_message(checks),
+      HasSubstr("the fused path failed its float64 check on the starting weights: repeat phase"));
 }
 
 TEST(Faults, OnTheReferencePathOneBitBetweenPassesIsOnlyRecorded) {
@@ -186,4 +189,4 @@ TEST(Faults, OnTheReferencePathOneBitBetweenPassesIsOnlyRecorded) {
 }
 
 }  // namespace
-}  // namespace lockstep::verify
+}  // namespace lockstep::checks

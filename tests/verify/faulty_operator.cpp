@@ -5,7 +5,7 @@
 
 #include <utility>
 
-namespace lockstep::verify {
+namespace lockstep::checks {
 namespace {
 
 using c10::DispatchKey;
@@ -70,4 +70,4 @@ std::shared_ptr<void> inject_tf32() {
       inject("convolution", cut_to_tf32(0)), inject("convolution_backward", cut_to_tf32(0))});
 }
 
-}  // namespace lockstep::verify
+}  // namespace lockstep::checks

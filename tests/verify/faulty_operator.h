@@ -11,7 +11,7 @@
 #include <string>
 #include <vector>
 
-namespace lockstep::verify {
+namespace lockstep::checks {
 
 /// Holds the arguments before the operator runs, and its results after.
 using Stack = std::vector<c10::IValue>;
@@ -29,4 +29,4 @@ std::shared_ptr<void> inject(const std::string& name, const Fault& fault,
 /// Cuts the inputs of float32 products and convolutions to TF32's ten bits, forward and backward.
 std::shared_ptr<void> inject_tf32();
 
-}  // namespace lockstep::verify
+}  // namespace lockstep::checks

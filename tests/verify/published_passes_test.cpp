@@ -8,7 +8,7 @@
 #include "checkpoint/checkpoint.h"
 #include "verify/checks.h"
 
-namespace lockstep::verify {
+namespace lockstep::checks {
 namespace {
 
 std::vector<double> reals_named(const TensorDict& tensors, const std::string& name) {
@@ -62,10 +62,11 @@ class PublishedPass : public ::testing::TestWithParam<size_t> {
   }
 
   void expect_agreement(const char* what, const PassResult& got, const PassResult& want,
-                        const Budget& budget) const {
+                        const PassBudget& budget) const {
     PathCheck check{.path = what,
                     .weights = "published",
                     .budget = budget.name,
+                    .repeatable = true,  // which is not in question here
                     .layers = {},
                     .first_failure = {}};
     conclude(pass_errors(model_, got, want, budget), check);
@@ -111,4 +112,4 @@ INSTANTIATE_TEST_SUITE_P(Zoo, PublishedPass, ::testing::Range<size_t>(0, 16),
                          [](const auto& index) { return zoo_row_name(index.param); });
 
 }  // namespace
-}  // namespace lockstep::verify
+}  // namespace lockstep::checks

@@ -1,17 +1,18 @@
 // Faults that repeat exactly, in the step that training replays. One machine cannot see these by
 // running twice, nor by a pass against float64.
 
-#include "verify/second_processor.h"
+#include "checks/live/second_processor.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "checks/outcome.h"
 #include "engine/path_choice.h"
 #include "kernels/cpu/instruction_set.h"
 #include "support/forwarding_runner.h"
 #include "verify/checks.h"
 
-namespace lockstep::verify {
+namespace lockstep::checks {
 namespace {
 
 using ::testing::HasSubstr;
@@ -66,7 +67,7 @@ ModelDefinition tiny_row() {
 }
 
 /// Trains, and then calls the witness within these limits.
-results::AnswerCheck witnessed(Device& device, int steps, const WitnessLimits& limits) {
+Check witnessed(Device& device, int steps, const WitnessLimits& limits) {
   const TrainingSettings settings{.steps = steps, .kernels = Kernels::kFused};
   Model model = build_model(tiny_row(), settings.seed);
   const Values starting = model.values;
@@ -79,8 +80,11 @@ results::AnswerCheck witnessed(Device& device, int steps, const WitnessLimits& l
   for (size_t i = 0; i < trained.size(); ++i) {
     model.values[i].assign(trained[i].begin(), trained[i].end());
   }
+  Manifest run;
+  run.batch = settings.batch;
+  run.t_len = settings.t_len;
   return hold_to_second_processor(
-      {model, starting, settings, {losses.begin(), losses.end()}, stepper, 1000}, limits);
+      {model, starting, settings, {losses.begin(), losses.end()}, stepper, 1000}, run, limits);
 }
 
 constexpr WitnessLimits kPatient{.seconds = 1e9, .step_seconds = 1e9};
@@ -92,9 +96,11 @@ TEST(SecondProcessor, AgreesWithAHealthyDeviceAndRecordsHowFarItWent) {
   const auto device = cases::open_test_device();
   if (device->runner() == nullptr) GTEST_SKIP() << device->no_runner_reason();
   const auto extent = [&](const WitnessLimits& limits) {
-    const results::AnswerCheck check = witnessed(*device, 25, limits);
-    EXPECT_TRUE(check.record.passed) << check.difference;
-    return std::vector{check.record.steps, check.record.batch, check.record.t_len};
+    const Check check = witnessed(*device, 25, limits);
+    EXPECT_EQ(check.failure.value_or(Failure{}).message, "");
+    const auto& witness = std::get<WitnessRecord>(check.details);
+    EXPECT_TRUE(witness.passed);
+    return std::vector{witness.steps, witness.batch, witness.t_len};
   };
   EXPECT_THAT(extent(kPatient), ::testing::ElementsAre(25, 4, 6));
   EXPECT_THAT(extent(kHurried), ::testing::ElementsAre(2, 4, 6));
@@ -115,7 +121,7 @@ TEST(SecondProcessor, ForTheCpuHasOtherInstructionsAndThreads) {
 TEST(SecondProcessor, NamesTheFirstStepThatDiffers) {
   const auto difference = [](int lost_update, const WitnessLimits& limits) {
     BadGraphs device(update_of_step(lost_update));
-    return witnessed(device, 25, limits).difference;
+    return witnessed(device, 25, limits).failure.value_or(Failure{}).message;
   };
   EXPECT_THAT(difference(12, kPatient), HasSubstr("at step 13: the loss is"));
   EXPECT_THAT(difference(24, kPatient), HasSubstr("after step 24: the losses are equal but"));
@@ -126,14 +132,14 @@ TEST(SecondProcessor, NamesTheFirstStepThatDiffers) {
 TEST(Witness, AGraphThatUpdatesNothingFailsWithAndWithoutAKnownAnswer) {
   BadGraphs device([](int /*step*/, int launches_to_go) { return launches_to_go == 0; });
   for (const auto& [steps, kind] :
-       {std::pair(300, results::kKnownAnswers), std::pair(3, results::kSecondProcessor)}) {
-    const ModelRecord record =
-        train(small_zoo_row("cnn_2d_sparse"), {.steps = steps, .measure = false}, device).record;
-    EXPECT_THAT(record.error, HasSubstr("at step 1: the loss is"));
-    EXPECT_TRUE(record.wrong_result);
-    EXPECT_EQ(record.witness.value_or(WitnessRecord{}).kind, kind);
-    EXPECT_EQ(record.witness.value_or(WitnessRecord{}).first_differing_step, 1);
-    EXPECT_FALSE(record.verification.value_or(Verification{}).passed);
+       {std::pair(300, kKnownAnswers), std::pair(3, kSecondProcessor)}) {
+    const Item record =
+        train(small_zoo_row("cnn_2d_sparse"), {.steps = steps, .measure = false}, device).item;
+    EXPECT_THAT(record.error(), HasSubstr("at step 1: the loss is"));
+    EXPECT_TRUE(record.is_wrong());
+    EXPECT_EQ(details_of<WitnessRecord>(record).kind, kind);
+    EXPECT_EQ(details_of<WitnessRecord>(record).first_differing_step, 1);
+    EXPECT_FALSE(details_of<Verification>(record).passed);
   }
 }
 
@@ -142,9 +148,11 @@ TEST(Witness, ALossThatOverflowsOnBothProcessorsIsTheModelsFault) {
   if (device->runner() == nullptr) GTEST_SKIP() << device->no_runner_reason();
   Weights weights = starting_weights(tiny_row(), 1);
   std::get<std::vector<float>>(weights.head.at(0).values).at(0) = 1e30F;
-  EXPECT_THAT(train(tiny_row(), {.steps = 5, .measure = false}, *device, &weights).record.error,
-              HasSubstr("the loss is inf at step 0, as it is on a second processor"));
+  const Item item = train(tiny_row(), {.steps = 5, .measure = false}, *device, &weights).item;
+  EXPECT_THAT(item.error(), HasSubstr("(infinite) at step 0, as it is on a second processor"));
+  EXPECT_EQ(item.failure.value_or(Failure{}).gravity(),
+            std::pair(Verdict::kDiverged, Culprit::kModel));
 }
 
 }  // namespace
-}  // namespace lockstep::verify
+}  // namespace lockstep::checks

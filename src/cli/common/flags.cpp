@@ -61,7 +61,8 @@ void Flags::start_results_group(RunSettings& run) {
       ->transform(whole_number("--keep", 0, kMostKept));
 }
 
-void Flags::start_device_group(DeviceSettings& device) {
+void Flags::start_device_group(RunSettings& run) {
+  DeviceSettings& device = run.device;
   start_group("Device");
   value("--device", "NAME", "cuda, cuda:N, mps, xpu, xpu:N or cpu. Default: the best present",
         [&](const std::string& text) {
@@ -69,6 +70,7 @@ void Flags::start_device_group(DeviceSettings& device) {
           device.name = text;
         });
   integer("--threads", "On the CPU. Default: one for each core", device.threads, 1, kMostThreads);
+  set("--share-gpus", "Let the ranks of a launcher share a card", run.share_gpus);
 }
 
 }  // namespace lockstep::cli

@@ -21,8 +21,8 @@ class Flags {
   void start_group(const char* title) { group_ = title; }
   /// With `--out` and `--keep`.
   void start_results_group(RunSettings& run);
-  /// With `--device` and `--threads`.
-  void start_device_group(DeviceSettings& device);
+  /// With `--device`, `--threads` and `--share-gpus`.
+  void start_device_group(RunSettings& run);
 
   CLI::Option* value(const std::string& flag, const std::string& kind, const char* help,
                      const std::function<void(const std::string&)>& take) {

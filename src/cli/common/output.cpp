@@ -60,7 +60,7 @@ void Output::print_last(const std::string& line) const {
   write_now(stdout, (shows_status_ ? kEraseLine : "") + prefix_ + report::printable(line) + "\n");
 }
 
-void Output::on_start(const RunRecord& /*run*/) {
+void Output::on_start(const Manifest& /*run*/) {
   if (progress_ != nullptr) progress_->start();
 }
 

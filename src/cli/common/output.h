@@ -6,12 +6,13 @@
 
 #include "lockstep/run.h"
 #include "ranks/progress.h"
+#include "run/watcher.h"
 
 namespace lockstep::cli {
 
 /// Results go to standard output and remarks to standard error, a whole line at a time. A terminal
 /// also gets a status line, unless several ranks share it.
-class Output : public RunObserver {
+class Output : public run::Watcher {
  public:
   explicit Output(std::string program, const std::optional<Launch>& launch = std::nullopt);
 
@@ -24,7 +25,7 @@ class Output : public RunObserver {
   /// Passes on to `progress` what it hears of the run.
   void tell(ranks::Progress& progress) { progress_ = &progress; }
 
-  void on_start(const RunRecord& run) override;
+  void on_start(const Manifest& run) override;
   void on_notice(const std::string& text) override { note(text); }
   bool on_progress(const std::string& model, int64_t pass, int steps_done) override;
   void on_waiting(bool waiting) override;

@@ -15,18 +15,17 @@ inline constexpr int kExitFailed = 1;
 inline constexpr int kExitUsageOrIo = 2;
 
 struct Job {
-  std::function<RunOutcome()> run;
-  std::function<std::string(const RunOutcome&)> verdict_line;
+  std::function<run::Outcome()> run;
+  std::function<std::string(const run::Outcome&)> verdict_line;
   const char* activity;  // begins the message of a stop, as in "training timed out"
   std::optional<double> timeout_seconds;
 };
 
-/// In place of `TrainingSettings::shards`, until the launch is known.
-inline constexpr int kShardForEachRank = 0;
+/// Ends a last line: what counts against the run as a whole, and what spoilt its speeds.
+std::vector<std::string> remarks_on(const Manifest& run);
 
-/// Sets `settings.launch`, if a launcher started this process. Throws `Error` if that cannot do
-/// what the settings ask.
-void join_any_launch(RunSettings& settings);
+/// "0.4% of the memory".
+std::string memory_share(const Manifest& run, int64_t bytes);
 
 /// Runs the job under the supervisor, prints its verdict however it ends, and returns the exit
 /// code.

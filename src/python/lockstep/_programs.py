@@ -14,6 +14,8 @@ _BAD_USAGE = 2
 def _start(name: str) -> None:
     folders = [NATIVE]
     if name != "compare":
+        # Held until the program can record that it was stopped.
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
         try:
             folders.append(torch_libraries())
         except TorchMismatchError as error:

@@ -9,7 +9,7 @@
 
 #include "verify/faulty_operator.h"
 
-namespace lockstep::verify {
+namespace lockstep::checks {
 namespace {
 
 using Spoil = std::function<void(const at::Tensor& result)>;
@@ -112,4 +112,4 @@ std::vector<std::shared_ptr<void>> plant(const char* name) {
 const auto kPlanted = plant(std::getenv("LOCKSTEP_FAULT"));
 
 }  // namespace
-}  // namespace lockstep::verify
+}  // namespace lockstep::checks
