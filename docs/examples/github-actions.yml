@@ -33,7 +33,7 @@ jobs:
       - name: Give the verdict
         if: ${{ !cancelled() }}
         run: >
-          venv/bin/lockstep-compare runs/baseline runs/candidate --strict
+          venv/bin/lockstep-compare --baseline runs/baseline runs/candidate
           --max-slowdown 10 --out "$GITHUB_STEP_SUMMARY" --html report.html --junit junit.xml
 
       - uses: actions/upload-artifact@v4
