@@ -21,7 +21,8 @@ if(EXISTS ${iconv_prefix}/conda-meta)
   list(PREPEND CMAKE_PREFIX_PATH ${iconv_prefix})
 endif()
 find_package(Iconv REQUIRED)
-set(LOCKSTEP_IO_LIBRARIES OpenSSL::Crypto ZLIB::ZLIB Iconv::Iconv)
+set(LOCKSTEP_IO_LIBRARIES
+  $<$<NOT:$<BOOL:$<TARGET_PROPERTY:LOCKSTEP_WITHOUT_CRYPTO>>>:OpenSSL::Crypto> ZLIB::ZLIB Iconv::Iconv)
 
 if(LOCKSTEP_BUILD_TOOLS)
   find_package(CLI11 2.1 REQUIRED)
