@@ -15,7 +15,7 @@ bool within_budget(double error_over_budget) {
 }
 
 std::string sizes_if_shrunk(const Manifest& run, int64_t batch, int64_t t_len) {
-  if (batch == 0 || (batch >= run.batch && t_len == run.t_len)) return {};
+  if (batch == 0 || (batch == run.batch && t_len == run.t_len)) return {};
   return fmt::format(" (shrunk to batch {}, t_len {})", batch, t_len);
 }
 

@@ -236,7 +236,7 @@ TEST(NoFalseAlarm, WhereALayerIsOneNumber) {
           .steps = 3, .batch = 1, .t_len = 1, .seed = seed, .measure = false};
       const Item item = train({"tiny", mixer, 1, 2, Lattice()}, settings, *device).item;
       EXPECT_EQ(item.error(), "") << mixer << ' ' << seed;
-      EXPECT_EQ(details_of<Verification>(item).batch, 16);
+      EXPECT_TRUE(details_of<Verification>(item).passed);
     }
   }
 }

@@ -1,5 +1,8 @@
 #include "checks/live/one_pass.h"
 
+#include <ATen/Context.h>
+#include <c10/util/ScopeExit.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -158,12 +161,9 @@ Grid shrunk(const Grid& grid, int64_t positions) {
 }
 
 Grid checked_grid(const ModelDefinition& definition, const TrainingSettings& settings) {
-  // The budgets are for errors that average out over a tensor, as those of cuDNN's tanh do.
-  constexpr int64_t kFewestValues = 16;
-  Grid grid = {settings.batch, settings.t_len, definition.lattice};
-  while (int64_t{grid.rows()} * definition.width < kFewestValues) ++grid.batch;
-  return shrunk(grid, std::min(kMostCheckedPositions,
-                               kMostCheckedValues / definition.width / definition.depth));
+  return shrunk(
+      {settings.batch, settings.t_len, definition.lattice},
+      std::min(kMostCheckedPositions, kMostCheckedValues / definition.width / definition.depth));
 }
 
 std::vector<PathCheck> check_paths(const Model& model, const Values& weights,
@@ -174,6 +174,13 @@ std::vector<PathCheck> check_paths(const Model& model, const Values& weights,
   if (const auto fused = fused_engine_if_any(model, checker.settings(), device)) {
     checks.push_back(checker.check(*fused, Precision::kFp32));
   }
+  // At width 1 the norm leaves a mixer one constant input. The error of cuDNN's approximate tanh
+  // then never averages out, so only the audit, which allows for it, judges cuDNN.
+  const bool without_cudnn = model.width == 1 && at::globalContext().userEnabledCuDNN();
+  if (without_cudnn) at::globalContext().setUserEnabledCuDNN(false);
+  const auto restore = c10::make_scope_exit([&] {
+    if (without_cudnn) at::globalContext().setUserEnabledCuDNN(true);
+  });
   const auto reference =
       engine::make_reference_engine(model, checker.settings(), device, settings.precision);
   checks.push_back(checker.check(*reference, settings.precision));

@@ -10,7 +10,6 @@ namespace lockstep::checks {
 Grid shrunk(const Grid& grid, int64_t positions);
 
 /// The run's own sizes, shrunk if positions, or positions × width × depth, are past a limit.
-/// The batch grows if a layer would have only a few values.
 Grid checked_grid(const ModelDefinition& definition, const TrainingSettings& settings);
 
 /// Checks both paths on one set of weights, called "starting" or "trained". The fused path is left
