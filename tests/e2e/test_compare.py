@@ -61,6 +61,18 @@ class Verdicts(PairTestCase):
             "on the trained weights: backward phase, layer 0, norm.weight is off by 25 times",
         )
 
+    def test_a_mac_beside_a_cuda_box_gets_a_command_and_a_caution(self):
+        mac = manifest_of(device="mps", device_name="Apple M1", size="small")
+        for model in mac["models"]:
+            model.update(path="reference", weights_sha256=None)
+        mac["models"][0]["losses"][3] *= 1.001
+        cuda = manifest_of(device="cuda", device_name="Sample GPU", size="small")
+        shown = self.compare(
+            self.write_run("mac", mac), self.write_run("cuda", cuda), code=0
+        ).stdout
+        self.assert_says(shown, "--only lstm --kernels reference --audit-steps 10 --seed 7")
+        self.assert_says(shown, "a ratio of speeds mostly measures latency")
+
     def test_another_seed_is_not_comparable(self):
         self.manifest["seed"] += 1
         self.assertEqual(self.report("a", self.changed_run(), code=3)["verdict"], "not_comparable")
