@@ -57,6 +57,9 @@ if(LOCKSTEP_WITH_TORCH)
   set_source_files_properties(support/mock_nvml.cpp PROPERTIES
     COMPILE_DEFINITIONS LOCKSTEP_MOCK_NVML="$<TARGET_FILE:mock_nvml>")
 
+  lockstep_glob(sources tests/e2e/helpers/float64_pass.cpp)
+  lockstep_add_executable(float64_pass SOURCES ${sources} LINK lockstep_cases)
+
   # Libraries that the end-to-end tests load into pretrain.
   file(GLOB sources CONFIGURE_DEPENDS e2e/preload/*.cpp)
   foreach(source IN LISTS sources)

@@ -42,6 +42,7 @@ struct Verification {
   int64_t t_len = 0;
   double seconds = 0;
   std::vector<PathCheck> checks;
+  std::string part = {};  // of the model, if not all of it was checked
 };
 
 /// One of LibTorch's operators, over all its audited calls.
@@ -60,6 +61,7 @@ struct AuditRecord {
   double seconds = 0;
   std::vector<OperatorRecord> operators;  // by name
   std::vector<std::string> findings;      // a message for each wrong operator, earliest first
+  std::string part = {};                  // of the model, if not all of it was audited
 };
 
 struct ModelRecord {

@@ -36,6 +36,7 @@ struct RunSettings {
   bool data_parallel = false;
   double rank_timeout_seconds = 600;  // the longest that one of them waits for the others
   bool share_gpus = false;            // or else a rank without a card of its own fails
+  bool save_weights = false;          // also of a model past 500M parameters that has passed
 };
 
 /// Hears how a run goes, on the thread that started it.

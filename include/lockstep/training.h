@@ -13,8 +13,9 @@
 
 namespace lockstep {
 
-/// Changes whenever the bits of the fused path do.
+/// Each changes whenever the bits of the fused path do: in fp32, and in bf16.
 inline constexpr int kNumericsVersion = 1;
+inline constexpr int kBf16NumericsVersion = 1;
 
 enum class Tf32 { kTorch, kOn, kOff };
 enum class Kernels { kAuto, kFused, kReference };

@@ -11,7 +11,8 @@
 
 namespace lockstep::checkpoint {
 
-inline constexpr uint64_t kMaxCheckpointBytes = uint64_t{3} << 30;  // the file, and its tensors
+inline constexpr uint64_t kMaxCheckpointBytes = uint64_t{40} << 30;  // the file, and its tensors
+inline constexpr uint64_t kMaxTensorBytes = (uint64_t{1} << 32) - 4;
 inline constexpr size_t kMaxCheckpointEntries = 20'000;
 inline constexpr size_t kMaxCheckpointDepth = 8;
 inline constexpr size_t kMaxTensorRank = 16;

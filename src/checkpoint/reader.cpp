@@ -110,7 +110,7 @@ class CheckpointReader {
   /// A size, stride or offset. The bound keeps the product of any two within 64 bits.
   int64_t extent(const Node& parent, size_t index) const {
     const int64_t value = item(parent, index, Kind::kInteger).integer;
-    if (static_cast<uint64_t>(value) > kMaxCheckpointBytes) {
+    if (static_cast<uint64_t>(value) > kMaxTensorBytes / 2) {
       refuse("has a size, stride or offset that is negative or past the limit");
     }
     return value;

@@ -93,8 +93,9 @@ class CheckpointWriter {
                   "' do not fill its shape");
     }
     file_bytes_ += io::bytes_of(tensor).size() + kOverheadPerTensor;
-    if (file_bytes_ > kMaxCheckpointBytes || storages_.size() + 2 >= kMaxCheckpointEntries ||
-        tensor.shape.size() > kMaxTensorRank || tensor.name.size() > kMaxTensorNameBytes) {
+    if (file_bytes_ > kMaxCheckpointBytes || io::bytes_of(tensor).size() > kMaxTensorBytes ||
+        storages_.size() + 2 >= kMaxCheckpointEntries || tensor.shape.size() > kMaxTensorRank ||
+        tensor.name.size() > kMaxTensorNameBytes) {
       throw Error("cannot write " + path_.string() + ": '" + tensor.name +
                   "' passes the limits of a checkpoint");
     }

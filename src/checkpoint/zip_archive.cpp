@@ -2,6 +2,8 @@
 
 #include <zlib.h>
 
+#include <algorithm>
+
 #include "io/bytes.h"
 #include "lockstep/error.h"
 
@@ -25,7 +27,12 @@ constexpr size_t kLocatorBytes = 20;
 constexpr uint32_t kSeeZip64 = 0xFFFFFFFF;
 constexpr uint16_t kZip64Field = 1;
 constexpr uint16_t kZipVersion = 20;
+constexpr uint16_t kZip64Version = 45;
 constexpr size_t kAlignment = 64;  // of each record, as `torch.load(mmap=True)` likes
+
+uint32_t short_offset(uint64_t offset) {
+  return static_cast<uint32_t>(std::min<uint64_t>(offset, kSeeZip64));
+}
 
 struct Directory {
   uint64_t count;
@@ -164,20 +171,43 @@ void ZipWriter::add(const std::string& name, std::string_view bytes) {
   directory_ += kDirectoryEntry;
   io::append_bytes(directory_, kZipVersion);
   directory_ += shared;
-  directory_.append(12, '\0');  // no extra field, comment, disk or attributes
-  io::append_bytes(directory_, static_cast<uint32_t>(offset_));
-  directory_ += full_name;
+  std::string extra;
+  if (offset_ >= kSeeZip64) {
+    io::append_bytes(extra, kZip64Field);
+    io::append_bytes<uint16_t>(extra, sizeof offset_);
+    io::append_bytes(extra, offset_);
+  }
+  io::append_bytes(directory_, static_cast<uint16_t>(extra.size()));
+  directory_.append(10, '\0');  // no comment, disk or attributes
+  io::append_bytes(directory_, short_offset(offset_));
+  directory_ += full_name + extra;
   offset_ += header.size() + bytes.size();
   ++count_;
 }
 
 void ZipWriter::commit() {
-  std::string end(kEnd);
+  std::string end;
+  if (offset_ >= kSeeZip64) {
+    end += kEnd64;
+    io::append_bytes<uint64_t>(end, 44);  // what follows of this record
+    io::append_bytes(end, kZip64Version);
+    io::append_bytes(end, kZip64Version);
+    io::append_bytes<uint64_t>(end, 0);  // disks
+    io::append_bytes<uint64_t>(end, count_);
+    io::append_bytes<uint64_t>(end, count_);
+    io::append_bytes<uint64_t>(end, directory_.size());
+    io::append_bytes(end, offset_);
+    end += kEnd64Locator;
+    io::append_bytes<uint32_t>(end, 0);  // the disk of that record
+    io::append_bytes<uint64_t>(end, offset_ + directory_.size());
+    io::append_bytes<uint32_t>(end, 1);  // disks in all
+  }
+  end += kEnd;
   io::append_bytes<uint32_t>(end, 0);  // disks
   io::append_bytes(end, count_);
   io::append_bytes(end, count_);
   io::append_bytes(end, static_cast<uint32_t>(directory_.size()));
-  io::append_bytes(end, static_cast<uint32_t>(offset_));
+  io::append_bytes(end, short_offset(offset_));
   io::append_bytes<uint16_t>(end, 0);  // no comment
   file_.write(directory_ + end);
   file_.commit();

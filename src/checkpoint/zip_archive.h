@@ -17,7 +17,7 @@ using ZipRecords = std::map<std::string_view, std::string_view>;
 /// Checks every bound and checksum. Throws `Error`.
 ZipRecords read_zip(std::string_view archive);
 
-/// The same records always give the same bytes. Without zip64, so for less than 4 GiB.
+/// The same records always give the same bytes. Each has less than 4 GiB.
 class ZipWriter {
  public:
   explicit ZipWriter(const std::filesystem::path& path) : file_(path) {}

@@ -14,9 +14,14 @@ bool within_budget(double error_over_budget) {
   return error_over_budget <= 1;  // false for NaN
 }
 
-std::string sizes_if_shrunk(const Manifest& run, int64_t batch, int64_t t_len) {
-  if (batch == 0 || (batch == run.batch && t_len == run.t_len)) return {};
-  return fmt::format(" (shrunk to batch {}, t_len {})", batch, t_len);
+std::string sizes_if_shrunk(const Manifest& run, const std::string& part, int64_t batch = 0,
+                            int64_t t_len = 0) {
+  std::vector<std::string> sizes;
+  if (!part.empty()) sizes.push_back(part);
+  if (batch != 0 && (batch != run.batch || t_len != run.t_len)) {
+    sizes.push_back(fmt::format("batch {}, t_len {}", batch, t_len));
+  }
+  return sizes.empty() ? "" : " (shrunk to " + join(sizes, ", ") + ")";
 }
 
 std::string failure_message(const PathCheck& pass) {
@@ -46,7 +51,7 @@ Check check_of(WitnessRecord witness, const Manifest& run,
   const bool known = witness.kind == kKnownAnswers;
   const std::string shrunk =
       (witness.shards == run.shards ? "" : " of only " + count_of(witness.shards, "shard")) +
-      sizes_if_shrunk(run, witness.batch, witness.t_len);
+      sizes_if_shrunk(run, witness.part, witness.batch, witness.t_len);
   Check check = {known ? Oracle::kKnownAnswers : Oracle::kSecondProcessor};
   check.held_to = known ? "the known answers"
                         : "a second processor for " + count_of(witness.steps, "step") + shrunk;
@@ -69,7 +74,7 @@ Check check_of(Verification verification, const Manifest& run) {
   Check check = {verification.checks.empty() ? Oracle::kNone : Oracle::kOnePass};
   check.held_to =
       fmt::format("float64{}{}", conditioned ? " as far as this model's rounding allows" : "",
-                  sizes_if_shrunk(run, verification.batch, verification.t_len));
+                  sizes_if_shrunk(run, verification.part, verification.batch, verification.t_len));
   const std::string failure = failure_message(verification.checks);
   if (!failure.empty()) check.failure = wrong_result(failure);
   check.details = std::move(verification);
@@ -83,7 +88,8 @@ Check check_of(AuditRecord audit) {
     sampled += audited.sampled;
   }
   Check check = {Oracle::kOneOperator};
-  check.held_to = fmt::format("operators audited{}{}", sampled > 0 ? ", large ones by sample" : "",
+  check.held_to = fmt::format("operators audited{}{}{}", sizes_if_shrunk({}, audit.part),
+                              sampled > 0 ? ", large ones by sample" : "",
                               unjudged > 0 ? ", but for " + count_of(unjudged, "call") : "");
   if (!audit.passed || std::ranges::any_of(audit.operators, is_wrong)) {
     check.failure = wrong_result(audit.findings.empty() ? "it failed the audit of its operators"

@@ -35,6 +35,9 @@ void Console::on_item(const Item& model) {
       reasons_given_.insert(model.trained().path_reason).second) {
     note("taking the reference path: " + model.trained().path_reason);
   }
+  if (model.trained().hash_only) {
+    note("kept only the hash of the weights of " + model.name + "; --save-weights writes them");
+  }
   if (!model.cpu_fallbacks.empty()) {
     note(model.name + " ran these operators on the CPU: " + join(model.cpu_fallbacks));
   }

@@ -19,6 +19,7 @@ constexpr const char* kPretrainDescription =
 
 constexpr const char* kPretrainFooter = R"(Examples:
   @pretrain --out here                       Check this machine.
+  @pretrain --out lm --only llama            Train a language model in bf16.
   @pretrain --out ref --kernels reference    Time LibTorch's own operators.
   @pretrain --out burn --duration 8h         Hunt a rare fault.
   srun @pretrain --out job --timeout 10m     Check every GPU of a job.
@@ -48,22 +49,24 @@ void declare_flags(Flags& flags, PretrainRequest& request, ZooChoice& zoo) {
   flags.time("--timeout", "Stop with exit 1 after this long: 90s, 30m, 8h or 2d",
              request.timeout_seconds);
   flags.set("--profile", "Write a trace of each model for Perfetto", training.profile);
+  flags.set("--save-weights", "Write the weights of a model past 500M parameters too",
+            run.save_weights);
   flags.set("--tensorboard", "Write the loss curves for TensorBoard", run.tensorboard);
 
   flags.start_group("Models");
   flags.set("--list", "List the models and stop", request.list);
-  flags.value("--only", "A,B", "Train only these",
+  flags.value("--only", "A,B", "Train only these. llama runs only when named",
               [&](const std::string& text) { zoo.only = text; });
   CLI::Option* size =
       flags
-          .value("--size", "small|medium|large", "Of the sixteen models. Default: small",
+          .value("--size", "small|medium|large", "Of the built-in models. Default: small",
                  [&](const std::string& text) { zoo.size = text; })
           ->transform(one_of("--size", {"small", "medium", "large"}));
   flags.path("--zoo", "FILE.json", "Train your own models, in place of --size", zoo.file)
       ->excludes(size);
   flags.path("--init", "DIR", "Load starting weights, or write them there when absent", run.init);
 
-  flags.start_group("Training");
+  flags.start_group("Training (a Llama has defaults of its own; see --list)");
   flags.integer("--steps", "For each model. Default: 300", training.steps, 1, engine::kMostSteps);
   flags.integer("--batch", "Samples in a step. Default: 4", training.batch, 1,
                 engine::kMostPositions);
@@ -71,7 +74,8 @@ void declare_flags(Flags& flags, PretrainRequest& request, ZooChoice& zoo) {
                 engine::kMostPositions);
   flags.integer("--seed", "Of the weights and batches. Default: 20260803", training.seed, 0,
                 engine::kLargestSeed);
-  flags.choice("--precision", "Default: fp32. The others use LibTorch's operators",
+  flags.choice("--precision",
+               "Default: fp32. The others use LibTorch's operators, but for a Llama's bf16",
                training.precision, {"fp32", "bf16", "fp16"});
 
   flags.start_device_group(run);
@@ -117,10 +121,46 @@ void keep_only(std::vector<ModelDefinition>& zoo, const std::string& only) {
 }
 
 std::vector<ModelDefinition> models_of(const ZooChoice& zoo) {
-  if (zoo.file.empty()) return preset_zoo(zoo.size);
+  if (zoo.file.empty()) {
+    std::vector<ModelDefinition> presets = preset_zoo(zoo.size);
+    if (zoo.only) presets.push_back(llama_preset(zoo.size));
+    return presets;
+  }
   const run::ZooFile file = run::read_zoo_file(zoo.file);
   for (const std::string& warning : file.warnings) Output("pretrain").note("warning: " + warning);
   return file.models;
+}
+
+/// A run has one of each setting, so its models must agree on those that no flag gives.
+void take_defaults(const Flags& flags, const std::vector<ModelDefinition>& models,
+                   TrainingSettings& training) {
+  const auto defaults = [](const ModelDefinition& model) {
+    if (!model.llama) return TrainingSettings{};
+    return TrainingSettings{.steps = model.llama->steps,
+                            .batch = model.llama->batch,
+                            .t_len = model.llama->t_len,
+                            .precision = Precision::kBf16};
+  };
+  std::vector<std::string> open;
+  std::string differing;
+  const auto take = [&](const char* flag, auto field) {
+    if (flags.given(flag) || models.empty()) return;
+    training.*field = defaults(models[0]).*field;
+    const auto other = std::ranges::find_if(models, [&](const ModelDefinition& model) {
+      return defaults(model).*field != training.*field;
+    });
+    if (other == models.end()) return;
+    open.emplace_back(flag);
+    differing = other->name;
+  };
+  take("--steps", &TrainingSettings::steps);
+  take("--batch", &TrainingSettings::batch);
+  take("--t-len", &TrainingSettings::t_len);
+  take("--precision", &TrainingSettings::precision);
+  if (open.empty()) return;
+  throw Error(models[0].name + " and " + differing +
+              " have different defaults: train them apart with --only, or give " +
+              join(open, ", "));
 }
 
 }  // namespace
@@ -138,7 +178,9 @@ std::optional<PretrainRequest> parse_pretrain_flags(int argc, char** argv) {
   run.size = zoo.file.empty() ? zoo.size : "custom";
   run.models = models_of(zoo);
   if (zoo.only) keep_only(run.models, *zoo.only);
-  if (run.out.empty() && !request.list) throw Error("--out is required; see --help");
+  if (request.list) return request;
+  if (run.out.empty()) throw Error("--out is required; see --help");
+  take_defaults(flags, run.models, run.training);
   return request;
 }
 

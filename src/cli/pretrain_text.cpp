@@ -11,6 +11,8 @@
 #include "checks/standing.h"
 #include "cli/common/supervised.h"
 #include "core/text.h"
+#include "models/definition.h"
+#include "probes/room.h"
 
 namespace lockstep::cli {
 namespace {
@@ -30,6 +32,20 @@ std::string lattice_text(const Lattice& lattice) {
   return present == lattice.cells() ? shape : fmt::format("{} ({} cells)", shape, present);
 }
 
+std::string llama_text(const Llama& llama) {
+  return fmt::format("{} words; bf16, {} steps of {} x {} tokens", llama.vocabulary, llama.steps,
+                     llama.batch, llama.t_len);
+}
+
+/// What people quote of a language model. Under `--data-parallel` these are one rank's.
+std::string language_speed_text(const Speed& speed) {
+  const std::optional<int64_t> bytes = speed.peak_bytes();
+  return fmt::format("{:.0f} tokens/s, {}{}", speed.tokens_per_second,
+                     std::isnan(speed.mfu) ? "no MFU (no published peak)"
+                                           : fmt::format("MFU {:.1f}%", 100 * speed.mfu),
+                     bytes ? ", peak memory " + probes::size_text(*bytes) : "");
+}
+
 std::string passes_text(const BurnInRecord& burn_in) {
   return fmt::format("{} passes in {:.0f} s gave the same bits", burn_in.passes, burn_in.seconds);
 }
@@ -45,8 +61,7 @@ std::vector<std::string> evidence_of_pass(const Manifest& run) {
     if (const auto* audit = model.details<AuditRecord>()) audited_steps += std::ssize(audit->steps);
     exact_steps += model.checked_steps();
     const Speed speed = model.trained().speed.value_or(Speed{});
-    peak_bytes =
-        std::max(peak_bytes, speed.peak_device_bytes.value_or(speed.peak_host_bytes.value_or(0)));
+    peak_bytes = std::max(peak_bytes, speed.peak_bytes().value_or(0));
   }
   std::vector<std::string> parts = {
       fmt::format("{}: {} trained{}checked against float64", checked ? "PASS" : "DONE",
@@ -77,8 +92,10 @@ std::vector<std::string> zoo_lines(const std::vector<ModelDefinition>& zoo) {
   for (const ModelDefinition& model : zoo) {
     lines.push_back(fmt::format(
         "{:<{}}  {:<14} {:<7} {:>2} x {:<4} {:>9} parameters  {}", model.name, name_width,
-        model.mixer, kCompositions.at(static_cast<size_t>(model.composition)), model.depth,
-        model.width, parameter_count(model), lattice_text(model.lattice)));
+        model.mixer,
+        model.llama ? "decoder" : kCompositions.at(static_cast<size_t>(model.composition)),
+        model.depth, model.width, parameter_count(model),
+        model.llama ? llama_text(*model.llama) : lattice_text(model.lattice)));
   }
   return lines;
 }
@@ -96,8 +113,12 @@ std::string opening_line(const Manifest& run) {
 std::string model_line(const Item& model, size_t name_width) {
   if (model.failure)
     return fmt::format("{:<{}}  FAILED: {}", model.name, name_width, model.error());
+  const Training& training = model.trained();
+  const std::string speed = training.mixer == kLlama && training.speed
+                                ? language_speed_text(*training.speed)
+                                : speed_text(model.rate);
   return fmt::format("{:<{}}  loss {:.4f} {:<27}  {}  {}{}", model.name, name_width,
-                     model.trained().losses.back(), speed_text(model.rate), model.trained().path,
+                     training.losses.back(), speed, training.path,
                      model.checks.empty() ? "" : "ok: ", checks::evidence_text(model));
 }
 

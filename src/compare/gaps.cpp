@@ -67,7 +67,8 @@ std::optional<Gap> gap_in(const LoadedRun& run, const std::string& name, const L
         "differs"};
   }
   std::error_code unreadable;  // naming the manifest itself says that the weights were left behind
-  if (!run.with_weights.contains(name) && std::filesystem::is_directory(run.path, unreadable)) {
+  if (!run.with_weights.contains(name) && !item->trained().hash_only &&
+      std::filesystem::is_directory(run.path, unreadable)) {
     return Gap{"weights.pt is missing"};
   }
   return std::nullopt;

@@ -99,7 +99,8 @@ std::vector<std::string> cautions_about(const LoadedRun& run) {
   size_t without_weights = 0;
   for (const Item& model : run.manifest.items) {
     fallbacks.insert(model.cpu_fallbacks.begin(), model.cpu_fallbacks.end());
-    without_weights += !model.failure && model.training && !run.with_weights.contains(model.name);
+    without_weights += !model.failure && model.training && !model.training->hash_only &&
+                       !run.with_weights.contains(model.name);
   }
   if (!fallbacks.empty()) {
     cautions.push_back(

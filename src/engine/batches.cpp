@@ -1,6 +1,7 @@
 #include "engine/batches.h"
 
 #include "engine/recipe.h"
+#include "engine/tokens.h"
 #include "io/sha256.h"
 
 namespace lockstep::engine {
@@ -12,10 +13,14 @@ void append_scalars(std::vector<float>& slots, int step, double rate_factor) {
                {scalars.rate_factor, scalars.first_correction, scalars.second_correction});
 }
 
+void fill_batch(const Grid& grid, RandomStream& stream, std::span<float> batch) {
+  grid.vocabulary > 0 ? fill_tokens(grid, stream, batch) : stream.fill_normal(batch);
+}
+
 }  // namespace
 
 Batches::Batches(const Grid& grid, uint32_t run_seed, int steps, int shards)
-    : rows_(grid.rows()),
+    : grid_(grid),
       steps_(steps),
       shards_(shards),
       first_seed_(run_seed + 1),
@@ -26,8 +31,8 @@ void Batches::append(int step, int shard) {
     constexpr uint32_t kStride = 0x9E3779B9;  // odd, and far from the seeds of nearby runs
     stream_ = RandomStream(first_seed_ + kStride * (static_cast<uint32_t>(step) * shards_ + shard));
   }
-  slots_.resize(slots_.size() + rows_);
-  stream_.fill_normal(std::span(slots_).last(rows_));
+  slots_.resize(slots_.size() + grid_.floats());
+  fill_batch(grid_, stream_, std::span(slots_).last(grid_.floats()));
   append_scalars(slots_, step, recipe::rate_factor(step, steps_));
 }
 
@@ -44,11 +49,12 @@ std::span<const float> Batches::of_shard(int step, int shard) {
 }
 
 std::vector<float> repeated_batch(const Grid& grid, uint32_t stream_seed, int count) {
-  std::vector<float> noise(grid.rows());
-  RandomStream(stream_seed).fill_normal(noise);
+  std::vector<float> batch(grid.floats());
+  RandomStream stream(stream_seed);
+  fill_batch(grid, stream, batch);
   std::vector<float> slots;
   for (int step = 0; step < count; ++step) {
-    slots.insert(slots.end(), noise.begin(), noise.end());
+    slots.insert(slots.end(), batch.begin(), batch.end());
     append_scalars(slots, step, 1);
   }
   return slots;
@@ -59,7 +65,7 @@ std::string data_sha256(const Grid& grid, uint32_t run_seed, int steps, int shar
   hash.update(grid.lattice.mask().data(), sizeof(float) * grid.lattice.cells());
   Batches batches(grid, run_seed, steps, shards);
   for (int step = 0; step < steps; ++step)
-    hash.update(batches.draw(1).data(), sizeof(float) * grid.rows());
+    hash.update(batches.draw(1).data(), sizeof(float) * grid.floats());
   return hash.hex_digest();
 }
 

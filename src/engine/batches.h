@@ -1,6 +1,7 @@
 #pragma once
 
-// The host's share of the task: noise and the optimizer's scalars, as engines are fed them.
+// The host's share of the task: a batch and the optimizer's scalars, as engines are fed them. A
+// batch is a normal for each position, or the lists of engine/tokens.h.
 
 #include <span>
 #include <string>
@@ -25,7 +26,7 @@ class Batches {
  private:
   void append(int step, int shard);
 
-  int rows_;
+  Grid grid_;
   int steps_;
   int shards_;
   uint32_t first_seed_;
@@ -37,7 +38,7 @@ class Batches {
 /// `count` slots with one batch from this stream, at the full rate.
 std::vector<float> repeated_batch(const Grid& grid, uint32_t stream_seed, int count);
 
-/// Over the mask and the noise of every step's first shard.
+/// Over the mask and the batch of every step's first shard.
 std::string data_sha256(const Grid& grid, uint32_t run_seed, int steps, int shards = 1);
 
 }  // namespace lockstep::engine

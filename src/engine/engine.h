@@ -20,7 +20,7 @@ using kernels::Part;
 
 enum class Objective {
   kTask,
-  /// The loss is mean(output²). The head's own, mean(prediction²), reaches the head alone.
+  /// The model's task, with its values observed; see `Pass::observing`.
   kCheck,
   /// No batch, head or loss: the body's gradient is that of Σ output²/2, and there is no update.
   kOperator,
@@ -64,10 +64,10 @@ struct OptimizerState {
   int steps = 0;
 };
 
-/// A step's input: a normal for each position, then its `kernels::StepScalars`.
+/// A step's input: its batch, then its `kernels::StepScalars`.
 inline constexpr int kScalarsPerSlot = 3;
 inline int slot_size(const Grid& grid) {
-  return grid.rows() + kScalarsPerSlot;
+  return grid.floats() + kScalarsPerSlot;
 }
 
 class Engine {
@@ -81,12 +81,13 @@ class Engine {
     std::function<void()> run;
   };
 
-  Engine() = default;
+  explicit Engine(const Model& model) : model_(model) {}
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   virtual ~Engine() = default;
 
   virtual bool fused() const = 0;
+  virtual bool calls_libtorch() const = 0;
   /// Sets the weights, and returns the optimizer and the count of steps to zero.
   virtual void restart(const Values& weights) = 0;
   /// After a restart on the reference path: the optimizer goes on from this state.
@@ -114,15 +115,34 @@ class Engine {
   // These wait for the device.
   /// A step's loss is logged by its update.
   virtual std::vector<float> losses(int count) = 0;
-  virtual Reals read(Quantity quantity) = 0;
+  virtual std::vector<double> read_one(Quantity quantity, size_t parameter) = 0;
+  Reals read(Quantity quantity) {
+    Reals all;
+    for (size_t i = 0; i < model_.parameters.size(); ++i) all.push_back(read_one(quantity, i));
+    return all;
+  }
+  /// One at a time, since all of a large model's would not fit in double.
+  Values weights() {
+    Values all;
+    for (size_t i = 0; i < model_.parameters.size(); ++i) {
+      const std::vector<double> tensor = read_one(Quantity::kWeights, i);
+      all.emplace_back(tensor.begin(), tensor.end());
+    }
+    return all;
+  }
   /// Of the last forward pass, in the order of computation; none under `Objective::kTask`.
   virtual std::vector<Observed> observations() = 0;
   /// Known once a forward pass has run.
   virtual double forward_flops() const = 0;
 
  protected:
+  const Model& model_;
   std::vector<Segment> segments_;
 };
+
+/// The device memory that `make_fused_engine` would take. It allocates none.
+int64_t fused_bytes(const Model& model, const EngineSettings& settings,
+                    const kernels::Tiling& tiling);
 
 /// The model must outlive its engine. Throws `NoFusedKernel`.
 std::unique_ptr<Engine> make_fused_engine(const Model& model, const EngineSettings& settings,

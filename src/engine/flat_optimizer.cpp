@@ -12,6 +12,14 @@ using kernels::AdamW;
 using kernels::BlockSum;
 using kernels::Section;
 
+/// f(first, count) for pieces that a stage can index by 32 bits. They move no bit.
+void in_pieces(int64_t size, const std::function<void(int64_t, int)>& f) {
+  constexpr int64_t kPiece = 1 << 30;
+  for (int64_t first = 0; first < size; first += kPiece) {
+    f(first, static_cast<int>(std::min(kPiece, size - first)));
+  }
+}
+
 }  // namespace
 
 FlatOptimizer::FlatOptimizer(kernels::Runner& runner, const std::vector<ParameterInfo>& parameters,
@@ -61,8 +69,11 @@ void FlatOptimizer::record(kernels::Recorder& recorder) const {
     const int64_t padded = round_up(count, BlockSum::kBlock);
     count = padded / BlockSum::kBlock;
     float* out = kept(round_up(count, BlockSum::kBlock));
-    recorder.emit({Section::kNorm, {static_cast<int>(padded), 1}, BlockSum::kBlock, !first},
-                  BlockSum{sums, kept(padded / kernels::kLanes), out, first});
+    in_pieces(padded, [&](int64_t start, int size) {
+      recorder.emit({Section::kNorm, {size, 1}, BlockSum::kBlock, !first},
+                    BlockSum{sums + start, kept(size / kernels::kLanes),
+                             out + start / BlockSum::kBlock, first});
+    });
     sums = out;
   }
 
@@ -72,26 +83,23 @@ void FlatOptimizer::record(kernels::Recorder& recorder) const {
                                                                          : 1024;
   for (const Group group : recipe::kGroups) {
     const Span& span = groups_[static_cast<size_t>(group)];
-    if (span.size == 0) continue;
-    const auto at = [&](Quantity quantity) { return buffer(quantity) + span.first; };
     const auto real = [](double value) { return static_cast<float>(value); };
-    recorder.emit_flat(
-        Section::kUpdate, span.size, tile,
-        AdamW{at(Quantity::kWeights), at(Quantity::kGradients), at(Quantity::kFirstMoments),
-              at(Quantity::kSecondMoments), sums,
-              static_cast<const kernels::StepScalars*>(scalars_.get()), static_cast<int>(count),
-              real(recipe::rate(group, lr_)), real(recipe::weight_decay(group)),
-              real(1 - recipe::kBeta1), real(recipe::kBeta2), real(1 - recipe::kBeta2),
-              real(recipe::kEpsilon), real(recipe::kClipEpsilon)});
+    in_pieces(span.size, [&](int64_t start, int size) {
+      const auto at = [&](Quantity quantity) { return buffer(quantity) + span.first + start; };
+      recorder.emit_flat(
+          Section::kUpdate, size, tile,
+          AdamW{at(Quantity::kWeights), at(Quantity::kGradients), at(Quantity::kFirstMoments),
+                at(Quantity::kSecondMoments), sums,
+                static_cast<const kernels::StepScalars*>(scalars_.get()), static_cast<int>(count),
+                real(recipe::rate(group, lr_)), real(recipe::weight_decay(group)),
+                real(1 - recipe::kBeta1), real(recipe::kBeta2), real(1 - recipe::kBeta2),
+                real(recipe::kEpsilon), real(recipe::kClipEpsilon)});
+    });
   }
 }
 
 void FlatOptimizer::clear(Quantity quantity) {
-  const std::vector<float> zeros(std::min<int64_t>(size_, 1 << 18));
-  for (int64_t first = 0; first < size_; first += std::ssize(zeros)) {
-    runner_.upload(buffer(quantity) + first, zeros.data(),
-                   std::min<int64_t>(std::ssize(zeros), size_ - first) * sizeof(float));
-  }
+  runner_.clear(buffer(quantity), size_ * sizeof(float));
 }
 
 void FlatOptimizer::write(Quantity quantity, const Values& values) {
@@ -102,15 +110,11 @@ void FlatOptimizer::write(Quantity quantity, const Values& values) {
   }
 }
 
-Reals FlatOptimizer::read(Quantity quantity) const {
-  Reals all;
-  std::vector<float> values;
-  for (const Span& span : parameters_) {
-    values.resize(span.size);
-    runner_.download(values.data(), buffer(quantity) + span.first, span.size * sizeof(float));
-    all.emplace_back(values.begin(), values.end());
-  }
-  return all;
+std::vector<double> FlatOptimizer::read(Quantity quantity, size_t parameter) const {
+  const Span& span = parameters_.at(parameter);
+  std::vector<float> values(span.size);
+  runner_.download(values.data(), buffer(quantity) + span.first, span.size * sizeof(float));
+  return {values.begin(), values.end()};
 }
 
 }  // namespace lockstep::engine

@@ -11,7 +11,7 @@ using kernels::Section;
 class FusedEngine final : public Engine {
  public:
   FusedEngine(const Model& model, const EngineSettings& settings, kernels::Runner& runner)
-      : model_(model),
+      : Engine(model),
         settings_(settings),
         runner_(runner),
         optimizer_(runner, model.parameters, model.lr, settings.slices),
@@ -25,9 +25,14 @@ class FusedEngine final : public Engine {
   }
 
   bool fused() const override { return true; }
+  bool calls_libtorch() const override {
+    return model_.fused_precision == Precision::kBf16 && runner_.tiling().vendor_multiplies;
+  }
   std::vector<std::string> update_methods() const override { return {"our AdamW"}; }
   double forward_flops() const override { return flops_; }
-  Reals read(Quantity quantity) override { return optimizer_.read(quantity); }
+  std::vector<double> read_one(Quantity quantity, size_t index) override {
+    return optimizer_.read(quantity, index);
+  }
   FlatBuffers flat_buffers() override { return optimizer_.flat_buffers(); }
 
   void restart(const Values& weights) override {
@@ -70,8 +75,8 @@ class FusedEngine final : public Engine {
   }
 
   void record(kernels::Recorder& recorder) {
-    FusedPass pass(settings_.grid, model_.width, recorder, optimizer_.addresses(),
-                   settings_.objective != Objective::kTask);
+    FusedPass pass(settings_.grid, model_.width, model_.fused_precision == Precision::kBf16,
+                   recorder, optimizer_.addresses(), settings_.objective != Objective::kTask);
     if (settings_.objective == Objective::kOperator) {
       const Value output = model_.body(Value{&pass});
       pass.observe("output", output);
@@ -87,56 +92,21 @@ class FusedEngine final : public Engine {
 
   void record_step(FusedPass& pass) {
     kernels::Recorder& recorder = pass.recorder();
-    const Grid& grid = settings_.grid;
-    const kernels::RowSpace rows{grid.lines(grid.last_axis()), grid.length(grid.last_axis())};
-    const kernels::FeedSlots feed{floats(ring_), static_cast<int64_t*>(cursor_.get()), kFeedSlots,
-                                  slot_size(grid)};
-    const Value input = pass.create(rows, 1);
-    const Value target = pass.create(rows, 1);
-    pass.stop_gradient(input);
-    recorder.emit(
-        {Section::kPrepare, rows, 256, false},
-        kernels::MakeBatch{feed, recorder.table(grid.lattice.mask()), pass.use_whole(input),
-                           pass.use_whole(target), grid.lattice.cells(), rows.length});
-    pass.enter_layer("batch");
-    pass.observe("input", input);
-    pass.observe("target", target);
-
-    const Value output = model_.body(input);
-    pass.enter_layer(kHeadLayer);
-    float* loss = settings_.slices > 0 ? &optimizer_.flat_buffers().gradient.back()
-                                       : floats(losses_) + settings_.loss_capacity;
-    if (settings_.objective == Objective::kTask) {
-      mean_squared_error(pass, linear(output, *model_.head), pass.buffer(target), loss);
-    } else {
-      const Value detached = pass.wrap(rows, pass.buffer(output));
-      pass.stop_gradient(detached);
-      const Value prediction = linear(detached, *model_.head);
-      pass.observe("model output", output);
-      pass.observe("prediction", prediction);
-      mean_squared_error(pass, prediction, {}, nullptr);
-      mean_squared_error(pass, output, {}, loss);
-      recorder.end_launch();
-    }
+    pass.feed = {floats(ring_), static_cast<int64_t*>(cursor_.get()), kFeedSlots,
+                 slot_size(settings_.grid)};
+    pass.loss = settings_.slices > 0 ? &optimizer_.flat_buffers().gradient.back()
+                                     : floats(losses_) + settings_.loss_capacity;
+    model_.task(pass);
+    if (pass.observing()) recorder.end_launch();
     pass.record_backward();
 
-    recorder.emit_flat(Section::kNorm, 1, 1,
-                       kernels::EndBatch{feed, loss, floats(losses_), optimizer_.scalars(),
-                                         settings_.loss_capacity, kScalarsPerSlot});
+    recorder.emit_flat(
+        Section::kNorm, 1, 1,
+        kernels::EndBatch{pass.feed, pass.loss, floats(losses_), optimizer_.scalars(),
+                          settings_.loss_capacity, kScalarsPerSlot});
     optimizer_.record(recorder);
   }
 
-  /// Starts the backward pass from x, and writes the loss unless `loss` is null.
-  static void mean_squared_error(FusedPass& pass, Value x, const Buffer& target, float* loss) {
-    const Buffer terms = pass.allocate(x, 1);
-    const Buffer gradient = pass.new_gradient(x);
-    const auto share = static_cast<float>(1 / (1.0 * x.lines * x.length * x.width));
-    pass.per_row(x, kernels::SquaredError{pass.use(x), pass.use(target), pass.use(terms),
-                                          pass.use(gradient), x.width, share});
-    if (loss != nullptr) pass.sum_columns(x, terms, 1, 1, loss);
-  }
-
-  const Model& model_;
   EngineSettings settings_;
   kernels::Runner& runner_;
   FlatOptimizer optimizer_;

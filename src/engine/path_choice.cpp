@@ -4,23 +4,40 @@
 
 #include "device/device.h"
 #include "engine/limits.h"
+#include "models/llama.h"
 #include "ranks/group.h"
 
 namespace lockstep {
 namespace engine {
 namespace {
 
-/// Empty if the fused path exists for this device and precision.
-std::string fused_obstacle(const TrainingSettings& settings, const Device& device) {
-  if (settings.precision != Precision::kFp32) return "the fused path computes in fp32 only";
-  return device.runner() == nullptr ? device.no_runner_reason() : "";
+/// Empty if the fused path exists for this model, device and precision.
+std::string fused_obstacle(Precision fused, const TrainingSettings& settings,
+                           const Device& device) {
+  if (settings.precision == fused) return lack_of_kernels(fused, settings.kernels, device);
+  return fused == Precision::kFp32 ? "the fused path computes in fp32 only"
+                                   : "a Llama's fused path computes in bf16 only";
 }
 
 }  // namespace
 
+std::string lack_of_kernels(Precision fused, Kernels wanted, const Device& device) {
+  if (device.runner() == nullptr) return device.no_runner_reason();
+  if (fused == Precision::kFp32) return {};
+  if (!device.runner()->tiling().has_bf16) return "the fused bf16 kernels need Ampere or later";
+  // A fault of theirs would be blamed on the card.
+  if (device.id().is_cpu() || wanted == Kernels::kFused) return {};
+  return "the fused bf16 kernels have not been run on a GPU, so only --kernels fused takes them";
+}
+
+bool asks_for_fused(const ModelDefinition& definition, const TrainingSettings& settings) {
+  return settings.kernels != Kernels::kReference &&
+         settings.precision == fused_precision(definition);
+}
+
 EngineSettings engine_settings(const Model& model, const TrainingSettings& settings) {
-  EngineSettings engine{
-      {settings.batch, settings.t_len, model.lattice}, Objective::kTask, settings.steps};
+  EngineSettings engine{model.grid(settings.batch, settings.t_len), Objective::kTask,
+                        settings.steps};
   if (settings.shards > 1) engine.slices = settings.group != nullptr ? settings.group->size() : 1;
   return engine;
 }
@@ -29,7 +46,7 @@ ChosenPath choose_path(const Model& model, const TrainingSettings& settings, con
   const EngineSettings engine = engine_settings(model, settings);
   std::string reason;
   if (settings.kernels != Kernels::kReference) {
-    reason = fused_obstacle(settings, device);
+    reason = fused_obstacle(model.fused_precision, settings, device);
     try {
       if (reason.empty()) return {make_fused_engine(model, engine, *device.runner()), {}};
     } catch (const NoFusedKernel& error) {
@@ -57,13 +74,18 @@ void check_settings(const ModelDefinition& definition, const TrainingSettings& s
         settings.batch, settings.t_len, definition.lattice.cells(), definition.name,
         engine::kMostPositions));
   }
+  if (definition.llama && settings.t_len > kLongestLlamaLine) {
+    throw Error(
+        fmt::format("--t-len must be at most {} for {}", kLongestLlamaLine, definition.name));
+  }
   if (settings.shards < 1 || settings.shards > engine::kMostShards) {
     throw Error(fmt::format("--shards must be from 1 to {}", engine::kMostShards));
   }
   if (settings.check_every < 0) throw Error("--check-every must not be negative");
   if (settings.seed > engine::kLargestSeed)
     throw Error(fmt::format("--seed must be at most {}", engine::kLargestSeed));
-  const std::string obstacle = engine::fused_obstacle(settings, device);
+  const std::string obstacle =
+      engine::fused_obstacle(fused_precision(definition), settings, device);
   if (settings.kernels == Kernels::kFused && !obstacle.empty()) {
     throw Error("--kernels fused cannot be honoured: " + obstacle);
   }

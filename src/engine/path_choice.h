@@ -12,6 +12,12 @@ struct ChosenPath {
   std::string reason;  // why `Kernels::kAuto` took the reference path
 };
 
+/// Why the device does not run the fused kernels of this precision; empty if it does.
+std::string lack_of_kernels(Precision fused, Kernels wanted, const Device& device);
+
+/// Whether the model would take the fused path on a device that has it.
+bool asks_for_fused(const ModelDefinition& definition, const TrainingSettings& settings);
+
 /// Of the engine that trains with these settings.
 EngineSettings engine_settings(const Model& model, const TrainingSettings& settings);
 

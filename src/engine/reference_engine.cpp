@@ -40,7 +40,7 @@ class ReferenceEngine final : public Engine {
   ReferenceEngine(const Model& model, const EngineSettings& settings,
                   const at::TensorOptions& options, Precision precision, kernels::Runner* uploader,
                   std::optional<GateReplay> replay)
-      : model_(model),
+      : Engine(model),
         settings_(settings),
         precision_(precision),
         uploader_(uploader),
@@ -68,6 +68,7 @@ class ReferenceEngine final : public Engine {
   }
 
   bool fused() const override { return false; }
+  bool calls_libtorch() const override { return true; }
   double forward_flops() const override { return flops_; }
   std::vector<std::string> update_methods() const override {
     return {"fused AdamW", "foreach AdamW", "AdamW on strided tensors"};
@@ -101,14 +102,12 @@ class ReferenceEngine final : public Engine {
     return to_host<float>(losses_.narrow(0, 0, count));
   }
 
-  Reals read(Quantity quantity) override {
+  std::vector<double> read_one(Quantity quantity, size_t index) override {
     const Tensors& tensors = quantity == Quantity::kWeights        ? weights_
                              : quantity == Quantity::kGradients    ? gradients_
                              : quantity == Quantity::kFirstMoments ? optimizer_->first_moments()
                                                                    : optimizer_->second_moments();
-    Reals all;
-    for (const at::Tensor& tensor : tensors) all.push_back(to_host<double>(tensor));
-    return all;
+    return to_host<double>(tensors.at(index));
   }
 
   std::vector<Observed> observations() override {
@@ -157,41 +156,13 @@ class ReferenceEngine final : public Engine {
       pass.observe("output", output);
       root_ = tensor_of(output);
     } else {
-      forward_to_loss(pass);
+      pass.batch = current_slot().narrow(0, 0, settings_.grid.floats());
+      model_.task(pass);
+      root_ = pass.root;
+      loss_ = pass.loss;
     }
     observations_ = pass.observations();
     flops_ = pass.flops();
-  }
-
-  void forward_to_loss(ReferencePass& pass) {
-    const Grid& grid = settings_.grid;
-    const Shape lines{grid.lines(grid.last_axis()), grid.length(grid.last_axis()), 1};
-    const at::Tensor noise =
-        current_slot().narrow(0, 0, grid.rows()).to(losses_.dtype()).view(lines);
-    const auto masked = [&](const at::Tensor& x) {
-      return pass.wrap((x.view({-1, grid.lattice.cells()}) * pass.mask().flatten()).view(lines));
-    };
-    const Value input = masked(noise);
-    const Value target = masked(noise.cumsum(1));
-    pass.enter_layer("batch");
-    pass.observe("input", input);
-    pass.observe("target", target);
-
-    const Value output = model_.body(input);
-    pass.enter_layer(kHeadLayer);
-    const auto wide = [&](Value x) { return tensor_of(x).to(losses_.dtype()); };
-    const auto mean_square = [](const at::Tensor& x) { return (x * x).mean(); };
-    if (settings_.objective == Objective::kTask) {
-      root_ = mean_square(wide(linear(output, *model_.head)) - tensor_of(target));
-      loss_ = root_.detach();
-      return;
-    }
-    const Value prediction = linear(pass.wrap(tensor_of(output).detach()), *model_.head);
-    pass.observe("model output", output);
-    pass.observe("prediction", prediction);
-    root_ = mean_square(wide(output));
-    loss_ = root_.detach();
-    root_ = root_ + mean_square(wide(prediction));
   }
 
   void backward() {
@@ -224,7 +195,7 @@ class ReferenceEngine final : public Engine {
   void update() {
     if (settings_.on_layer) settings_.on_layer("update");
     if (optimizer_) {
-      const at::Tensor rate_factor = current_slot()[settings_.grid.rows()];
+      const at::Tensor rate_factor = current_slot()[settings_.grid.floats()];
       const at::Tensor skipped =
           optimizer_->update(gradients_, rate_factor, method_, loss_scale_.has_value());
       if (loss_scale_) loss_scale_->adjust(skipped);
@@ -233,7 +204,6 @@ class ReferenceEngine final : public Engine {
     cursor_.add_(1);
   }
 
-  const Model& model_;
   EngineSettings settings_;
   Precision precision_;
   kernels::Runner* uploader_;  // copies without waiting for the device; may be null

@@ -60,7 +60,7 @@ void Stepper::feed_one() {
 }
 
 Device::Work Stepper::prepare(const Device::Work& work) const {
-  return graph_ ? device_.capture(work, !engine_.fused()) : work;
+  return graph_ ? device_.capture(work, engine_.calls_libtorch()) : work;
 }
 
 }  // namespace lockstep::engine

@@ -11,6 +11,7 @@
 #include "kernels/math/lstm_cell.h"
 #include "kernels/stages/attention.h"
 #include "kernels/stages/axis_attention.h"
+#include "kernels/stages/causal_attention.h"
 #include "kernels/stages/copy.h"
 #include "kernels/stages/elementwise.h"
 #include "kernels/stages/filter.h"
@@ -18,12 +19,16 @@
 #include "kernels/stages/linear.h"
 #include "kernels/stages/norm.h"
 #include "kernels/stages/optimizer.h"
+#include "kernels/stages/positions.h"
 #include "kernels/stages/recurrence.h"
 #include "kernels/stages/reduce.h"
 #include "kernels/stages/rotary.h"
 #include "kernels/stages/s4_kernel.h"
 #include "kernels/stages/s4d_kernel.h"
+#include "kernels/stages/snap.h"
+#include "kernels/stages/swiglu.h"
 #include "kernels/stages/task.h"
+#include "kernels/stages/tokens.h"
 #include "kernels/stages/wide_scan.h"
 
 namespace lockstep::kernels {
@@ -69,8 +74,15 @@ using NarrowStages =
            StageList<FilterKernelSum, SelectiveScan, SelectiveScanBackward, Recurrence<LstmCell>,
                      RecurrenceBackward<LstmCell>, Recurrence<GruCell>, RecurrenceBackward<GruCell>,
                      S4dKernel, S4dKernelBackward, S4Kernel, S4KernelBackward>>;
+// Those of bf16 are in no other kernel.
+using Bf16RowStages = StageList<MeasureRows, MeasureColumns, Snap, Swiglu, TurnByPosition,
+                                CausalMeans, Embed, EmbedBackward, CrossEntropy>;
+using BlockStages =
+    StageList<AttendCausally, AttendCausallyBackward<false>, AttendCausallyBackward<true>>;
+using VendorStages = StageList<SnappedProduct>;
+
 /// What a CPU runs.
-using AllStages = Joined<NarrowStages, ScanStages>;
+using AllStages = Joined<NarrowStages, ScanStages, Bf16RowStages, BlockStages, VendorStages>;
 
 /// Where a stage goes in the wide plan, unless its operator names a kernel.
 template <class Stage>
@@ -102,6 +114,14 @@ constexpr bool is_compiled_in(Kernel kernel) {
       return ProductStages::kHas<Stage>;
     case kOuterSum:
       return OuterSumStages::kHas<Stage>;
+    case kBf16Rows:
+    case kRaggedBf16Rows:
+      return Bf16RowStages::kHas<Stage>;
+    case kBlocksOf64:
+    case kBlocksOf128:
+      return BlockStages::kHas<Stage>;
+    case kVendor:
+      return VendorStages::kHas<Stage>;
     case kCount:
       break;
   }
@@ -132,7 +152,7 @@ struct alignas(16) StageSlot {
 
 /// Tiles that may run at once. The next launch starts when all have ended.
 struct Launch {
-  const StageSlot* stages = nullptr;  // on the device
+  const StageSlot* stages = nullptr;  // on the device, but for `Kernel::kVendor` on the host
   const Tile* tiles = nullptr;        // on the device
   int tile_count = 0;
   int most_stages = 0;   // of any tile

@@ -23,6 +23,8 @@ struct Tiling {
   /// Past this, a weight's gradient is not kept chunk by chunk: each team takes a rectangle of it
   /// through all the chunks.
   int64_t most_partial_sums = int64_t{1} << 24;
+  bool has_bf16 = true;            // false for a GPU, or a build for one, from before Ampere
+  bool vendor_multiplies = false;  // a `SnappedProduct` is one call to a library
 };
 
 /// A device that runs programs. Work is done in the order of the calls.
@@ -33,6 +35,7 @@ class Runner {
   virtual Tiling tiling() const = 0;
   /// Zeroed, and aligned to 64 bytes.
   virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+  virtual void clear(void* memory, size_t bytes) = 0;
   /// `from` may be reused on return.
   virtual void upload(void* to, const void* from, size_t bytes) = 0;
   /// Waits for earlier work.

@@ -24,6 +24,8 @@
 //   swap_pairs(v)         exchanges lanes 2j and 2j + 1
 //   multiply(product)     a matrix product; `right` holds weights, laid out as `Tiling` asks
 //   multiply_transposed(product)   the same with left[k][i], plain rows and no start
+//   multiply_snapped(product)      on a CPU; a GPU leaves a `SnappedProduct` to its vendor
+//   Blocks                blocks of 64 × 64 scores; see stages/causal_attention.h
 //
 // Every sum that a stage writes has an order of its own, so no team can change a bit.
 
@@ -65,6 +67,34 @@ struct Rows {
   /// Row `first` of each run of `length` rows.
   LOCKSTEP_INLINE Rows every(int length, int first = 0) const {
     return {(*this)[first], stride * length};
+  }
+};
+
+/// A matrix of floats, or one of bf16 numbers in rows that are padded to whole vectors.
+struct TypedMatrix {
+  Matrix memory;  // whose stride counts floats either way
+  bool is_bf16 = false;
+};
+
+LOCKSTEP_INLINE Bf16* as_bf16(float* row) {
+  return reinterpret_cast<Bf16*>(row);
+}
+
+/// The rows of a `TypedMatrix`, from a tile's first on.
+struct TypedRows {
+  Rows memory;
+  bool is_bf16;
+
+  template <class Team>
+  LOCKSTEP_INLINE TypedRows(const Team& team, const TypedMatrix& matrix)
+      : memory(team.rows(matrix.memory)), is_bf16(matrix.is_bf16) {}
+
+  template <class Lanes>
+  LOCKSTEP_INLINE auto load(const Lanes& lanes, int row) const {
+    return is_bf16 ? lanes.load(as_bf16(memory.at(row))) : lanes.load(memory.at(row));
+  }
+  LOCKSTEP_INLINE float at(int row, int column) const {
+    return is_bf16 ? to_float(as_bf16(memory.at(row))[column]) : memory.at(row)[column];
   }
 };
 

@@ -19,6 +19,19 @@ inline constexpr std::array<std::pair<const char*, int ModelDefinition::*>, 5> k
     {"heads", &ModelDefinition::heads},
 }};
 
+/// A Llama's `model` in a zoo, and its `mixer` in results.
+inline constexpr const char* kLlama = "llama";
+
+inline constexpr size_t kLlamaShapeKeys = 3;  // the others are no part of the model
+inline constexpr std::array<std::pair<const char*, int Llama::*>, 6> kLlamaKeys = {{
+    {"kv_heads", &Llama::kv_heads},
+    {"hidden", &Llama::hidden},
+    {"vocabulary", &Llama::vocabulary},
+    {"steps", &Llama::steps},
+    {"batch", &Llama::batch},
+    {"t_len", &Llama::t_len},
+}};
+
 /// In the order of `Composition`.
 inline std::vector<std::string> composition_names() {
   return {"scan", "cafa", "flatten"};

@@ -5,31 +5,54 @@
 #include <cmath>
 
 #include "models/compositions.h"
-#include "ops/pass.h"
+#include "models/llama.h"
+#include "ops/task_ops.h"
 
 namespace lockstep {
 namespace {
 
-// Flat buffers are indexed by 32 bits, and a checkpoint holds 3 GiB.
+// Mixers index their parameters by 32 bits.
 constexpr int64_t kMostParameters = 500'000'000;
+constexpr int64_t kMostLlamaParameters = 10'000'000'000;
 
-void check_sizes(const ModelDefinition& definition) {
-  const auto check = [](const char* field, int value, int most) {
-    if (value < 1 || value > most) {
-      throw Error(fmt::format("{}: must be from 1 to {}, not {}", field, most, value));
-    }
+/// In a check the loss is mean(output²). The head's own, mean(prediction²), reaches the head alone.
+Task make_regression(const ParameterScope& root, const ModelDefinition& definition) {
+  const Affine in = root.in_layer("in_proj").linear("in_proj", 1, definition.width);
+  const Mixer layers = compose(root / "nd", definition);
+  const Affine head = root.in_layer(kHeadLayer).linear("head", definition.width, 1);
+  return [=](Pass& pass) {
+    const auto [input, target] = noise_batch(pass);
+    pass.enter_layer("batch");
+    pass.observe("input", input);
+    pass.observe("target", target);
+    pass.enter_layer("in_proj");
+    const Value x = linear(input, in);
+    pass.observe("output", x);
+    const Value output = layers(x);
+    pass.enter_layer(kHeadLayer);
+    if (!pass.observing()) return squared_error(linear(output, head), target);
+    const Value prediction = linear(detach(output), head);
+    pass.observe("model output", output);
+    pass.observe("prediction", prediction);
+    squared_error(prediction, {}, false);
+    squared_error(output, {});
   };
-  check("width", definition.width, 8192);
-  check("depth", definition.depth, 256);
-  check("state", definition.state, 256);
-  check("head_width", definition.head_width, 16384);
-  check("heads", definition.heads, 8192);
 }
 
 }  // namespace
 
+void check_size(const char* field, int value, int least, int most) {
+  if (value < least || value > most) {
+    throw Error(fmt::format("{}: must be from {} to {}, not {}", field, least, most, value));
+  }
+}
+
 Model build_model(const ModelDefinition& definition, std::optional<uint32_t> seed) {
-  check_sizes(definition);
+  check_size("width", definition.width, 1, 8192);
+  check_size("depth", definition.depth, 1, 256);
+  check_size("state", definition.state, 1, 256);
+  check_size("head_width", definition.head_width, 1, 16384);
+  check_size("heads", definition.heads, 1, 8192);
   Model model;
   model.lattice = definition.lattice;
   model.lr = definition.lr.value_or(kUsualLr);
@@ -39,15 +62,9 @@ Model build_model(const ModelDefinition& definition, std::optional<uint32_t> see
   model.width = definition.width;
   RandomStream random(seed.value_or(0));
   const ParameterScope root(model, seed ? &random : nullptr);
-  const Affine in = root.in_layer("in_proj").linear("in_proj", 1, definition.width);
-  const Mixer layers = compose(root / "nd", definition);
-  model.head = root.in_layer(kHeadLayer).linear("head", definition.width, 1);
-  model.body = [=](Value input) {
-    input.pass->enter_layer("in_proj");
-    const Value x = linear(input, in);
-    x.pass->observe("output", x);
-    return layers(x);
-  };
+  model.task = (definition.llama ? make_llama : make_regression)(root, definition);
+  model.vocabulary = definition.llama ? definition.llama->vocabulary : 0;
+  model.fused_precision = fused_precision(definition);
   return model;
 }
 
@@ -56,9 +73,10 @@ int64_t parameter_count(const ModelDefinition& definition) {
   for (const ParameterInfo& parameter : build_model(definition, std::nullopt).parameters) {
     if (parameter.layer != kHeadLayer) count += parameter.size;
   }
-  if (count > kMostParameters) {
+  const int64_t most = definition.llama ? kMostLlamaParameters : kMostParameters;
+  if (count > most) {
     throw Error(fmt::format("width: with this depth it makes {} parameters, and the limit is {}",
-                            count, kMostParameters));
+                            count, most));
   }
   return count;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "lockstep/mixer.h"
+#include "lockstep/training.h"
 #include "ops/grid.h"
 
 namespace lockstep {
@@ -38,17 +39,31 @@ struct LengthConversion {
   int64_t length = 0;  // 0 until converted
 };
 
+/// From the batch to the loss; see ops/task_ops.h. What it observes last is its prediction.
+using Task = std::function<void(Pass&)>;
+
 struct Model {
   Lattice lattice;
+  int vocabulary = 0;  // of a language model
+  Precision fused_precision = Precision::kFp32;
   double lr = kUsualLr;
   int width = 0;
   std::vector<ParameterInfo> parameters;
   Values values;
   std::vector<LengthConversion> conversions;
-  /// From the input, one feature wide and in row-major order, to the output.
+  Task task;
+  /// In place of a task, for the tests and benchmarks of operators.
   Mixer body;
-  std::optional<Affine> head;
+
+  Grid grid(int batch, int t_len) const { return {batch, t_len, lattice, vocabulary}; }
 };
+
+/// Throws `Error`, starting with the field and a colon, unless the size is in this range.
+void check_size(const char* field, int value, int least, int most);
+
+inline Precision fused_precision(const ModelDefinition& definition) {
+  return definition.llama ? Precision::kBf16 : Precision::kFp32;
+}
 
 /// Without a seed, `values` stays empty.
 Model build_model(const ModelDefinition& definition, std::optional<uint32_t> seed);

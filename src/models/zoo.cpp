@@ -1,7 +1,7 @@
 #include "lockstep/zoo.h"
 
 #include "lockstep/error.h"
-#include "models/model.h"
+#include "models/llama.h"
 
 namespace lockstep {
 namespace {
@@ -12,13 +12,21 @@ struct Preset {
   int heads;
   Shape plane;
   Shape volume;
+  ModelDefinition llama;
   bool lowers_lr = false;  // in proportion to the width, or the widest rows would diverge
 };
 
 Preset preset_named(std::string_view size) {
-  if (size == "small") return {1, 0, 4, {6, 8}, {4, 5, 6}};
-  if (size == "medium") return {4, 0, 8, {12, 16}, {6, 8, 8}};
-  if (size == "large") return {16, 2, 16, {32, 32}, {8, 8, 16}, true};
+  if (size == "small") return {1, 0, 4, {6, 8}, {4, 5, 6}, llama_row("llama", 128, 2, 2, {})};
+  if (size == "medium") {
+    return {4,        0,         8,
+            {12, 16}, {6, 8, 8}, llama_row("llama", 768, 16, 12, {4, 2048, 32000, 300, 4, 1024})};
+  }
+  if (size == "large") {
+    return {16,       2,          16,
+            {32, 32}, {8, 8, 16}, llama_row("llama", 2048, 16, 32, {8, 8192, 128256, 50, 4, 2048}),
+            true};
+  }
   throw Error("the size must be small, medium or large, not \"" + std::string(size) + "\"");
 }
 
@@ -54,6 +62,10 @@ std::vector<ModelDefinition> preset_zoo(std::string_view size) {
     if (preset.lowers_lr) row.lr = kUsualLr * 32 / row.width;
   }
   return zoo;
+}
+
+ModelDefinition llama_preset(std::string_view size) {
+  return preset_named(size).llama;
 }
 
 }  // namespace lockstep

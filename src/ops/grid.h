@@ -14,8 +14,11 @@ struct Grid {
   int batch = 1;
   int t_len = 1;
   Lattice lattice;
+  int vocabulary = 0;  // if not 0, each position holds a token, and not a number
 
   int rows() const { return batch * t_len * lattice.cells(); }
+  /// Of a batch, as engines are fed it; see engine/batches.h.
+  int floats() const { return vocabulary > 0 ? 3 * rows() : rows(); }
   /// Its lines are the positions in row-major order.
   Axis last_axis() const { return lattice.rank(); }
 

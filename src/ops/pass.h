@@ -17,7 +17,7 @@ inline constexpr const char* kGatesPrefix = "gates ";
 /// One walk through a model, on either path.
 class Pass {
  public:
-  explicit Pass(Grid grid) : grid_(std::move(grid)) {}
+  Pass(Grid grid, bool observing) : grid_(std::move(grid)), observing_(observing) {}
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
   virtual ~Pass() = default;
@@ -26,6 +26,8 @@ class Pass {
   /// Null on the reference path.
   virtual FusedPass* fused() { return nullptr; }
 
+  /// Whether this is a check, and not a step of training.
+  bool observing() const { return observing_; }
   /// Shows a value to the float64 check. Costs nothing in training.
   virtual void observe(const std::string& name, Value x) = 0;
   /// Names what follows, in profiles and checks.
@@ -46,6 +48,7 @@ class Pass {
 
  private:
   Grid grid_;
+  bool observing_;
   std::string layer_;
   int gates_ = 0;
   double flops_ = 0;

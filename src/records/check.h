@@ -32,7 +32,8 @@ struct WitnessRecord {
   int64_t t_len = 0;
   std::optional<int64_t> first_differing_step = {};  // from 0
   double seconds = 0;
-  int64_t shards = 1;  // of each step that was compared
+  int64_t shards = 1;     // of each step that was compared
+  std::string part = {};  // of the model, if not all of it was compared
 };
 
 /// One probe of a diagnosis, over all its rounds.

@@ -46,9 +46,14 @@ struct Speed {
   double share_of_peak = kNotMeasured;
   double peak_flops = kNotMeasured;  // what `share_of_peak` is a share of
   std::string peak_precision;        // fp32, tf32, bf16 or fp16
+  double mfu = kNotMeasured;  // of a language model: its share of the card's published bf16 peak
   std::optional<int64_t> launches_per_step;
   std::optional<int64_t> peak_host_bytes;
   std::optional<int64_t> peak_device_bytes;
+
+  std::optional<int64_t> peak_bytes() const {
+    return peak_device_bytes ? peak_device_bytes : peak_host_bytes;
+  }
 };
 
 /// One rank's part in a data-parallel training. Times are totals over its steps.
@@ -94,6 +99,7 @@ struct Training {
   std::string init_sha256;
   std::string data_sha256;
   std::string weights_sha256;
+  bool hash_only = false;  // the weights were too large to write unasked
   std::optional<Speed> speed;
   std::optional<ExchangeRecord> exchange;
   std::optional<RankFault> rank_fault;

@@ -87,7 +87,7 @@ class TableMaker {
 };
 
 void add_step_times(TableMaker& table, const Item& item, const Speed& speed) {
-  const auto bytes = speed.peak_device_bytes ? speed.peak_device_bytes : speed.peak_host_bytes;
+  const auto bytes = speed.peak_bytes();
   table.start_row();
   table.text("model", item.name);
   table.text("path", item.trained().path);
@@ -96,9 +96,11 @@ void add_step_times(TableMaker& table, const Item& item, const Speed& speed) {
                range_text({0, 1e3 * speed.median_low, 1e3 * speed.median_high}, plain_number));
   table.number("tokens/s", plain_number(speed.tokens_per_second));
   table.number("GFLOP/s", plain_number(speed.flops_per_second / 1e9));
-  table.number("share\nof peak", std::isnan(speed.share_of_peak)
-                                     ? ""
-                                     : fmt::format("{:.1f}%", 100 * speed.share_of_peak));
+  const auto percent = [](double share) {
+    return std::isnan(share) ? "" : fmt::format("{:.1f}%", 100 * share);
+  };
+  table.number("share\nof peak", percent(speed.share_of_peak));
+  table.number("MFU", percent(speed.mfu));
   table.number("memory\nMiB", bytes ? std::to_string(*bytes >> 20) : "");
 }
 

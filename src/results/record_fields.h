@@ -36,6 +36,7 @@ void visit_fields(MaybeConst<Verification> auto& verification, auto visit) {
   visit("passed", verification.passed);
   visit("batch", verification.batch);
   visit("t_len", verification.t_len);
+  visit("part", verification.part);
   visit("seconds", verification.seconds);
   visit("checks", verification.checks);
 }
@@ -48,6 +49,7 @@ void visit_fields(MaybeConst<WitnessRecord> auto& witness, auto visit) {
   visit("batch", witness.batch);
   visit("t_len", witness.t_len);
   visit("shards", witness.shards);
+  visit("part", witness.part);
   visit("first_differing_step", witness.first_differing_step);
   visit("seconds", witness.seconds);
 }
@@ -64,6 +66,7 @@ void visit_fields(MaybeConst<OperatorRecord> auto& op, auto visit) {
 void visit_fields(MaybeConst<AuditRecord> auto& audit, auto visit) {
   visit("passed", audit.passed);
   visit("steps", audit.steps);
+  visit("part", audit.part);
   visit("seconds", audit.seconds);
   visit("findings", audit.findings);
   visit("operators", audit.operators);
@@ -83,6 +86,7 @@ void visit_fields(MaybeConst<Speed> auto& speed, auto visit) {
   visit("share_of_peak", speed.share_of_peak);
   visit("peak_flops", speed.peak_flops);
   visit("peak_precision", speed.peak_precision);
+  visit("mfu", speed.mfu);
   visit("launches_per_step", speed.launches_per_step);
   visit("peak_host_bytes", speed.peak_host_bytes);
   visit("peak_device_bytes", speed.peak_device_bytes);
@@ -157,6 +161,7 @@ void visit_fields(MaybeConst<StoredItem> auto& model, auto visit) {
   visit("init_sha256", model.training.init_sha256);
   visit("data_sha256", model.training.data_sha256);
   visit("weights_sha256", model.training.weights_sha256);
+  visit("hash_only", model.training.hash_only);
   visit("cpu_fallbacks", model.cpu_fallbacks);
   visit("speed", model.training.speed);
   visit("verification", model.verification);

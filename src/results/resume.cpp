@@ -69,8 +69,9 @@ std::vector<std::pair<std::string, std::string>> settings_if_recorded(const Mani
 bool files_are_whole(const std::filesystem::path& folder, const Item& model) {
   try {
     return !io::canonical_json(io::read_file(folder / kMetricsFile, io::kMaxJsonBytes)).empty() &&
-           weights_sha256(checkpoint::read_weights(folder / kWeightsFile)) ==
-               model.trained().weights_sha256;
+           (model.trained().hash_only ||
+            weights_sha256(checkpoint::read_weights(folder / kWeightsFile)) ==
+                model.trained().weights_sha256);
   } catch (const Error&) {
     return false;  // the model is trained again, and what is left of it moves to .previous
   }

@@ -16,6 +16,7 @@
 #include "ranks/launch.h"
 #include "results/earlier_run.h"
 #include "run/meeting.h"
+#include "run/memory_needs.h"
 #include "run/model_names.h"
 #include "run/provenance.h"
 
@@ -155,6 +156,7 @@ Preparation::Preparation(const RunSettings& settled, bool needs_fused_kernels)
 void Preparation::add_models() {
   for (const ModelDefinition& model : settings.models) {
     check_settings(model, settings.training, *device);
+    check_memory(model, settings.training, *device);
     definitions[model.name] = definition_json(model);
   }
   if (settings.init.empty()) return;

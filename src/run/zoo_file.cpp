@@ -13,6 +13,7 @@
 #include "io/json_file.h"
 #include "lockstep/error.h"
 #include "models/definition.h"
+#include "models/llama.h"
 #include "models/mixers.h"
 #include "run/model_names.h"
 
@@ -131,7 +132,24 @@ Lattice read_lattice(const Json& lattice) {
   return lattice_at("lattice.mask", dense.shape(), present);
 }
 
-ModelDefinition read_row(const Json& row) {
+ModelDefinition read_llama_row(const Json& row) {
+  read_choice(row.at("model"), "model", {kLlama});
+  std::vector<std::string> keys = {"name", "model", "width", "depth", "heads", "lr"};
+  for (const auto& [key, field] : kLlamaKeys) keys.emplace_back(key);
+  refuse_unknown_keys(row, "", keys);
+
+  const auto size = [&](const char* key) { return read_size(required_key(row, "", key), key); };
+  Llama llama{size("kv_heads"), size("hidden"), size("vocabulary")};
+  for (const auto& [key, field] : kLlamaKeys) {
+    if (row.contains(key)) llama.*field = size(key);
+  }
+  const int width = size("width");
+  const int depth = size("depth");
+  const int heads = size("heads");
+  return llama_row(read_text(required_key(row, "", "name"), "name"), width, depth, heads, llama);
+}
+
+ModelDefinition read_mixer_row(const Json& row) {
   std::vector<std::string> keys = {"name", "mixer", "lattice", "composition", "lr"};
   for (const auto& [key, field] : kSizeKeys) keys.emplace_back(key);
   refuse_unknown_keys(row, "", keys);
@@ -148,6 +166,12 @@ ModelDefinition read_row(const Json& row) {
   for (const auto& [key, field] : kSizeKeys) {
     if (row.contains(key)) definition.*field = read_size(row.at(key), key);
   }
+  return definition;
+}
+
+ModelDefinition read_row(const Json& row) {
+  ModelDefinition definition =
+      row.contains("model") && !row.contains("mixer") ? read_llama_row(row) : read_mixer_row(row);
   if (row.contains("lr")) {
     if (!row.at("lr").is_number()) refuse_value("lr", "a number", row.at("lr"));
     definition.lr = row.at("lr").get<double>();
@@ -170,6 +194,7 @@ ZooFile read_rows(const Json& file) {
     } catch (const Error& error) {
       throw Error(key + "." + error.what());
     }
+    if (zoo.models.back().llama) continue;
     const MixerEntry mixer = find_mixer(zoo.models.back().mixer);
     for (const std::string& ignored : mixer.ignored_keys) {
       if (!row.contains(ignored)) continue;

@@ -10,6 +10,7 @@
 #include "core/text.h"
 #include "device/determinism.h"
 #include "device/device.h"
+#include "engine/path_choice.h"
 #include "host/limits.h"
 #include "host/memory_cap.h"
 #include "lockstep/error.h"
@@ -29,11 +30,15 @@ constexpr double kBurnInReportSeconds = 10;
 // Of the host's free memory. The rest is for page tables, and for others' needs meanwhile.
 constexpr double kUsableShareOfMemory = 0.95;
 
+// Past this, the weights of a model that has passed are written only if that is asked for.
+constexpr int64_t kMostWrittenParameters = 500'000'000;
+
 Preparation prepare_zoo(const RunSettings& settings) {
   check_run_settings(settings);
-  const TrainingSettings& training = settings.training;
-  Preparation prepared(
-      settings, training.kernels != Kernels::kReference && training.precision == Precision::kFp32);
+  Preparation prepared(settings,
+                       std::ranges::any_of(settings.models, [&](const ModelDefinition& model) {
+                         return engine::asks_for_fused(model, settings.training);
+                       }));
   prepared.add_models();
   return prepared;
 }
@@ -141,6 +146,11 @@ class ZooRun {
                       static_cast<double>(*room) / (1 << 30));
     }
     result.item = as_requested(std::move(result.item));
+    if (!result.item.failure && !settings_.save_weights &&
+        result.item.trained().n_params > kMostWrittenParameters) {
+      result.item.training->hash_only = true;
+      result.weights.reset();
+    }
     return result;
   }
 

@@ -11,13 +11,15 @@
 #include "checks/outcome.h"
 #include "core/stopwatch.h"
 #include "device/product_precision.h"
+#include "device/published_peak.h"
 #include "measure/peak.h"
 
 namespace lockstep::training {
 
 Manifest known_answer_request(const TrainingSettings& settings) {
   Manifest run;
-  run.numerics_version = kNumericsVersion;
+  run.numerics_version =
+      settings.precision == Precision::kBf16 ? kBf16NumericsVersion : kNumericsVersion;
   run.seed = settings.seed;
   run.steps = settings.steps;
   run.batch = settings.batch;
@@ -36,12 +38,13 @@ void hold_to_second_processor(Trainee& t, engine::Stepper& stepper, int64_t byte
   if (checks::known_answer({run, t.item})) return;
   t.report();
   t.add(checks::hold_to_second_processor(
-      {t.model, t.starting, t.settings, t.record.losses, stepper, bytes}, run));
+      {t.checked_model(), t.checked_starting(), t.settings, t.record.losses, stepper, bytes,
+       t.part_text(), t.part ? t.part->share : 1},
+      run));
 }
 
 void probe(Trainee& t) {
-  const engine::EngineSettings one{{1, t.settings.t_len, t.model.lattice},
-                                   engine::Objective::kCheck};
+  const engine::EngineSettings one{t.model.grid(1, t.settings.t_len), engine::Objective::kCheck};
   const auto engine =
       t.record.path == "fused"
           ? engine::make_fused_engine(t.model, one, *t.device.runner())
@@ -50,9 +53,15 @@ void probe(Trainee& t) {
   engine->feed(0, engine::repeated_batch(one.grid, t.settings.seed + 2, 1));
   const auto forward = [&] { engine->run(engine::Part::kForward); };
   if (engine->fused()) forward();
-  const std::string precision =
-      engine->fused() ? "fp32" : product_precision(t.device, t.settings.precision, forward);
+  // A CPU's fused products are in fp32, whatever their operands.
+  const std::string precision = engine->fused()
+                                    ? (engine->calls_libtorch() ? "bf16" : "fp32")
+                                    : product_precision(t.device, t.settings.precision, forward);
   if (t.record.speed) measure::relate_to_peak(*t.record.speed, t.device, precision);
+  if (t.record.speed && t.model.vocabulary > 0) {
+    t.record.speed->mfu = t.record.speed->flops_per_second /
+                          published_bf16_peak(t.device.name()).value_or(kNotMeasured);
+  }
   const std::vector<double> prediction = engine->observations().back().values;
   t.record.probe_sum = 0;
   t.record.probe_absmax = 0;
@@ -70,22 +79,24 @@ void probe(Trainee& t) {
 void hold_to_float64(Trainee& t) {
   const Stopwatch clock;
   const bool trained = !t.item.failure;
-  checks::AuditedSteps audited = checks::audit_steps(t.model, t.starting, t.optimizer, t.settings,
-                                                     t.device, [&] { t.report(); });
+  const Model& model = t.checked_model();
+  checks::AuditedSteps audited = checks::audit_steps(model, t.checked_starting(), t.optimizer,
+                                                     t.settings, t.device, [&] { t.report(); });
+  audited.record.part = t.part_text();
   t.result.audit_files = std::move(audited.reproducers);
   t.add(checks::check_of(std::move(audited.record)));
 
-  const Grid grid = checks::checked_grid(t.definition, t.settings);
-  Verification verification{false, grid.batch, grid.t_len, 0, {}};
+  const Grid grid = checks::checked_grid(t.part ? t.part->definition : t.definition, t.settings);
+  Verification verification{false, grid.batch, grid.t_len, 0, {}, t.part_text()};
   const auto check = [&](const Values& weights, const char* name) {
     t.report();
-    std::ranges::move(checks::check_paths(t.model, weights, name, grid, t.settings, t.device),
+    std::ranges::move(checks::check_paths(model, weights, name, grid, t.settings, t.device),
                       std::back_inserter(verification.checks));
     return checks::failure_message(verification.checks).empty();
   };
   // A failure is recorded at once, since the next check may take minutes.
-  verification.passed = check(t.starting, "starting") && trained &&
-                        check(t.model.values, "trained") && !t.item.failure;
+  verification.passed = check(t.checked_starting(), "starting") && trained &&
+                        check(model.values, "trained") && !t.item.failure;
   verification.seconds = clock.seconds();
   t.add(checks::check_of(std::move(verification), known_answer_request(t.settings)));
 }

@@ -23,10 +23,10 @@ HostEngine on_host(const Trainee& t, const engine::Stepper& stepper) {
   HostEngine host{checks::second_processor(t.device).runner, nullptr, nullptr};
   host.engine = engine::make_fused_engine(t.model, engine::engine_settings(t.model, t.settings),
                                           *host.runner);
-  host.engine->restart(weights_in(stepper.engine()));
+  host.engine->restart(stepper.engine().weights());
   host.shards = std::make_unique<engine::Shards>(
       *host.engine, c10::kCPU, host.runner.get(),
-      engine::Batches(t.grid, t.settings.seed, t.settings.steps, t.settings.shards));
+      engine::Batches(t.grid(), t.settings.seed, t.settings.steps, t.settings.shards));
   return host;
 }
 
@@ -83,7 +83,7 @@ std::vector<double> loop_among_ranks(Trainee& t, engine::Stepper& stepper) {
   t.record.exchange = ranks.finish();
   if (auto check = checks::check_of(*t.record.exchange)) t.add(*check);
   t.company = Company::kNone;
-  t.record.exchange->tokens_per_second = t.item.rate.overall * t.settings.shards * t.grid.rows();
+  t.record.exchange->tokens_per_second = t.item.rate.overall * t.settings.shards * t.grid().rows();
   read_losses(t, stepper);
   return samples;
 }

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "engine/engine.h"
+#include "train/checked_part.h"
 #include "train/training.h"
 
 namespace lockstep::training {
@@ -25,11 +25,17 @@ struct Trainee {
   TrainingResult& result;
   Item& item = result.item;
   Training& record = item.training.emplace();
-  Grid grid{settings.batch, settings.t_len, definition.lattice};
   Company company = settings.group != nullptr ? Company::kAwaited : Company::kNone;
   Model model = {};
   Values starting = {};                                  // after any conversion
   std::optional<engine::OptimizerState> optimizer = {};  // after the last step, for the audit
+  std::optional<CheckedPart> part = {};
+
+  Grid grid() const { return model.grid(settings.batch, settings.t_len); }
+  // What the checks take: the part, or else the whole.
+  const Model& checked_model() const { return part ? part->model : model; }
+  const Values& checked_starting() const { return part ? part->starting : starting; }
+  std::string part_text() const { return part ? part->text : ""; }
 
   void report(int steps_done) const {
     if (on_progress && !on_progress(steps_done)) throw Interrupted{};
@@ -48,13 +54,5 @@ struct Trainee {
     if (failed && on_wrong) on_wrong(item);
   }
 };
-
-inline Values weights_in(engine::Engine& engine) {
-  Values values;
-  for (const std::vector<double>& tensor : engine.read(engine::Quantity::kWeights)) {
-    values.emplace_back(tensor.begin(), tensor.end());
-  }
-  return values;
-}
 
 }  // namespace lockstep::training

@@ -10,6 +10,7 @@
 #include "engine/recipe.h"
 #include "host/memory.h"
 #include "measure/measure.h"
+#include "models/llama.h"
 #include "models/mixers.h"
 #include "train/checks.h"
 #include "train/data_parallel.h"
@@ -30,7 +31,7 @@ std::string message_of(const std::exception& error) {
 
 void describe(Trainee& t) {
   check_settings(t.definition, t.settings, t.device);
-  t.record.mixer = find_mixer(t.definition.mixer).label;
+  t.record.mixer = t.definition.llama ? kLlama : find_mixer(t.definition.mixer).label;
   t.record.definition = definition_json(t.definition);
   t.record.n_params = parameter_count(t.definition);
   t.record.lr = t.definition.lr.value_or(kUsualLr);
@@ -51,12 +52,19 @@ void build(Trainee& t, const Weights* start) {
   t.starting = t.model.values;
 }
 
+void keep_for_checks(Trainee& t, engine::Engine& engine) {
+  t.part = checked_part(t.definition, t.model, t.starting);
+  if (t.item.failure) return;
+  const auto read = [&](engine::Quantity moments) {
+    return read_part(engine, moments, t.model, t.checked_model());
+  };
+  t.optimizer = {read(engine::Quantity::kFirstMoments), read(engine::Quantity::kSecondMoments),
+                 t.settings.steps};
+}
+
 void keep_weights(Trainee& t, engine::Engine& engine) {
-  t.model.values = weights_in(engine);
-  if (t.settings.verify) {
-    t.optimizer = {engine.read(engine::Quantity::kFirstMoments),
-                   engine.read(engine::Quantity::kSecondMoments), t.settings.steps};
-  }
+  t.model.values.clear();  // or the host would hold one more copy meanwhile
+  t.model.values = engine.weights();
   t.result.weights = weights_of(t.model);
   t.record.weights_sha256 = weights_sha256(*t.result.weights);
   t.record.final_weight_norm = weight_norm(t.model);
@@ -68,18 +76,19 @@ void train_and_time(Trainee& t) {
   const engine::ChosenPath path = engine::choose_path(t.model, t.settings, t.device);
   t.record.path = path.engine->fused() ? "fused" : "reference";
   t.record.path_reason = path.reason;
-  engine::Stepper stepper(*path.engine, t.device, t.starting, t.grid, t.settings);
+  engine::Stepper stepper(*path.engine, t.device, t.starting, t.grid(), t.settings);
   t.record.graph = stepper.replays_graph();
   t.record.setup_seconds = setup.seconds();
 
   std::vector<double> samples = take_steps(t, stepper);
   const int64_t host_bytes = host::peak_host_bytes();
   const std::optional<int64_t> device_bytes = t.device.peak_device_bytes();
+  if (!t.item.failure) keep_weights(t, *path.engine);
+  if (t.settings.verify) keep_for_checks(t, *path.engine);
   if (!t.item.failure) {
-    keep_weights(t, *path.engine);
     if (t.settings.measure) {
       t.record.speed = measure::measure_speed(
-          stepper, t.starting, t.grid, std::move(samples),
+          stepper, t.starting, t.grid(), std::move(samples),
           t.record.exchange ? static_cast<int>(t.record.exchange->shards) : t.settings.shards,
           t.record.exchange.has_value());
       t.item.rate.set_median(t.record.speed->median, t.record.speed->median_low,
@@ -112,7 +121,7 @@ void run(Trainee& t, const Weights* start) {
   }
   if (t.result.weights) {
     t.record.data_sha256 =
-        engine::data_sha256(t.grid, t.settings.seed, t.settings.steps, t.settings.shards);
+        engine::data_sha256(t.grid(), t.settings.seed, t.settings.steps, t.settings.shards);
     probe(t);
   }
   hold_to_known_answer(t);

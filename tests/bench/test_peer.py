@@ -49,6 +49,21 @@ class Ratios(unittest.TestCase):
         self.assertEqual(list(summarize(self.models)["python"]["ratios"]), ["b", "c"])
 
 
+@unittest.skipUnless(importlib.util.find_spec("torch"), "needs Python's torch")
+class Llama(unittest.TestCase):
+    def test_each_peer_gets_its_ratio(self):
+        pretrain = Path(os.environ["LOCKSTEP_BIN_DIR"]) / "pretrain"
+        command = [sys.executable, "-B", BENCH / "llama_peer.py", "--pretrain", pretrain]
+        command += ["--device", "cpu", "--steps", "2", "--peers", "eager", "reference"]
+        done = subprocess.run(command, capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        rows = {line.split()[0]: line.split() for line in done.stdout.splitlines()[3:]}
+        self.assertEqual(list(rows), ["fused", "reference", "eager"])
+        for row in rows.values():
+            ratio = float(rows["fused"][1]) / float(row[1])
+            self.assertAlmostEqual(float(row[4]) / ratio, 1, delta=0.1)
+
+
 @unittest.skipUnless(importlib.util.find_spec("torch_dimensions"), "needs torch-dimensions")
 class SideBySide(unittest.TestCase):
     def test_rows_are_timed_and_a_late_one_is_recorded(self):

@@ -16,7 +16,7 @@ trap 'rm -rf "$work"' EXIT
 sources() {
   printf '%s\n' src/kernels/cpu/*.cpp src/kernels/plan/*.cpp src/ops/fused/*.cpp src/models/*.cpp \
     src/core/{lattice,random,suggestion,text,fmt/library}.cpp \
-    src/engine/{batches,flat_optimizer,fused_engine}.cpp tests/kernels/arm_trainer.cpp |
+    src/engine/{batches,flat_optimizer,fused_engine,tokens}.cpp tests/kernels/arm_trainer.cpp |
     grep -vE '_(avx2|avx512|x86)\.cpp$|/definition'
 }
 
@@ -39,18 +39,25 @@ if grep 'undefined reference' "$work/link.log" | grep -vE 'to .lockstep::(refere
 fi
 
 qemu-aarch64 "$work/trainer" $steps $batch $t_len >"$work/arm.txt"
-"$build/pretrain" --out "$work/here" --device cpu --threads 1 --kernels fused --no-verify \
-  --steps $steps --batch $batch --t-len $t_len >/dev/null
+train_here() {
+  "$build/pretrain" --device cpu --threads 1 --kernels fused --no-verify \
+    --steps $steps --batch $batch --t-len $t_len "$@" >/dev/null
+}
+train_here --out "$work/here/zoo"
+train_here --out "$work/here/llama" --only llama
 python3 - "$work/here" "$work/arm.txt" <<'PYTHON'
-import json, sys, zipfile
+import sys, zipfile
 from pathlib import Path
 here, arm = map(Path, sys.argv[1:])
 got = {tuple(line.split()[:2]): line.split()[2] for line in arm.read_text().splitlines()}
-for model in json.loads((here / "manifest.json").read_text())["models"]:
-    archive = zipfile.ZipFile(here / model["name"] / "weights.pt")
+files = list(here.glob("*/*/weights.pt"))
+if 2 * len(files) != len(got):
+    sys.exit("arm_check: the two sides trained different numbers of models")
+for file in files:
+    archive, model = zipfile.ZipFile(file), file.parent.name
     want = "".join(archive.read(name).hex() for name in archive.namelist() if "/data/" in name)
     for instruction_set in ("baseline", "neon"):
-        if got.get((instruction_set, model["name"])) != want:
-            sys.exit(f"arm_check: {model['name']} ends with other weights under {instruction_set}")
+        if got.get((instruction_set, model)) != want:
+            sys.exit(f"arm_check: {model} ends with other weights under {instruction_set}")
 PYTHON
 echo "Arm gives this machine's bits in all $(wc -l <"$work/arm.txt") runs"

@@ -1,5 +1,6 @@
-// Trains the small zoo on the fused path without LibTorch, so that arm_check.sh can cross-compile
-// it. Takes steps, batch and t_len; prints each instruction set's weights of each model, in hex.
+// Trains the small presets on the fused path without LibTorch, so that arm_check.sh can
+// cross-compile it. Takes steps, batch and t_len; prints each instruction set's weights of each
+// model, in hex.
 
 #include <iostream>
 
@@ -15,7 +16,7 @@ std::string trained_hex(const ModelDefinition& row, const TrainingSettings& sett
                         kernels::Runner& runner) {
   Model model = build_model(row, settings.seed);
   convert_for_lengths(model, settings.t_len);
-  const Grid grid{settings.batch, settings.t_len, row.lattice};
+  const Grid grid = model.grid(settings.batch, settings.t_len);
   const auto engine = engine::make_fused_engine(model, {grid}, runner);
   engine->restart(model.values);
   engine::Batches batches(grid, settings.seed, settings.steps);
@@ -23,10 +24,7 @@ std::string trained_hex(const ModelDefinition& row, const TrainingSettings& sett
     engine->feed(step, batches.draw(1));
     engine->step();
   }
-  const engine::Reals trained = engine->read(engine::Quantity::kWeights);
-  for (size_t i = 0; i < trained.size(); ++i) {
-    model.values[i].assign(trained[i].begin(), trained[i].end());
-  }
+  model.values = engine->weights();
   const Weights weights = weights_of(model);
   std::string hex;
   for (const TensorDict* tensors : {&weights.model, &weights.head}) {
@@ -49,9 +47,11 @@ int main(int argc, char** argv) {
     return 2;
   }
   const TrainingSettings settings{std::stoi(argv[1]), std::stoi(argv[2]), std::stoi(argv[3])};
+  std::vector<ModelDefinition> zoo = preset_zoo("small");
+  zoo.push_back(llama_preset("small"));
   for (const kernels::cpu::InstructionSet* set : kernels::cpu::usable_instruction_sets()) {
     const auto runner = kernels::cpu::make_runner(2, *set);
-    for (const ModelDefinition& row : preset_zoo("small")) {
+    for (const ModelDefinition& row : zoo) {
       std::cout << set->name << ' ' << row.name << ' ' << trained_hex(row, settings, *runner)
                 << '\n';
     }

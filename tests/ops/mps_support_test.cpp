@@ -91,8 +91,10 @@ class DispatchRecorder {
 /// lines and on ones long enough for the FFT and for several blocks of a scan.
 void use_reference_path() {
   const auto cpu = open_device({"cpu", 1});
-  for (ModelDefinition row : preset_zoo("small")) {
-    row.lattice = Lattice::random({2, 3}, 0.25, 11);
+  std::vector<ModelDefinition> zoo = preset_zoo("small");
+  for (ModelDefinition& row : zoo) row.lattice = Lattice::random({2, 3}, 0.25, 11);
+  zoo.push_back(llama_preset("small"));
+  for (ModelDefinition& row : zoo) {
     row.depth = 2;
     const Model model = build_model(row, 1);
     for (const auto& [objective, t_len, precision] :
@@ -101,7 +103,7 @@ void use_reference_path() {
           std::tuple(engine::Objective::kTask, 3, Precision::kFp16),
           std::tuple(engine::Objective::kCheck, 3, Precision::kFp16),
           std::tuple(engine::Objective::kTask, 3, Precision::kBf16)}) {
-      const Grid grid{1, t_len, row.lattice};
+      const Grid grid = model.grid(1, t_len);
       const auto engine = engine::make_reference_engine(model, {grid, objective}, *cpu, precision);
       engine->restart(model.values);
       engine->feed(0, std::vector<float>(engine::slot_size(grid), 1));

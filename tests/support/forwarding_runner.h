@@ -13,6 +13,7 @@ class ForwardingRunner : public kernels::Runner {
 
   kernels::Tiling tiling() const override { return inner_->tiling(); }
   std::shared_ptr<void> allocate(size_t bytes) override { return inner_->allocate(bytes); }
+  void clear(void* memory, size_t bytes) override { inner_->clear(memory, bytes); }
   void upload(void* to, const void* from, size_t bytes) override {
     inner_->upload(to, from, bytes);
   }

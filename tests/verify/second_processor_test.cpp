@@ -76,10 +76,7 @@ Check witnessed(Device& device, int steps, const WitnessLimits& limits) {
                           {settings.batch, settings.t_len, model.lattice}, settings);
   while (stepper.steps_done() < steps) stepper.advance(1);
   const std::vector<float> losses = path.engine->losses(steps);
-  const engine::Reals trained = path.engine->read(engine::Quantity::kWeights);
-  for (size_t i = 0; i < trained.size(); ++i) {
-    model.values[i].assign(trained[i].begin(), trained[i].end());
-  }
+  model.values = path.engine->weights();
   Manifest run;
   run.batch = settings.batch;
   run.t_len = settings.t_len;

@@ -25,7 +25,7 @@ AuditedSteps audit_steps(const Model& model, const Values& starting,
                          const TrainingSettings& settings, const Device& device,
                          const std::function<void()>& now_and_then) {
   Audit audit;
-  engine::EngineSettings sizes{{settings.batch, settings.t_len, model.lattice}};
+  engine::EngineSettings sizes{model.grid(settings.batch, settings.t_len)};
   sizes.on_layer = [&](const std::string& layer) {
     audit.enter_layer(layer);
     now_and_then();

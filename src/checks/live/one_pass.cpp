@@ -5,13 +5,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "checks/live/conditioning.h"
 #include "checks/live/second_processor.h"
 #include "checks/live/update_check.h"
 #include "device/product_precision.h"
 #include "engine/batches.h"
+#include "engine/path_choice.h"
 #include "lockstep/audit.h"
 
 namespace lockstep::checks {
@@ -19,18 +19,24 @@ namespace {
 
 constexpr int64_t kMostCheckedValues = int64_t{1} << 23;
 constexpr int64_t kMostCheckedPositions = 1 << 16;
+constexpr int64_t kMostCheckedTokens = 1024;  // each costs far more than a position of a mixer
 
 void append(std::vector<LayerError>& errors, const std::vector<LayerError>& more) {
   errors.insert(errors.end(), more.begin(), more.end());
 }
 
 /// The loss is held to the pass's own output, which is held to float64.
-LayerError loss_error(double loss, const PassResult& pass, const PassBudget& budget) {
-  const std::vector<double>& output =
-      std::ranges::find(pass.forward, "model output", &engine::Observed::name)->values;
-  const double want = std::inner_product(output.begin(), output.end(), output.begin(), 0.0) /
-                      static_cast<double>(output.size());
-  return {"forward", kHeadLayer, "loss", relative_error({&loss, 1}, {&want, 1}) / budget.tolerance};
+LayerError loss_error(double loss, const Model& model, const PassResult& pass,
+                      const PassBudget& budget) {
+  const bool of_tokens = model.vocabulary > 0;
+  const engine::Observed& output = *std::ranges::find(
+      pass.forward, of_tokens ? "losses" : "model output", &engine::Observed::name);
+  double want = 0;
+  for (const double value : output.values) want += of_tokens ? value : value * value;
+  want /= static_cast<double>(output.values.size());
+  // A mean of losses is taken in fp32, whatever the products' type.
+  const double tolerance = of_tokens ? kFp32Budget.tolerance : budget.tolerance;
+  return {"forward", output.layer, "loss", relative_error({&loss, 1}, {&want, 1}) / tolerance};
 }
 
 class Checker {
@@ -48,7 +54,7 @@ class Checker {
   PathCheck check(engine::Engine& engine, Precision precision) {
     PathCheck check;
     check.path = engine.fused() ? "fused" : "reference";
-    check.budget = "fp32";
+    check.budget = model_.fused_precision == Precision::kBf16 ? "bf16" : "fp32";
     PassResult first;
     const auto first_pass = [&] { first = pass_at(engine, weights_); };
     if (engine.fused()) {
@@ -64,7 +70,7 @@ class Checker {
     } else {
       engine.run(engine::Part::kUpdate);  // which logs the loss
     }
-    const LayerError of_loss = loss_error(engine.losses(1)[0], second, budget);
+    const LayerError of_loss = loss_error(engine.losses(1)[0], model_, second, budget);
 
     std::vector<LayerError> errors = judge(engine, first, budget, check);
     const std::optional<LayerError> difference = first_difference(model_, first, second);
@@ -142,11 +148,10 @@ class Checker {
 
 std::unique_ptr<engine::Engine> fused_engine_if_any(const Model& model,
                                                     const engine::EngineSettings& settings,
-                                                    const Device& device) {
+                                                    Kernels wanted, const Device& device) {
+  if (!engine::lack_of_kernels(model.fused_precision, wanted, device).empty()) return nullptr;
   try {
-    return device.runner() == nullptr
-               ? nullptr
-               : engine::make_fused_engine(model, settings, *device.runner());
+    return engine::make_fused_engine(model, settings, *device.runner());
   } catch (const NoFusedKernel&) {
     return nullptr;
   }
@@ -157,13 +162,14 @@ std::unique_ptr<engine::Engine> fused_engine_if_any(const Model& model,
 Grid shrunk(const Grid& grid, int64_t positions) {
   const int slabs = std::max(static_cast<int>(positions) / grid.lattice.cells(), 1);
   const int t_len = std::min(grid.t_len, slabs);
-  return {std::min(grid.batch, slabs / t_len), t_len, grid.lattice};
+  return {std::min(grid.batch, slabs / t_len), t_len, grid.lattice, grid.vocabulary};
 }
 
 Grid checked_grid(const ModelDefinition& definition, const TrainingSettings& settings) {
-  return shrunk(
-      {settings.batch, settings.t_len, definition.lattice},
-      std::min(kMostCheckedPositions, kMostCheckedValues / definition.width / definition.depth));
+  return shrunk({settings.batch, settings.t_len, definition.lattice,
+                 definition.llama ? definition.llama->vocabulary : 0},
+                std::min(definition.llama ? kMostCheckedTokens : kMostCheckedPositions,
+                         kMostCheckedValues / definition.width / definition.depth));
 }
 
 std::vector<PathCheck> check_paths(const Model& model, const Values& weights,
@@ -171,8 +177,8 @@ std::vector<PathCheck> check_paths(const Model& model, const Values& weights,
                                    const TrainingSettings& settings, const Device& device) {
   Checker checker(model, weights, grid, settings.seed, device);
   std::vector<PathCheck> checks;
-  if (const auto fused = fused_engine_if_any(model, checker.settings(), device)) {
-    checks.push_back(checker.check(*fused, Precision::kFp32));
+  if (const auto fused = fused_engine_if_any(model, checker.settings(), settings.kernels, device)) {
+    checks.push_back(checker.check(*fused, model.fused_precision));
   }
   // At width 1 the norm leaves a mixer one constant input. The error of cuDNN's approximate tanh
   // then never averages out, so only the audit, which allows for it, judges cuDNN.

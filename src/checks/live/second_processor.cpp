@@ -35,17 +35,17 @@ Steps read_steps(engine::Engine& engine, int count) {
 TrainingSettings affordable_settings(const FusedTraining& training, kernels::Runner& host,
                                      const WitnessLimits& limits) {
   constexpr double kUsualShareOfPeak = 0.3;
-  const Grid own{training.settings.batch, training.settings.t_len, training.model.lattice};
+  const Grid own = training.model.grid(training.settings.batch, training.settings.t_len);
   double rate = 0;
   for (int round = 0; round < 2; ++round) {  // the first also wakes the threads
     const Stopwatch clock;
     const double flops = host.spin_multiply_adds();
     rate = std::max(rate, kUsualShareOfPeak * flops / clock.seconds());
   }
-  const double seconds = 3 * training.stepper.engine().forward_flops() / rate;
+  const double seconds = 3 * training.share * training.stepper.engine().forward_flops() / rate;
   double bytes = limits.bytes_per_thread * host.tiling().teams;
   if (const auto free = host::available_bytes()) bytes = std::min(bytes, 0.5 * *free);
-  double share = std::min(1.0, bytes / static_cast<double>(training.bytes + 1));
+  double share = std::min(1.0, bytes / (training.share * static_cast<double>(training.bytes + 1)));
   if (seconds > limits.step_seconds) share = std::min(share, limits.seconds / seconds);
   const Grid grid = shrunk(own, static_cast<int64_t>(share * own.rows()));
   TrainingSettings settings = training.settings;
@@ -91,8 +91,8 @@ Steps replay(engine::Stepper& stepper, const Values& starting, int count) {
 
 /// The training's own numbers where it has them, and otherwise those of its step replayed.
 Steps steps_on_device(const FusedTraining& training, const TrainingSettings& settings, int count) {
-  if (settings.batch != training.settings.batch || settings.t_len != training.settings.t_len ||
-      settings.shards != training.settings.shards) {
+  if (!training.part.empty() || settings.batch != training.settings.batch ||
+      settings.t_len != training.settings.t_len || settings.shards != training.settings.shards) {
     const engine::EngineSettings sizes = engine::engine_settings(training.model, settings);
     Device& device = training.stepper.device();
     const auto engine = engine::make_fused_engine(training.model, sizes, *device.runner());
@@ -155,7 +155,8 @@ Check hold_to_second_processor(const FusedTraining& training, const Manifest& ru
                    .batch = settings.batch,
                    .t_len = settings.t_len,
                    .seconds = clock.seconds(),
-                   .shards = settings.shards},
+                   .shards = settings.shards,
+                   .part = training.part},
                   run, difference);
 }
 

@@ -36,6 +36,8 @@ struct FusedTraining {
   const std::vector<double>& losses;
   engine::Stepper& stepper;  // is restarted
   int64_t bytes = 0;         // of memory that it took
+  std::string part = {};     // if not empty, `model` is only this much of the one that trained
+  double share = 1;          // of its parameters
 };
 
 /// Repeats the first steps on the second processor, and compares their losses and the weights after

@@ -18,6 +18,8 @@ class Flags {
   /// False after `--help` or `--version`, which it answers itself. Throws `Error` on bad usage.
   bool parse(int argc, char** argv);
 
+  bool given(const std::string& flag) const { return app_.count(flag) > 0; }
+
   void start_group(const char* title) { group_ = title; }
   /// With `--out` and `--keep`.
   void start_results_group(RunSettings& run);

@@ -5,7 +5,9 @@
 #include <cstring>
 
 #include "device/cuda/runtime.h"
+#include "device/vendor_product.h"
 #include "kernels/cuda/launch.h"
+#include "kernels/program.h"
 
 namespace lockstep {
 namespace {
@@ -26,8 +28,12 @@ class CudaRunner final : public kernels::Runner {
     std::shared_ptr<void> memory(
         allocator::raw_alloc_with_stream(std::max<size_t>(bytes, 1), stream_),
         allocator::raw_delete);
-    check_cuda(cudaMemsetAsync(memory.get(), 0, bytes, stream_));
+    clear(memory.get(), bytes);
     return memory;
+  }
+
+  void clear(void* memory, size_t bytes) override {
+    check_cuda(cudaMemsetAsync(memory, 0, bytes, stream_));
   }
 
   /// Through pinned slots, so the host waits only when it is `kSlots` copies ahead.
@@ -50,6 +56,9 @@ class CudaRunner final : public kernels::Runner {
   }
 
   void launch(const kernels::Launch& work) override {
+    if (work.kernel == kernels::Kernel::kVendor) {
+      return multiply_by_vendor(work.stages->as<kernels::SnappedProduct>(), device_);
+    }
     launcher_.launch(work, tile_shift(), stream_);
   }
 
@@ -62,7 +71,8 @@ class CudaRunner final : public kernels::Runner {
   static constexpr size_t kSlots = 8;
   static constexpr size_t kSlotBytes = size_t{1} << 20;
 
-  cudaStream_t stream_;
+  cudaStream_t stream_;  // LibTorch's current one, so its products queue there too
+  c10::Device device_{c10::kCUDA, c10::cuda::current_device()};
   kernels::cuda::Launcher launcher_;
   std::shared_ptr<std::byte> staging_;
   std::array<CudaEvent, kSlots> slot_copied_;

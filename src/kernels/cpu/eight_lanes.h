@@ -11,6 +11,7 @@ template <class Isa>
 struct EightLanes {
   using Native = float __attribute__((vector_size(32)));
   using Bits = uint32_t __attribute__((vector_size(32)));
+  using Halves = __m128i;
   static constexpr bool kUnmaskedLoops = true;
 
   static __m256i mask(int count) {
@@ -23,6 +24,11 @@ struct EightLanes {
   }
   static void store(float* to, int count, Native x) {
     count >= 8 ? _mm256_storeu_ps(to, x) : _mm256_maskstore_ps(to, mask(count), x);
+  }
+  static Bits widen(Halves x) { return __builtin_bit_cast(Bits, _mm256_cvtepu16_epi32(x)); }
+  static Halves narrow(Bits x) {
+    const auto words = __builtin_bit_cast(__m256i, x);
+    return _mm_packus_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
   }
   static Native fma(Native a, Native b, Native c) { return _mm256_fmadd_ps(a, b, c); }
   static Native sqrt(Native x) { return _mm256_sqrt_ps(x); }

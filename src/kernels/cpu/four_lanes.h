@@ -10,6 +10,7 @@ template <class Isa>
 struct FourLanes {
   using Native = float __attribute__((vector_size(16)));
   using Bits = uint32_t __attribute__((vector_size(16)));
+  using Halves = uint16_t __attribute__((vector_size(8)));
   static constexpr bool kUnmaskedLoops = false;
 
   __attribute__((noinline)) static Native load_partial(const float* from, int count) {
@@ -30,6 +31,8 @@ struct FourLanes {
     if (count < 4) return store_partial(to, count, x);
     __builtin_memcpy(to, &x, sizeof x);
   }
+  static Bits widen(Halves x) { return __builtin_convertvector(x, Bits); }
+  static Halves narrow(Bits x) { return __builtin_convertvector(x, Halves); }
   static Native fma(Native a, Native b, Native c) {
     for (int i = 0; i < 4; ++i) c[i] = __builtin_fmaf(a[i], b[i], c[i]);
     return c;

@@ -31,7 +31,7 @@ LOCKSTEP_INLINE void multiply_block(const Product& p, int row,
       for (int j = 0; j < kVectors; ++j) sum[i][j] = mul_add(x, weights[j], sum[i][j]);
     }
   }
-  const bool adds = kTransposed && p.chunk > 0;
+  const bool adds = p.chunk > 0;
   LOCKSTEP_UNROLL
   for (int i = 0; i < kRows; ++i) {
     float* out = p.out[row + i];

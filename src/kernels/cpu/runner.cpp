@@ -31,6 +31,9 @@ class CpuRunner final : public Runner {
     return {memory, [size](void* mapped) { munmap(mapped, size); }};
   }
 
+  void clear(void* memory, size_t bytes) override {
+    std::memset(memory, 0, bytes);
+  }
   void upload(void* to, const void* from, size_t bytes) override {
     std::memcpy(to, from, bytes);
   }

@@ -9,6 +9,7 @@ namespace {
 struct Avx512 {
   using Native = float __attribute__((vector_size(64)));
   using Bits = uint32_t __attribute__((vector_size(64)));
+  using Halves = __m256i;
   using Eight = EightLanes<Avx512>;
   static constexpr bool kUnmaskedLoops = true;
 
@@ -22,6 +23,12 @@ struct Avx512 {
   }
   static void store(float* to, int count, Native x) {
     whole(count) ? _mm512_storeu_ps(to, x) : _mm512_mask_storeu_ps(to, mask(count), x);
+  }
+  static Bits widen(Halves x) {
+    return __builtin_bit_cast(Bits, _mm512_maskz_cvtepu16_epi32(kAll, x));
+  }
+  static Halves narrow(Bits x) {
+    return _mm512_maskz_cvtepi32_epi16(kAll, __builtin_bit_cast(__m512i, x));
   }
   static Native fma(Native a, Native b, Native c) { return _mm512_fmadd_ps(a, b, c); }
   static Native sqrt(Native x) { return _mm512_maskz_sqrt_ps(kAll, x); }

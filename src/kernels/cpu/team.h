@@ -2,6 +2,7 @@
 
 // The CPU's team: one thread, which takes the items of a stage in turn. See kernels/tile.h.
 
+#include "kernels/cpu/blocks.h"
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/long_filter.h"
 #include "kernels/cpu/product.h"
@@ -16,6 +17,7 @@ struct Team {
   using Lanes = cpu::Lanes<Isa, kColumns>;
   static constexpr int kRegisters = Vec::kWidth == 16 ? 32 : 8;
   using Heads = HeadCapacities<kNarrowHead, 16, kWidestHead>;
+  using Blocks = cpu::Blocks<Isa>;
 
   Tile tile;
   float* local_memory;
@@ -86,6 +88,9 @@ struct Team {
   }
   void multiply(const Product& product) const { cpu::multiply<Isa, false>(product); }
   void multiply_transposed(const Product& product) const { multiply_in_chunks<Isa>(product); }
+  void multiply_snapped(const SnappedProduct& product) const {
+    cpu::multiply_snapped<Isa>(product, tile, tile_scratch(product.scratch, tile, local_memory));
+  }
 };
 
 template <class Isa, class Stage>

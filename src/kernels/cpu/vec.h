@@ -61,6 +61,13 @@ struct Vec {
     });
   }
 
+  friend LOCKSTEP_INLINE Vec power_below(Vec a) {
+    return from([&](int i) {
+      return __builtin_bit_cast(Native,
+                                __builtin_bit_cast(typename Isa::Bits, a.part[i]) & kExponentBits);
+    });
+  }
+
   LOCKSTEP_INLINE float sum() const {
     static_assert(kColumns == kLanes, "the order of a sum is that of 16 lanes");
     if constexpr (kParts == 1) {
@@ -95,6 +102,24 @@ struct Lanes {
       Isa::store(row + first + i * Vec::kWidth, count - i * Vec::kWidth, value.part[i]);
     }
   }
+  // Rows of bf16 are padded, so these move whole vectors.
+  LOCKSTEP_INLINE Vec load(const Bf16* row) const {
+    const Vec whole = Vec::from([&](int i) {
+      typename Isa::Halves halves;
+      __builtin_memcpy(&halves, row + first + i * Vec::kWidth, sizeof halves);
+      return __builtin_bit_cast(typename Isa::Native, Isa::widen(halves) << 16);
+    });
+    return count < kColumns ? keep(whole) : whole;
+  }
+  LOCKSTEP_INLINE void store(Bf16* row, Vec value) const {
+    LOCKSTEP_UNROLL
+    for (int i = 0; i < Vec::kParts; ++i) {
+      const auto halves =
+          Isa::narrow(round_to_upper_half(__builtin_bit_cast(typename Isa::Bits, value.part[i])));
+      __builtin_memcpy(row + first + i * Vec::kWidth, &halves, sizeof halves);
+    }
+  }
+
   /// Starts to fetch what a later item will read or write.
   LOCKSTEP_INLINE void expect(const float* row) const {
     LOCKSTEP_UNROLL

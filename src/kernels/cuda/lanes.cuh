@@ -2,6 +2,7 @@
 
 // The two ways in which a group of a GPU's threads holds a vector.
 
+#include "kernels/cuda/bf16_instructions.cuh"
 #include "kernels/cuda/quad.cuh"
 
 namespace lockstep::kernels::cuda {
@@ -42,6 +43,12 @@ struct ThreadLanes {
   }
   LOCKSTEP_INLINE void store(float* row, float value) const {
     if (active) row[column] = value;
+  }
+  LOCKSTEP_INLINE float load(const Bf16* row) const {
+    return active ? to_float(row[column]) : 0.0F;
+  }
+  LOCKSTEP_INLINE void store(Bf16* row, float value) const {
+    if (active) row[column] = to_bf16(value);
   }
   LOCKSTEP_INLINE void load_four(const float* from, float (&out)[4]) const {
     const float4 quad = reinterpret_cast<const float4*>(from)[column];
@@ -163,6 +170,15 @@ struct QuadLanes {
   }
   LOCKSTEP_INLINE void store(float* row, Quad value) const {
     if (active) quad_at(row + column) = value.at;
+  }
+  LOCKSTEP_INLINE Quad load(const Bf16* row) const {
+    const uint2 pairs = active ? *reinterpret_cast<const uint2*>(row + column) : uint2{};
+    return float4{float_of(pairs.x << 16), float_of(pairs.x & 0xFFFF0000U), float_of(pairs.y << 16),
+                  float_of(pairs.y & 0xFFFF0000U)};
+  }
+  LOCKSTEP_INLINE void store(Bf16* row, Quad value) const {
+    const uint2 pairs{bf16_pair(value.at.x, value.at.y), bf16_pair(value.at.z, value.at.w)};
+    if (active) *reinterpret_cast<uint2*>(row + column) = pairs;
   }
   LOCKSTEP_INLINE Quad keep(Quad value) const { return active ? value : 0.0F; }
   LOCKSTEP_INLINE Quad sum_rows(Rows rows, int row_count) const {

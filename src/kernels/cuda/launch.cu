@@ -30,6 +30,11 @@ CompiledKernel compiled(Kernel kernel) {
     case Kernel::kAttention:
     case Kernel::kAnyAttention:
       return compiled_attention(kernel);
+    case Kernel::kBf16Rows:
+    case Kernel::kRaggedBf16Rows:
+    case Kernel::kBlocksOf64:
+    case Kernel::kBlocksOf128:
+      return compiled_bf16(kernel);
     default:
       return compiled_product(kernel);
   }
@@ -65,12 +70,15 @@ Launcher::Launcher() : multiprocessors_(device_attribute(cudaDevAttrMultiProcess
              .local_floats = (shared_bytes - kStageBytes) / static_cast<int>(sizeof(float)),
              .most_stages = kStageBytes / static_cast<int>(sizeof(StageSlot)),
              .weights_in_panels = true,
-             .wide_from = kWideFrom};
+             .wide_from = kWideFrom,
+             .vendor_multiplies = true};
   for (int i = 0; i < kKernelCount; ++i) {
     const auto kernel = static_cast<Kernel>(i);
+    if (kernel == Kernel::kVendor) continue;
     cudaFuncAttributes attributes{};
     check_cuda(cudaFuncGetAttributes(&attributes, compiled(kernel).entry));
     launches_overlap_ = attributes.ptxVersion >= 90;
+    tiling_.has_bf16 = attributes.ptxVersion >= 80;
     if (!chains_stages(kernel)) continue;
     check_cuda(cudaFuncSetAttribute(compiled(kernel).entry,
                                     cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
@@ -86,7 +94,7 @@ void Launcher::launch(const Launch& work, int shift, void* stream) const {
   config.gridDim = work.tile_count;
   config.blockDim = kernel.threads;
   config.dynamicSmemBytes =
-      work.most_stages * sizeof(StageSlot) + work.local_floats * sizeof(float);
+      work.most_stages * sizeof(StageSlot) + work.local_floats * sizeof(float) + kernel.own_bytes;
   config.stream = static_cast<cudaStream_t>(stream);
   config.attrs = &overlap;
   config.numAttrs = launches_overlap_ ? 1 : 0;

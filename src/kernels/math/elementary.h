@@ -51,6 +51,17 @@ LOCKSTEP_INLINE V expm1(V x) {
   return exp_plus(x, -1.0F);
 }
 
+/// 2ˣ for x ≤ 0, within 1.1e-4 of itself, which is enough for a bf16. It is exact at whole x, and
+/// 0 from −127 down.
+template <class V>
+LOCKSTEP_INLINE V rough_exp2(V x) {
+  constexpr float kBiasedShift = kRoundingShift + 127.0F;
+  const V bounded = where_less(x, V(-127.0F), V(-127.0F), x);
+  const V shifted = bounded + kBiasedShift;
+  return polynomial(bounded - (shifted - kBiasedShift), 0.0550089F, 0.242211F, 0.6932829F, 1.0F) *
+         low_bits_as_exponent(shifted);
+}
+
 /// log(1 + x) for x in [0, 1], as 2·atanh(x / (2 + x)).
 template <class V>
 LOCKSTEP_INLINE V log1p_unit(V x) {
@@ -59,6 +70,12 @@ LOCKSTEP_INLINE V log1p_unit(V x) {
   const V tail =
       polynomial(z, 0.121504694F, 0.107138284F, 0.143084422F, 0.199994385F, 0.333333373F);
   return mul_add(tail * z, s, s) * 2.0F;
+}
+
+/// For finite x from 1 up.
+LOCKSTEP_INLINE float log_from_one(float x) {
+  const auto exponent = static_cast<float>(static_cast<int>(bits_of(power_below(x)) >> 23) - 127);
+  return mul_add(exponent, 0.693147182F, log1p_unit(x / power_below(x) - 1.0F));
 }
 
 template <class V>

@@ -11,6 +11,8 @@
 // Lets a GPU thread issue the loads of several iterations before it waits for the first.
 #define LOCKSTEP_PIPELINE _Pragma("unroll 4")
 #define LOCKSTEP_NO_UNROLL _Pragma("unroll 1")
+// For a loop over what a GPU's thread keeps in registers, and a CPU in memory.
+#define LOCKSTEP_GPU_UNROLL _Pragma("unroll")
 #else
 // Always inlined: an out-of-line copy compiled for AVX-512 could be linked into the baseline.
 #define LOCKSTEP_INLINE __attribute__((always_inline)) inline
@@ -19,9 +21,15 @@
 #endif
 #define LOCKSTEP_PIPELINE
 #define LOCKSTEP_NO_UNROLL
+#define LOCKSTEP_GPU_UNROLL
 #endif
 
 namespace lockstep::kernels {
+
+/// The upper half of a float's bits.
+enum class Bf16 : uint16_t {};
+
+inline constexpr uint32_t kExponentBits = 0x7F800000;
 
 #ifdef __CUDACC__
 LOCKSTEP_INLINE float fused_multiply_add(float a, float b, float c) {
@@ -30,9 +38,14 @@ LOCKSTEP_INLINE float fused_multiply_add(float a, float b, float c) {
 LOCKSTEP_INLINE float square_root(float x) {
   return __fsqrt_rn(x);
 }
-LOCKSTEP_INLINE float low_bits_as_exponent(float x) {
-  return __uint_as_float(__float_as_uint(x) << 23);
+LOCKSTEP_INLINE uint32_t bits_of(float x) {
+  return __float_as_uint(x);
 }
+
+LOCKSTEP_INLINE float float_of(uint32_t bits) {
+  return __uint_as_float(bits);
+}
+
 /// a / b for 0 ≤ a ≤ 2²⁰, where an approximate reciprocal is exact and four times as quick.
 LOCKSTEP_INLINE int small_quotient(int a, int b) {
   float inverse = 0.0F;
@@ -52,9 +65,14 @@ LOCKSTEP_INLINE float fused_multiply_add(float a, float b, float c) {
 LOCKSTEP_INLINE float square_root(float x) {
   return __builtin_sqrtf(x);
 }
-LOCKSTEP_INLINE float low_bits_as_exponent(float x) {
-  return __builtin_bit_cast(float, __builtin_bit_cast(uint32_t, x) << 23);
+LOCKSTEP_INLINE uint32_t bits_of(float x) {
+  return __builtin_bit_cast(uint32_t, x);
 }
+
+LOCKSTEP_INLINE float float_of(uint32_t bits) {
+  return __builtin_bit_cast(float, bits);
+}
+
 LOCKSTEP_INLINE int small_quotient(int a, int b) {
   return a / b;
 }
@@ -70,6 +88,30 @@ LOCKSTEP_INLINE void forget_loads(Rows& rows) {
 
 LOCKSTEP_INLINE int small_remainder(int a, int b) {
   return a - small_quotient(a, b) * b;
+}
+
+LOCKSTEP_INLINE float low_bits_as_exponent(float x) {
+  return float_of(bits_of(x) << 23);
+}
+
+/// The largest power of two up to |x|. A NaN gives infinity.
+LOCKSTEP_INLINE float power_below(float x) {
+  return float_of(bits_of(x) & kExponentBits);
+}
+
+/// Rounds floats to the nearest bf16, ties to even. `Bits` is uint32_t, or a vector of them.
+template <class Bits>
+LOCKSTEP_INLINE Bits round_to_upper_half(Bits bits) {
+  const Bits rounded = (bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16;
+  return (bits & 0x7FFFFFFFU) > kExponentBits ? Bits{} + 0x7FC0U : rounded;  // a NaN stays one
+}
+
+LOCKSTEP_INLINE Bf16 to_bf16(float x) {
+  return static_cast<Bf16>(round_to_upper_half(bits_of(x)));
+}
+
+LOCKSTEP_INLINE float to_float(Bf16 x) {
+  return float_of(static_cast<uint32_t>(x) << 16);
 }
 
 /// `a < b ? then : otherwise`. A NaN takes `otherwise`.

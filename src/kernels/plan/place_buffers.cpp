@@ -57,6 +57,7 @@ struct Usage {
 };
 
 int most_local_floats(Kernel kernel, const Tiling& tiling) {
+  if (kernel == Kernel::kVendor) return INT_MAX;  // only a CPU's product has scratch of its own
   if (kernel == Kernel::kNarrow) return tiling.local_floats;
   return works_in_quads(kernel) ? std::min(tiling.local_floats, kWideLocalFloats) : 0;
 }

@@ -13,6 +13,13 @@ Buffer Recorder::allocate(int64_t rows, int width) {
   return {static_cast<int>(buffers_.size()) - 1, nullptr, 0, width, stride};
 }
 
+Buffer Recorder::allocate_bf16(int64_t rows, int width) {
+  Buffer buffer = allocate(rows, ceil_div(width, 2 * kLanes) * kLanes);
+  buffer.width = width;
+  buffer.is_bf16 = true;
+  return buffer;
+}
+
 Buffer Recorder::allocate_scratch(int floats) {
   const Buffer buffer = allocate(1, floats);
   buffers_.back().scratch = true;
@@ -50,7 +57,7 @@ void Recorder::set_label(Part part, std::string label) {
 void Recorder::add(const Placement& placement, const StageSlot& slot) {
   next_.placement = placement;
   if (std::exchange(next_is_ragged_, false) && works_in_quads(placement.kernel)) {
-    next_.placement.kernel = Kernel::kNarrow;
+    next_.placement.kernel = ragged_form(placement.kernel);
   }
   if (placement.section == Section::kLayers && std::exchange(launch_ended_, false)) {
     next_.placement.barrier = true;
@@ -104,7 +111,13 @@ Program::Program(Runner& runner, const std::function<void(Recorder&)>& record) {
     // A GPU would pass over such a stage in silence.
     if (!holds_all(launch.kernel))
       throw std::logic_error("a stage was planned for a kernel that lacks it: " + planned.label);
-    launch.stages = recorder.table(slots);
+    if (launch.kernel == Kernel::kVendor) {
+      const auto on_host = std::make_shared<StageSlot>(slots.at(0));
+      recorder.memory_.push_back(on_host);
+      launch.stages = on_host.get();
+    } else {
+      launch.stages = recorder.table(slots);
+    }
     launch.tiles = recorder.table(tiles);
     launch.tile_count = static_cast<int>(tiles.size());
     launches_.push_back({planned.part, planned.label, launch});

@@ -20,7 +20,8 @@ struct Buffer {
   float* fixed = nullptr;  // memory that the caller owns
   int column = 0;
   int width = 0;
-  int stride = 0;
+  int stride = 0;  // in floats
+  bool is_bf16 = false;
 
   bool present() const { return width > 0; }
   Buffer columns(int first, int count) const { return {id, fixed, column + first, count, stride}; }
@@ -35,6 +36,7 @@ class Program;
 class Recorder {
  public:
   Buffer allocate(int64_t rows, int width);
+  Buffer allocate_bf16(int64_t rows, int width);
   /// For one stage: this many floats a tile, however many rows it has.
   Buffer allocate_scratch(int floats);
 

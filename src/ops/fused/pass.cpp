@@ -6,17 +6,17 @@
 
 namespace lockstep {
 
-FusedPass::FusedPass(Grid grid, int width, kernels::Recorder& recorder,
+FusedPass::FusedPass(Grid grid, int width, bool snaps, kernels::Recorder& recorder,
                      std::vector<ParameterAddress> parameters, bool observing)
-    : Pass(std::move(grid)),
+    : Pass(std::move(grid), observing),
       recorder_(recorder),
       parameters_(std::move(parameters)),
       gradient_taken_(parameters_.size()),
-      observing_(observing),
-      wide_(width >= recorder.tiling().wide_from) {}
+      wide_(width >= recorder.tiling().wide_from),
+      snaps_(snaps) {}
 
 void FusedPass::observe(const std::string& name, Value x) {
-  if (observing_) observations_.push_back({layer(), name, x, recorder_.keep(buffer(x))});
+  if (observing()) observations_.push_back({layer(), name, x, recorder_.keep(buffer(x))});
 }
 
 Value FusedPass::wrap(kernels::RowSpace space, const Buffer& data) {
@@ -25,8 +25,8 @@ Value FusedPass::wrap(kernels::RowSpace space, const Buffer& data) {
 }
 
 Value FusedPass::create(kernels::RowSpace space, int width) {
-  // Stages index within a tile, and within a line, by 32 bits.
-  const int64_t rows = std::max(space.chunk_rows(), space.length);
+  // Stages index within a tile, and within a line, by 32 bits. None of bf16 takes a whole line.
+  const int64_t rows = std::max(space.chunk_rows(), snaps_ ? 1 : space.length);
   if (rows > (1 << 20) || rows * width > (1 << 24)) {
     throw NoFusedKernel(
         "the fused kernels take at most 2^20 positions and 2^24 values in a line or a chunk of "
@@ -40,6 +40,11 @@ float* FusedPass::gradient(const Param& param) {
     throw NoFusedKernel("the fused path cannot use one parameter twice");
   }
   gradient_taken_[param.index] = true;
+  return parameters_[param.index].gradient;
+}
+
+float* FusedPass::written_gradient(const Param& param) const {
+  if (!gradient_taken_[param.index]) throw NoFusedKernel("the fused embedding needs a tied head");
   return parameters_[param.index].gradient;
 }
 

@@ -35,8 +35,9 @@ class FusedPass final : public Pass {
     kernels::Rows rows;
   };
 
-  /// `width` is the model's, and chooses between the narrow plan and the wide one.
-  FusedPass(Grid grid, int width, kernels::Recorder& recorder,
+  /// `width` is the model's, and chooses between the narrow plan and the wide one. With `snaps`,
+  /// products take bf16 operands on a grid.
+  FusedPass(Grid grid, int width, bool snaps, kernels::Recorder& recorder,
             std::vector<ParameterAddress> parameters, bool observing);
 
   FusedPass* fused() override { return this; }
@@ -45,8 +46,15 @@ class FusedPass final : public Pass {
   kernels::Recorder& recorder() { return recorder_; }
   const kernels::Tiling& tiling() const { return recorder_.tiling(); }
   bool wide() const { return wide_; }
+  bool snaps() const { return snaps_; }
   /// On the device, for each pair of axes that `regroup` has met.
   std::map<std::pair<Axis, Axis>, const int*>& gather_tables() { return gather_tables_; }
+  /// By the id of each value that a product has snapped: its numbers by rows, and by columns.
+  std::map<int, std::pair<Buffer, Buffer>>& snapped_values() { return snapped_values_; }
+
+  // What the operators of ops/task_ops.h share with the engine.
+  kernels::FeedSlots feed = {};
+  float* loss = nullptr;
 
   // Values and buffers.
   Value wrap(kernels::RowSpace space, const Buffer& data);
@@ -61,6 +69,7 @@ class FusedPass final : public Pass {
   kernels::Matrix use(Value x) { return use(buffer(x)); }
   kernels::Matrix use_whole(const Buffer& data) { return recorder_.use_whole(data); }
   kernels::Matrix use_whole(Value x) { return use_whole(buffer(x)); }
+  kernels::TypedMatrix use_typed(const Buffer& data) { return {use_whole(data), data.is_bf16}; }
 
   // Stages, by what each of their rows depends on.
   template <class Stage>
@@ -93,6 +102,8 @@ class FusedPass final : public Pass {
   }
   /// For the one stage that writes it.
   float* gradient(const Param& param);
+  /// For a later one that adds to it.
+  float* written_gradient(const Param& param) const;
   /// A (rows, columns) view of a parameter, copied at the start of each step. Emits a stage.
   kernels::Rows reordered(const Param& param, int rows, int columns, const IndexMap& source);
   /// The same, laid out as the device's products read their weights.
@@ -155,13 +166,14 @@ class FusedPass final : public Pass {
   kernels::Recorder& recorder_;
   std::vector<ParameterAddress> parameters_;
   std::vector<bool> gradient_taken_;
-  bool observing_;
   bool wide_;
+  bool snaps_;
   bool backward_ = false;
   std::vector<Node> nodes_;
   std::vector<TapeEntry> tape_;
   std::vector<Observation> observations_;
   std::map<std::pair<Axis, Axis>, const int*> gather_tables_;
+  std::map<int, std::pair<Buffer, Buffer>> snapped_values_;
 };
 
 }  // namespace lockstep

@@ -3,7 +3,7 @@
 // Each operator in ordinary LibTorch operators; these define what is right. Arguments have been
 // checked. They are declared without LibTorch so that only this folder pays for its headers.
 
-#include "ops/pass.h"
+#include "ops/task_ops.h"
 
 namespace lockstep::reference {
 
@@ -28,5 +28,12 @@ Value rotate(Value x, const Param& bias, Value turn, Value delta);
 Value regroup(Value x, Axis from, Axis to);
 Value axis_mean(Value x, Axis axis);
 Value attend_along_axis(Value x, Value query, Value key, const Param& bias, Axis axis);
+Value turn_by_position(Value x, int head_width);
+Value attend_causally(Value query, Value key, Value value, int heads);
+NoiseBatch noise_batch(Pass& pass);
+Value detach(Value x);
+void squared_error(Value x, std::optional<Value> target, bool is_the_loss);
+Value embed(Pass& pass, const Param& table);
+Value next_token_losses(Value x, const Param& table);
 
 }  // namespace lockstep::reference

@@ -30,7 +30,7 @@ ReferencePass& ReferencePass::of(Pass& pass) {
 }
 
 void ReferencePass::observe(const std::string& name, Value x) {
-  if (observing_) observations_.push_back({layer(), name, tensor(x).detach()});
+  if (observing()) observations_.push_back({layer(), name, tensor(x).detach()});
 }
 
 Value ReferencePass::wrap(const at::Tensor& tensor) {

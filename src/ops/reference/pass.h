@@ -43,11 +43,10 @@ class ReferencePass final : public Pass {
 
   ReferencePass(Grid grid, const std::vector<at::Tensor>& parameters, Constants& constants,
                 at::ScalarType product_type, bool observing, const GateReplay* replay)
-      : Pass(std::move(grid)),
+      : Pass(std::move(grid), observing),
         parameters_(parameters),
         constants_(constants),
         product_type_(product_type),
-        observing_(observing),
         replay_(replay) {}
 
   /// Throws `NoFusedKernel` on the fused path.
@@ -66,11 +65,17 @@ class ReferencePass final : public Pass {
   at::Tensor mask();
   at::Tensor relu(const at::Tensor& x);
 
+  // What the operators of ops/task_ops.h share with the engine.
+  at::Tensor batch;  // `Grid::floats` of them
+  at::Tensor root;   // of the backward pass
+  at::Tensor loss;
+  /// The parameters' type, whatever autocast does.
+  at::ScalarType wide_type() const { return parameters_.at(0).scalar_type(); }
+
  private:
   const std::vector<at::Tensor>& parameters_;
   Constants& constants_;
   at::ScalarType product_type_;
-  bool observing_;
   const GateReplay* replay_;
   std::vector<at::Tensor> values_;
   std::vector<Observation> observations_;
