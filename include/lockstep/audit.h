@@ -30,7 +30,7 @@ class Audit {
   void enter_step(int64_t step);
   void enter_layer(const std::string& name);
 
-  /// So far. It has passed if some call was judged and none was wrong.
+  /// So far. It has passed if some call was judged and none was wrong, whatever its `gaps`.
   AuditRecord record() const;
   /// Files that show the earliest findings with PyTorch alone, as a relative path and its bytes:
   /// "addmm/reproduce.py" and "addmm/tensors.pt".

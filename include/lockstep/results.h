@@ -62,6 +62,8 @@ struct AuditRecord {
   std::vector<OperatorRecord> operators;  // by name
   std::vector<std::string> findings;      // a message for each wrong operator, earliest first
   std::string part = {};                  // of the model, if not all of it was audited
+  std::vector<std::string> gaps = {};     // arithmetic that was not judged, random draws aside
+  std::vector<std::string> first_not_finite = {};  // which calls made the first NaN and infinity
 };
 
 struct ModelRecord {

@@ -16,6 +16,7 @@
 #include "audit/backlog.h"
 #include "audit/finding.h"
 #include "audit/twin.h"
+#include "audit/unseen_writes.h"
 #include "lockstep/error.h"
 
 namespace lockstep {
@@ -127,6 +128,8 @@ class Audit::State {
   std::map<std::string, OperatorRecord> operators;
   std::vector<std::string> findings;
   std::map<std::string, std::string> files;
+  std::set<std::string> gaps;
+  std::vector<std::string> first_not_finite;
 
  private:
   static void intercept(const c10::OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
@@ -139,7 +142,16 @@ class Audit::State {
 
   void run(const c10::OperatorHandle& op, DispatchKeySet keys, Stack& stack) {
     const Call call{op, {stack.end() - std::ssize(op.schema().arguments()), stack.end()}};
-    if (!computes(call)) return op.redispatchBoxed(keys, &stack);
+    if (!computes(call)) {
+      op.redispatchBoxed(keys, &stack);
+      if (!call.name_has({"empty"})) return;
+      const std::lock_guard lock(mutex);
+      return unseen_writes_.note_allocation(
+          {stack.end() - std::ssize(op.schema().returns()), stack.end()});
+    }
+    if (const std::lock_guard lock(mutex); unseen_writes_.are_read_by(call)) {
+      gaps.insert(call.name() + " read a tensor that no operator wrote, such as a custom kernel's");
+    }
     const char* const kNotPlain = "its tensors are not plain dense ones";
     audit::Judgement judgement;
     judgement.not_judged = std::ranges::all_of(audit::tensors_in(call.arguments), is_plain)
@@ -176,7 +188,8 @@ class Audit::State {
     const audit::Judgement judgement =
         audit::judge(call, outputs, most_nudges, coverage_ == Coverage::kWhole);
     lock.lock();
-    if (judgement.is_wrong()) backlog_.clear();  // so that the earliest finding comes first
+    // So that the earliest comes first.
+    if (judgement.is_wrong() || judgement.made != nullptr) backlog_.clear();
     note(call, judgement, place());
   }
 
@@ -185,14 +198,23 @@ class Audit::State {
     constexpr size_t kMostReproducers = 8;  // each holds a call's tensors
     OperatorRecord& record = operators[call.name()];
     ++record.calls;
+    // One of each, since a harmless infinity must not hide a later NaN.
+    if (judgement.made != nullptr && kinds_made_.insert(judgement.made).second) {
+      first_not_finite.push_back(fmt::format("{} made the first {}{}", call.name(), judgement.made,
+                                             where.empty() ? "" : " (" + where + ")"));
+    }
     const audit::StandIn family = audit::stand_in_for(call);
     const bool backward = call.name_has({"backward"});
     const bool inherits = backward && wrong_families_.contains(family);
     if (inherits || !judgement.not_judged.empty()) {
       record.not_judged =
           inherits ? "it reads what a wrong call saved for it" : judgement.not_judged;
+      if (record.not_judged != audit::kOnlyDraws)
+        gaps.insert(call.name() + ": " + record.not_judged);
       return;
     }
+    if (judgement.sampled && coverage_ == Coverage::kWhole)
+      gaps.insert(call.name() + ": it is so large that only a sample was judged");
     ++record.judged;
     record.sampled += judgement.sampled;
     const bool first_wrong = judgement.is_wrong() && !(record.worst_share > 1);
@@ -218,6 +240,8 @@ class Audit::State {
   std::set<audit::StandIn> wrong_families_;  // of backends' operators that were wrong going forward
   audit::Backlog backlog_{coverage_ == Coverage::kWhole,
                           [this](const auto&... judged) { note(judged...); }};
+  std::set<std::string> kinds_made_;
+  audit::UnseenWrites unseen_writes_;
   c10::impl::IncludeDispatchKeyGuard included_{kKey};
 };
 
@@ -243,6 +267,8 @@ AuditRecord Audit::record() const {
   record.seconds =
       std::chrono::duration<double>(std::chrono::steady_clock::now() - state_->start).count();
   record.findings = state_->findings;
+  record.gaps = {state_->gaps.begin(), state_->gaps.end()};
+  record.first_not_finite = state_->first_not_finite;
   for (const auto& [name, counts] : state_->operators) {
     record.operators.push_back(counts);
     record.operators.back().name = name;

@@ -41,6 +41,7 @@ struct Distance {
   int64_t wrong = 0;       // how many are past their budget
   double bias = 0;         // as in `Budget`, if it is what `share` is of; negative towards zero
   bool overflows = false;  // the only wrong elements are not finite, on one side or the other
+  bool has_nan = false, has_infinity = false;  // the output itself, rightly or not
 };
 
 /// What a script needs to find the same share, each of the output's shape.

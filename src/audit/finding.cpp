@@ -1,5 +1,7 @@
 #include "audit/finding.h"
 
+#include <ATen/ops/empty.h>
+#include <ATen/ops/ones.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <torch/csrc/jit/serialization/pickle.h>
@@ -103,6 +105,17 @@ std::string what_is_wrong(const Judgement& judgement) {
                      distance.wrong == 1 ? "is" : "are", element, allowed);
 }
 
+/// Laid out alike, but with zeros for the memory between its elements, which the call never read.
+at::Tensor own_elements(const at::Tensor& x) {
+  at::Tensor copy = copy_as_laid_out(x, at::kCPU);
+  const at::Tensor foreign = at::ones({run_length(x), 1}, at::kBool);
+  foreign.as_strided(copy.sizes(), copy.strides(), copy.storage_offset()).fill_(false);
+  at::empty({0}, at::kByte)
+      .set_(copy.storage(), 0, {run_length(x), x.element_size()})
+      .masked_fill_(foreign, 0);
+  return copy;
+}
+
 constexpr const char* kScript = R"(# {name} gave a wrong result on {device} with PyTorch {version}.
 # Usage: python reproduce.py [DEVICE]
 import sys
@@ -157,7 +170,7 @@ std::map<std::string, std::string> reproducer(const Call& call, const Judgement&
   std::vector<std::string> names;
   const auto texts = arguments_text(call, [&](const at::Tensor& x) {
     if (x.unsafeGetTensorImpl()->is_wrapped_number()) return python_text(x.item(), "", {});
-    saved.emplace_back(copy_as_laid_out(x, at::kCPU));
+    saved.emplace_back(own_elements(x));
     const std::string input = fmt::format("inputs[{}]", saved.size() - 1);
     return x.device() == device ? "on_device(" + input + ")" : input;
   });

@@ -52,6 +52,7 @@ Judgement judge_each_item(const Call& call, const std::vector<Output>& outputs, 
     }
     if (!one.not_judged.empty()) all.not_judged = one.not_judged;
     all.sampled |= one.sampled;
+    if (all.made == nullptr) all.made = one.made;
     all.distance.share = std::max(all.distance.share, one.distance.share);
   }
   return all;
@@ -63,9 +64,9 @@ std::string reason_to_pass_over(const Call& call) {
   if (!call.op.operator_name().name.starts_with("aten::")) return "it is not LibTorch's own";
   if (call.op.hasTag(at::Tag::nondeterministic_seeded) || stand_in_for(call) != nullptr) {
     const c10::IValue dropout = call.argument({"dropout_p", "dropout"});
-    const bool random =
-        dropout.isDouble() ? dropout.toDouble() != 0 : stand_in_for(call) == nullptr;
-    if (random) return "it draws random numbers";
+    const bool draws = dropout.isDouble() ? dropout.toDouble() != 0 : stand_in_for(call) == nullptr;
+    const bool computes = dropout.isDouble() || call.name_has({"dropout", "rrelu"});
+    if (draws) return computes ? "its arithmetic is mixed with random draws" : kOnlyDraws;
   }
   if (call.name_has({"_ctc_loss", "_embedding_bag", "linalg_eig", "_svd", "linalg_qr", "linalg_lu",
                      "nextafter"})) {

@@ -12,9 +12,13 @@ struct Judgement {
   Distance distance = {};                // of the worst output
   std::optional<OutputPair> worst = {};  // that output; absent if it is missing or of another size
   std::string misshapen = {};            // then its name
+  const char* made = nullptr;  // "NaN" or "infinity", if its outputs hold what its inputs did not
 
   bool is_wrong() const { return not_judged.empty() && distance.share > 1; }
 };
+
+/// The one reason that leaves no gap in an audit.
+inline constexpr const char* kOnlyDraws = "it draws random numbers";
 
 /// Why no such call can be judged; empty if it may be.
 std::string reason_to_pass_over(const Call& call);

@@ -71,6 +71,8 @@ class Ruler {
       double share = error / limit;
       const double nearest = rounded(expected_[i], type_);
       if (!std::isfinite(actual_[i]) || !std::isfinite(nearest)) {
+        distance.has_nan |= std::isnan(actual_[i]);
+        distance.has_infinity |= std::isinf(actual_[i]);
         if (actual_[i] == nearest || (std::isnan(actual_[i]) && std::isnan(nearest))) continue;
         if (!(share <= 1)) share = kInfinite;
         not_finite += share > 1;

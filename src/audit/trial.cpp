@@ -1,5 +1,6 @@
 #include "audit/trial.h"
 
+#include <ATen/ScalarOps.h>
 #include <ATen/ops/view_as_real.h>
 
 #include <algorithm>
@@ -22,6 +23,15 @@ at::Tensor as_reals(const at::Tensor& tensor) {
   return (plain.is_complex() ? at::view_as_real(plain) : plain)
       .to(at::kDouble, false, false, at::MemoryFormat::Contiguous)
       .contiguous();
+}
+
+/// Whole numbers that differ stay different, though a double may hold both alike.
+at::Tensor reals_beside(const at::Tensor& actual, const at::Tensor& expected) {
+  at::Tensor reals = as_reals(actual);
+  if (actual.scalar_type() != at::kLong || expected.scalar_type() != at::kLong) return reals;
+  const at::Tensor wanted = expected.reshape_as(actual);
+  const at::Tensor hidden = actual.ne(wanted).logical_and(reals.eq(as_reals(wanted)));
+  return reals.nextafter(reals.new_zeros({})).where(hidden, reals).contiguous();
 }
 
 const Output* find(const std::vector<Output>& outputs, const std::string& name) {
@@ -69,7 +79,7 @@ class Trial {
         misshapen_ = expected.name;
         return;
       }
-      const at::Tensor reals = as_reals(on_host(actual));
+      const at::Tensor reals = reals_beside(on_host(actual), expected.tensor);
       comparisons_.push_back({expected.name,
                               c10::toRealValueType(actual.scalar_type()),
                               actual.is_complex(),
@@ -114,11 +124,30 @@ class Trial {
     const auto rank = [](const Distance& d) { return d.overflows ? 1 : d.share; };
     for (const OutputPair& comparison : comparisons_) {
       const Distance distance = measure(comparison);
+      if (judgement.made == nullptr) judgement.made = newly_made(distance);
       if (judgement.worst && rank(distance) <= rank(judgement.distance)) continue;
       judgement.distance = distance;
       judgement.worst = comparison;
     }
     return judgement;
+  }
+
+  /// The infinities of a mask come from a number that was given, and so are not made by any call.
+  const char* newly_made(const Distance& distance) const {
+    if (!distance.has_nan && !distance.has_infinity) return nullptr;
+    bool given_nan = false, given_infinity = false;
+    for (size_t i = 0; i < host_.arguments.size(); ++i) {
+      if (host_.op.schema().arguments()[i].is_out()) continue;
+      const c10::IValue& value = host_.arguments[i];
+      for (const at::Tensor& x : value.isDouble() ? Tensors{c10::scalar_to_tensor(value.toDouble())}
+                                                  : tensors_in(value)) {
+        const at::Tensor reals = as_reals(x);
+        given_nan = given_nan || reals.isnan().any().item<bool>();
+        given_infinity = given_infinity || reals.isinf().any().item<bool>();
+      }
+    }
+    if (given_nan) return nullptr;
+    return distance.has_nan ? "NaN" : given_infinity ? nullptr : "infinity";
   }
 
   /// On inputs of ones, a sum is the number of its terms.

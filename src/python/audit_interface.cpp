@@ -40,7 +40,9 @@ Json json_of(const AuditRecord& record) {
     results::visit_fields(audited,
                           [&](const char* key, const auto& value) { fields[key] = value; });
   }
-  return {{"passed", record.passed},
+  return {{"passed", record.passed && record.gaps.empty()},
+          {"gaps", record.gaps},
+          {"first_not_finite", record.first_not_finite},
           {"seconds", record.seconds},
           {"findings", record.findings},
           {"operators", operators},
@@ -64,12 +66,15 @@ extern "C" const char* lockstep_audit_enter_layer(const char* name) {
   });
 }
 
-extern "C" const char* lockstep_audit_end() {
-  return answer([] {
+/// `gaps` is a JSON list of those that only Python can see.
+extern "C" const char* lockstep_audit_end(const char* gaps) {
+  return answer([&] {
     const std::unique_ptr<Audit> audit = std::move(running);
     if (!audit) throw Error("an audit must end on the thread that began it");
     reproducers = audit->reproducers();
-    return json_of(audit->record());
+    AuditRecord record = audit->record();
+    for (const Json& gap : Json::parse(gaps)) record.gaps.push_back(gap);
+    return json_of(record);
   });
 }
 

@@ -25,9 +25,7 @@ Section calls_section(const AuditRecord& audit) {
          {audited.judged > 0 ? fmt::format("{:.0f}%", 100 * audited.worst_share) : "-"},
          {is_wrong(audited) ? "WRONG" : ""}});
   }
-  section.caption =
-      "An error of 100% is the most that rounding explains. Kernels that are not operators, such "
-      "as Triton's, are not seen; code under torch.compile runs uncompiled.";
+  section.caption = "An error of 100% is the most that rounding explains.";
   return section;
 }
 
@@ -56,8 +54,12 @@ std::string audit_verdict(const AuditRecord& audit) {
   const std::string coverage =
       fmt::format("{} of {} judged{}", judged, count_of(calls, "call"),
                   sampled > 0 ? fmt::format(" ({} by a sample)", sampled) : "");
-  if (audit.passed) return "PASS: no operator was wrong; " + coverage;
-  if (wrong.empty()) return "FAIL: nothing was checked; " + coverage;
+  if (audit.passed && audit.gaps.empty()) return "PASS: no operator was wrong; " + coverage;
+  if (wrong.empty()) {
+    return fmt::format("PARTIAL: {}; {}{}{}",
+                       audit.passed ? "no judged operator was wrong" : "nothing was checked",
+                       coverage, audit.gaps.empty() ? "" : "; gaps: ", join(audit.gaps, "; ", 8));
+  }
   return fmt::format("FAIL: {} {} wrong; {}", join(wrong, ", ", 3),
                      wrong.size() == 1 ? "is" : "are", coverage);
 }
@@ -65,8 +67,9 @@ std::string audit_verdict(const AuditRecord& audit) {
 }  // namespace
 
 std::string audit_report(const AuditRecord& audit) {
-  return terminal_text({calls_section(audit), unjudged_section(audit)}) + '\n' +
-         audit_verdict(audit);
+  std::string text = terminal_text({calls_section(audit), unjudged_section(audit)}) + '\n';
+  for (const std::string& line : audit.first_not_finite) text += line + '\n';
+  return text + audit_verdict(audit);
 }
 
 }  // namespace lockstep::report

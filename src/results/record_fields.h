@@ -69,6 +69,8 @@ void visit_fields(MaybeConst<AuditRecord> auto& audit, auto visit) {
   visit("part", audit.part);
   visit("seconds", audit.seconds);
   visit("findings", audit.findings);
+  visit("gaps", audit.gaps);
+  visit("first_not_finite", audit.first_not_finite);
   visit("operators", audit.operators);
 }
 

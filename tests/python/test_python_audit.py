@@ -1,6 +1,7 @@
 """lockstep.audit(), on the package that the build lays out, or else on an installed one."""
 
 import contextlib
+import ctypes
 import io
 import math
 import os
@@ -9,6 +10,7 @@ import runpy
 import sys
 import tempfile
 import threading
+import time
 import unittest
 from importlib.util import find_spec
 from pathlib import Path
@@ -181,7 +183,80 @@ class AuditTest(AuditCase):
         self.assertRegex(str(error), "^aten::native_dropout is wrong")
 
     def test_a_block_that_computes_nothing_does_not_pass(self):
-        self.assertIn("could be judged", str(self.failure_of(lambda: torch.rand(3))))
+        with lockstep.audit(quiet=True) as report:
+            torch.rand(3)
+        self.assertFalse(report.passed)
+        self.assertIn("PARTIAL: nothing was checked", str(report))
+
+    def test_a_finding_is_told_however_the_block_ends(self):
+        def work(ending):
+            torch.ones(3, device=DEVICE).tanh()
+            raise ending
+
+        with faulty("tanh", one_element_doubled):
+            self.assertIn("tanh is wrong", str(self.failure_of(lambda: work(SystemExit(0)))))
+            shown = io.StringIO()
+            with (
+                contextlib.redirect_stderr(shown),
+                self.assertRaises(KeyboardInterrupt),
+                lockstep.audit(out=self.out),
+            ):
+                work(KeyboardInterrupt)
+        self.assertIn("tanh is wrong", shown.getvalue())
+
+    def test_a_reproducer_holds_only_the_elements_of_the_arguments(self):
+        table = torch.full((300, 8), 7.0, device=DEVICE)
+        table[100:200, :4] = 1
+        with faulty("mm", one_element_doubled):
+            error = self.failure_of(lambda: table[100:200, :4] @ table[100, :4, None].expand(4, 2))
+            self.assertEqual(exit_code_of(*error.report.reproducers), 1)
+        self.assertEqual(exit_code_of(*error.report.reproducers), 0)
+        self.assertIn("may be your data", str(error))
+        for saved in torch.load(self.out / "mm/tensors.pt")[:2]:
+            self.assertEqual(saved.new_empty(0).set_(saved.untyped_storage()).max(), 1)
+
+    def test_large_whole_numbers_are_held_to_their_last_bit(self):
+        large = torch.full((3,), 2**60, device=DEVICE)
+        result = torch.empty_like(large)
+        with lockstep.audit(quiet=True) as report:
+            torch.add(large, 1, out=result)
+        self.assertTrue(report.passed)
+        spoilt = iter([1])  # its twin has the same type, and must be spared
+        with faulty("flip", lambda flipped: flipped + next(spoilt, 0)):
+            self.assertIn("flip is wrong", str(self.failure_of(lambda: large.flip(0))))
+
+    def test_the_first_nan_or_infinity_is_placed_though_every_operator_is_right(self):
+        x = torch.tensor([[1.0, -1.0, 200.0]], device=DEVICE)
+        softmax = torch.nn.Softmax(-1)
+        nan, infinity = "aten::{} made the first NaN ({})", "aten::{} made the first infinity ({})"
+        outside = "outside any module"
+        for work, made in (
+            (lambda: softmax(x.masked_fill(x < 0, -math.inf)), []),
+            (
+                lambda: softmax(x.masked_fill(x != 0, -math.inf)).log(),
+                [nan.format("_softmax", "Softmax")],
+            ),
+            (lambda: x.exp().sin(), [infinity.format("exp", outside), nan.format("sin", outside)]),
+            (lambda: (x.sqrt(), x.repeat(2**20, 1).log()), [nan.format("sqrt", outside)]),
+        ):
+            with lockstep.audit(quiet=True) as report:
+                work()
+            self.assertEqual((report.passed, report.first_not_finite), (True, made))
+            self.assertIn("\n".join([*made, "PASS"]), str(report))
+
+    def test_a_long_audit_shows_where_it_is(self):
+        shown = io.StringIO()
+        with (
+            mock.patch("lockstep._audit._PROGRESS_SECONDS", 0.001),
+            contextlib.redirect_stderr(shown),
+            contextlib.redirect_stdout(io.StringIO()),
+            lockstep.audit(),
+        ):
+            for _ in range(60_000):
+                if "outside any module" in shown.getvalue():
+                    break
+                time.sleep(0.001)
+        self.assertRegex(shown.getvalue(), r"auditing for \d+ s; last seen: outside any module")
 
     def test_the_blocks_own_error_comes_through_and_ends_the_audit(self):
         with self.assertRaises(KeyError), lockstep.audit(quiet=True) as report:
@@ -205,7 +280,7 @@ class AuditTest(AuditCase):
     def test_a_data_loaders_workers_are_not_audited(self):
         def seen_in_worker(_):
             torch.empty(3).tanh()
-            return [row["name"] for row in lockstep._audit._call("end")["operators"]]
+            return [row["name"] for row in lockstep._audit._call("end", b"[]")["operators"]]
 
         loader = torch.utils.data.DataLoader(
             [0], collate_fn=seen_in_worker, num_workers=1, multiprocessing_context="fork"
@@ -265,6 +340,66 @@ class AuditTest(AuditCase):
             self.assertIn("tanh_backward is wrong", str(self.failure_of(lambda: per_row(x))))
 
 
+class GapsTest(unittest.TestCase):
+    def gap_of(self, work):
+        x = torch.ones(1, 2, 16, 16, device=DEVICE)
+        with lockstep.audit(quiet=True) as report:
+            work(x.tanh())
+        self.assertFalse(report.passed)
+        (gap,) = report.gaps
+        last_line = str(report).splitlines()[-1]
+        self.assertRegex(last_line, "^PARTIAL: ")
+        self.assertIn(gap, last_line)
+        return gap
+
+    def test_compiled_code(self):
+        compiled = torch.compile(lambda x: x.sin())
+        self.assertRegex(
+            self.gap_of(compiled), r"compiled code, called at test_python_audit.py:\d+"
+        )
+
+    def test_a_custom_operator(self):
+        def twice(x):
+            return 2 * x
+
+        custom = torch.library.custom_op(
+            "gaps::twice", twice, mutates_args=(), schema="(Tensor x) -> Tensor"
+        )
+        self.assertEqual(self.gap_of(custom), "gaps::twice: it is not LibTorch's own")
+
+    def test_a_kernel_that_bypasses_the_dispatcher(self):
+        def work(_):
+            out = torch.empty(4)
+            ctypes.memset(out.data_ptr(), 0, out.nbytes)
+            out[1:].cos()
+
+        self.assertIn("aten::cos read a tensor that no operator wrote", self.gap_of(work))
+
+    @unittest.skipUnless(find_spec("triton") and find_spec("numpy"), "needs Python's triton")
+    def test_a_triton_kernel_that_works_in_place(self):
+        with mock.patch.dict(os.environ, TRITON_INTERPRET="1"):
+            global tl
+            import triton
+            import triton.language as tl
+
+            @triton.jit
+            def double_first(x):
+                tl.store(x, 2 * tl.load(x))
+
+            gap = self.gap_of(lambda x: double_first[(1,)](x.cpu()))
+        self.assertEqual(gap, "the Triton kernel double_first is not an operator")
+
+    def test_arithmetic_that_is_mixed_with_draws(self):
+        self.assertIn(
+            "mixed with random draws", self.gap_of(lambda x: torch.rrelu(x, training=True))
+        )
+
+    def test_a_call_whose_nan_may_be_an_overflow(self):
+        with faulty("mm", lambda result: result * math.nan):
+            gap = self.gap_of(lambda x: (4e4 * x[0, 0]).half() @ (x[0, 0] / 64).half())
+        self.assertEqual(gap, "aten::mm: its values overflow")
+
+
 class OthersModelsTest(AuditCase):
     """Small, random forms of models that we did not write."""
 
@@ -286,6 +421,8 @@ class OthersModelsTest(AuditCase):
                 with lockstep.audit(out=self.out, quiet=True) as report:
                     step()
                 self.assertGreaterEqual(report.judged / report.calls, 0.95, report)
+                # Only a GPU has attention with dropout in one operator.
+                self.assertEqual([gap for gap in report.gaps if "attention" not in gap], [])
         with faulty(planted, one_element_doubled):
             (finding,) = self.failure_of(step).report.findings
         return finding

@@ -7,12 +7,17 @@ import functools
 import json
 import os
 import shlex
+import sys
 import tempfile
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from lockstep._installed import NATIVE, torch_libraries
+
+_PROGRESS_SECONDS = 5.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,13 +41,17 @@ class Report:
     """Filled in when the `with` block ends. `str` gives its table."""
 
     passed: bool = False
-    """Some call was judged, and none was wrong."""
+    """All arithmetic in the block was judged, random draws aside, and none was wrong."""
     seconds: float = 0.0
     operators: list[Operator] = dataclasses.field(default_factory=list)
     findings: list[str] = dataclasses.field(default_factory=list)
     """A message for each wrong operator, earliest first."""
     reproducers: list[Path] = dataclasses.field(default_factory=list)
     """Scripts that show the findings with PyTorch alone."""
+    gaps: list[str] = dataclasses.field(default_factory=list)
+    """The arithmetic that was not judged, and why."""
+    first_not_finite: list[str] = dataclasses.field(default_factory=list)
+    """Which calls made the first NaN and the first infinity, rightly or not, and where."""
     text: str = dataclasses.field(default="", repr=False)
 
     @property
@@ -58,7 +67,7 @@ class Report:
 
 
 class AuditError(RuntimeError):
-    """An operator was wrong, or no call could be judged."""
+    """An operator was wrong."""
 
     __module__ = "lockstep"  # for tracebacks
 
@@ -92,8 +101,8 @@ def _call(name: str, *arguments: bytes | int) -> dict[str, Any]:
     return answer
 
 
-def _end(report: Report) -> None:
-    fields = _call("end")
+def _end(report: Report, gaps: set[str]) -> None:
+    fields = _call("end", json.dumps(sorted(gaps)).encode())
     fields["operators"] = [
         Operator(**row | {"worst_share": float(row["worst_share"] if row["judged"] else "nan")})
         for row in fields["operators"]
@@ -103,8 +112,6 @@ def _end(report: Report) -> None:
 
 def _failure(report: Report, out: str | os.PathLike[str] | None) -> AuditError:
     """Saves the reproducers, and names them in the error."""
-    if not report.findings:
-        return AuditError("no operator's call in the block could be judged", report)
     try:
         folder = Path(tempfile.mkdtemp(prefix="lockstep-audit-") if out is None else out)
         scripts = _call("save_reproducers", os.fsencode(folder))["scripts"]
@@ -113,6 +120,10 @@ def _failure(report: Report, out: str | os.PathLike[str] | None) -> AuditError:
             f"To see it with PyTorch alone: python {shlex.quote(str(script))}"
             for script in report.reproducers
         ]
+        if advice:
+            advice.append(
+                "The tensors.pt beside it holds the call's inputs, which may be your data."
+            )
     except (OSError, RuntimeError) as error:
         advice = [f"The reproducers could not be saved: {error}"]
     return AuditError("\n".join(report.findings + advice), report)
@@ -126,35 +137,65 @@ def audit(
 
     It covers this thread and its backward passes, on any device, and changes no result. At the end
     it prints a table, unless `quiet`. If an operator was wrong, it saves a script that shows the
-    fault, in the folder `out` or a new temporary one, and raises `AuditError`.
+    fault, in the folder `out` or a new temporary one, and raises `AuditError`. If some arithmetic
+    could not be judged, the table ends in PARTIAL, and the report has not `passed`.
 
     With `sample`, a large call is judged by some of its rows. It is quicker, but may miss a fault.
     """
     _library()
-    import torch
-
+    from lockstep._gaps import noticing_gaps
     from lockstep._places import following_places
 
     report = Report()
-    # Tracing would call operators on tensors without values, and compiled kernels call none.
-    with torch.compiler.set_stance("force_eager"):
-        _call("begin", bool(sample))
-        try:
-            with following_places(lambda place: _call("enter_layer", place.encode())):
+    gaps: set[str] = set()
+    _call("begin", bool(sample))
+    try:
+        with noticing_gaps(gaps), _showing_progress(quiet) as show:
+
+            def enter(place: str) -> None:
+                _call("enter_layer", place.encode())
+                show(place)
+
+            with following_places(enter):
                 yield report
-        except BaseException as error:
-            _end(report)
-            # A wrong operator may be why the block failed. Then both errors are shown.
-            if not (report.findings and isinstance(error, Exception)):
-                report.passed = False
-                raise
+    except BaseException as error:
+        _end(report, gaps | {f"the block ended early, by {type(error).__name__}"})
+        if not report.findings:
+            raise
+        # A wrong operator may be why the block failed, and must not end in a clean exit.
+        if isinstance(error, Exception | SystemExit):
             _conclude(report, out, quiet)
-        _end(report)
+        print(_failure(report, out), file=sys.stderr, flush=True)
+        raise
+    _end(report, gaps)
     _conclude(report, out, quiet)
+
+
+@contextlib.contextmanager
+def _showing_progress(quiet: bool) -> Iterator[Callable[[str], None]]:
+    """Every few seconds, prints the last place that it was given."""
+    place, start, ended = "", time.monotonic(), threading.Event()
+
+    def reach(new_place: str) -> None:
+        nonlocal place
+        place = new_place
+
+    def show() -> None:
+        while not quiet and not ended.wait(_PROGRESS_SECONDS):
+            seconds = time.monotonic() - start
+            print(f"lockstep: auditing for {seconds:.0f} s; last seen: {place}", file=sys.stderr)
+
+    thread = threading.Thread(target=show)
+    thread.start()
+    try:
+        yield reach
+    finally:
+        ended.set()
+        thread.join()
 
 
 def _conclude(report: Report, out: str | os.PathLike[str] | None, quiet: bool) -> None:
     if not quiet:
         print(report, flush=True)
-    if not report.passed:
+    if report.findings:
         raise _failure(report, out)
