@@ -1,6 +1,7 @@
 #include "lockstep/audit.h"
 
 #include <ATen/SequenceNumber.h>
+#include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <pthread.h>
@@ -12,10 +13,10 @@
 #include <chrono>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include "audit/backlog.h"
 #include "audit/finding.h"
-#include "audit/twin.h"
 #include "audit/unseen_writes.h"
 #include "lockstep/error.h"
 
@@ -52,15 +53,15 @@ bool comes_back(const c10::OperatorHandle& op, DispatchKeySet keys) {
 
 /// Views, allocations and questions about a tensor have no values of their own to judge.
 bool computes(const Call& call) {
-  if (call.op.hasTag(at::Tag::inplace_view) ||
-      call.name_has({"empty", "::_unsafe_view", "::resize_", "::set_", "::record_stream", "::is_",
-                     "flatten_weight"})) {
+  using enum audit::Arithmetic;
+  if (call.op.hasTag(at::Tag::inplace_view) || call.rule.arithmetic == kNone ||
+      call.rule.arithmetic == kAllocation) {
     return false;
   }
   for (size_t i = 0; i < call.arguments.size(); ++i) {
     if (call.writes(i)) return true;
   }
-  return call.name_has({"_local_scalar"}) ||
+  return call.rule.arithmetic == kCopy ||
          std::ranges::any_of(call.op.schema().returns(), [](const c10::Argument& result) {
            return result.alias_info() == nullptr && result.type()->str().starts_with("Tensor");
          });
@@ -73,11 +74,7 @@ bool is_plain(const at::Tensor& x) {
 
 /// The call with copies of whatever it is about to overwrite.
 Call preserved(const Call& call) {
-  audit::Tensors written;
-  for (size_t i = 0; i < call.arguments.size(); ++i) {
-    if (!call.writes(i)) continue;
-    for (at::Tensor& x : audit::tensors_in(call.arguments[i])) written.push_back(std::move(x));
-  }
+  const audit::Tensors written = audit::written_by(call);
   return audit::map_tensors(call, [&](const at::Tensor& x) {
     const bool changes =
         std::ranges::any_of(written, [&](const auto& w) { return w.is_alias_of(x); });
@@ -89,9 +86,12 @@ Call preserved(const Call& call) {
 Call dropout_given_mask(const Call& dropout, const c10::IValue& mask) {
   const bool training = dropout.argument({"train"}).toOptional<bool>().value_or(true);
   const double kept = training ? 1 - dropout.argument({"p"}).toDouble() : 1;
-  return {.op = c10::Dispatcher::singleton().findSchemaOrThrow("aten::native_dropout_backward", ""),
-          .arguments = {dropout.arguments[0], mask, kept == 0 ? 0 : 1 / kept},
-          .stands_for = dropout.name()};
+  Call call{
+      .op = c10::Dispatcher::singleton().findSchemaOrThrow("aten::native_dropout_backward", ""),
+      .arguments = {dropout.arguments[0], mask, kept == 0 ? 0 : 1 / kept},
+      .stands_for = dropout.name()};
+  audit::note_allowances(call);
+  return call;
 }
 
 }  // namespace
@@ -135,7 +135,12 @@ class Audit::State {
   static void intercept(const c10::OperatorHandle& op, DispatchKeySet keys, Stack* stack) {
     keys = keys & DispatchKeySet(DispatchKeySet::FULL_AFTER, kKey);
     State* const state = running_;
-    if (state == nullptr || comes_back(op, keys)) return op.redispatchBoxed(keys, stack);
+    if (state == nullptr) return op.redispatchBoxed(keys, stack);
+    if (comes_back(op, keys)) {
+      const auto restore =
+          c10::make_scope_exit([outer = std::exchange(caller_, &op)] { caller_ = outer; });
+      return op.redispatchBoxed(keys, stack);
+    }
     const c10::impl::ExcludeDispatchKeyGuard outermost_only(kKey);
     state->run(op, keys, *stack);
   }
@@ -144,7 +149,11 @@ class Audit::State {
     const Call call{op, {stack.end() - std::ssize(op.schema().arguments()), stack.end()}};
     if (!computes(call)) {
       op.redispatchBoxed(keys, &stack);
-      if (!call.name_has({"empty"})) return;
+      if (call.rule.arithmetic != audit::Arithmetic::kAllocation) return;
+      // LibTorch's own composites fill a tensor from a list of numbers in that way.
+      if (caller_ != nullptr && caller_->operator_name().name.starts_with("aten::") &&
+          caller_->hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd))
+        return;
       const std::lock_guard lock(mutex);
       return unseen_writes_.note_allocation(
           {stack.end() - std::ssize(op.schema().returns()), stack.end()});
@@ -203,8 +212,8 @@ class Audit::State {
       first_not_finite.push_back(fmt::format("{} made the first {}{}", call.name(), judgement.made,
                                              where.empty() ? "" : " (" + where + ")"));
     }
-    const audit::StandIn family = audit::stand_in_for(call);
-    const bool backward = call.name_has({"backward"});
+    const audit::StandIn family = call.rule.stand_in;
+    const bool backward = call.is_backward();
     const bool inherits = backward && wrong_families_.contains(family);
     if (inherits || !judgement.not_judged.empty()) {
       record.not_judged =
@@ -236,6 +245,7 @@ class Audit::State {
   }
 
   static inline std::atomic<State*> running_ = nullptr;
+  static inline thread_local const c10::OperatorHandle* caller_ = nullptr;  // of the call in hand
   const Coverage coverage_;
   std::set<audit::StandIn> wrong_families_;  // of backends' operators that were wrong going forward
   audit::Backlog backlog_{coverage_ == Coverage::kWhole,

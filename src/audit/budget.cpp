@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "audit/twin.h"
 #include "device/gpu_identity.h"
 
 namespace lockstep::audit {
@@ -19,9 +18,7 @@ constexpr double kBiasUnits = 0.3;
 
 /// About how many terms make one element. For a product of (M, K) and (K, N), the root is K.
 double terms_in_each(const Call& call, const Tensors& inputs, const at::Tensor& output) {
-  if (call.op.hasTag(at::Tag::pointwise) || call.name_has({"_foreach_", "_fused_adam"})) {
-    if (!call.name_has({"norm"})) return 1;
-  }
+  if (call.rule.pointwise) return 1;
   double largest = 1;
   double second = 1;
   double longest = 1;
@@ -47,15 +44,11 @@ double growth(double terms) {
   return std::sqrt(terms) + std::min(terms, 0x1p16) / 32;
 }
 
-bool is_product(const Call& call) {
-  return call.name_has({"_rnn", "convolution", "::mm", "addmm", "bmm", "addmv", "::mv"});
-}
-
 /// The roundoff to which the settings in force let this operator narrow float32 factors.
 double narrowing(const Call& call, c10::Device device) {
-  const bool recurrent = call.name_has({"_rnn"});
-  const bool convolves = call.name_has({"convolution"});
-  if (!is_product(call) || device.is_mps()) return 0;
+  const bool recurrent = call.rule.factors == Factors::kRecurrence;
+  const bool convolves = call.rule.factors == Factors::kConvolution;
+  if (call.rule.factors == Factors::kNone || device.is_mps()) return 0;
   const auto backend = device.is_cuda() ? at::Float32Backend::CUDA : at::Float32Backend::MKLDNN;
   const auto allowed = [&](at::Float32Op kind) {
     const at::Float32Precision precision = at::globalContext().float32Precision(backend, kind);
@@ -67,8 +60,9 @@ double narrowing(const Call& call, c10::Device device) {
                    convolves ? allowed(at::Float32Op::CONV) : 0});
 }
 
-/// LibTorch's own kernels do, where no vendor's library takes the call.
-bool convolves_sample_by_sample(const Call& backward) {
+/// Where no vendor's library takes the call, LibTorch's own kernels add up the gradients of the
+/// input and the weight in place. The bias's is a plain sum, except in the dilated ones.
+size_t gradients_added_in_place(const Call& backward) {
   using enum at::native::ConvBackend;
   const auto sizes = [&](const char* name) { return backward.argument({name}).toSymIntVector(); };
   const at::native::ConvBackend backend = at::native::select_conv_backend(
@@ -76,17 +70,15 @@ bool convolves_sample_by_sample(const Call& backward) {
       sizes("stride"), sizes("padding"), sizes("dilation"),
       backward.argument({"transposed"}).toBool(), sizes("output_padding"),
       backward.argument({"groups"}).toInt(), {});
-  constexpr std::array kOwn{Slow2d,          Slow3d,          SlowDilated2d, SlowDilated3d,
-                            SlowTranspose2d, SlowTranspose3d, NnpackSpatial};
-  return std::ranges::find(kOwn, backend) != kOwn.end();
+  if (backend == SlowDilated2d || backend == SlowDilated3d) return 3;
+  constexpr std::array kOwn{Slow2d, Slow3d, SlowTranspose2d, SlowTranspose3d, NnpackSpatial};
+  return std::ranges::find(kOwn, backend) != kOwn.end() ? 2 : 0;
 }
 
-bool accumulates_in_place(const Call& call, bool on_cpu) {
-  if (call.name_has({"index_add", "index_put", "::scatter", "cumsum", "col2im"})) return true;
-  if (!call.name_has({"backward"})) return false;
-  if (call.name() == "aten::convolution_backward") return convolves_sample_by_sample(call);
-  return call.name_has({"embedding", "pool", "upsample", "pad", "unfold"}) ||
-         (on_cpu && call.name_has({"layer_norm", "group_norm"}));
+size_t outputs_added_in_place(const Call& call, bool on_cpu) {
+  const InPlace where = call.rule.adds_in_place;
+  if (where == InPlace::kWithoutVendor) return gradients_added_in_place(call);
+  return where == InPlace::kAlways || (where == InPlace::kOnCpu && on_cpu) ? SIZE_MAX : 0;
 }
 
 }  // namespace
@@ -101,14 +93,44 @@ double roundoff(at::ScalarType type) {
       return 0x1p-11;
     case at::kBFloat16:
       return 0x1p-8;
+    case at::kFloat8_e4m3fn:
+    case at::kFloat8_e4m3fnuz:
+      return 0x1p-4;
+    case at::kFloat8_e5m2:
+    case at::kFloat8_e5m2fnuz:
+      return 0x1p-3;
     default:
       return 0;
   }
 }
 
+double rounded(double value, at::ScalarType type) {
+  const auto single = static_cast<float>(value);
+  switch (type) {
+    case at::kFloat:
+      return single;
+    case at::kHalf:
+      return static_cast<float>(c10::Half(single));
+    case at::kBFloat16:
+      return static_cast<float>(c10::BFloat16(single));
+    case at::kFloat8_e4m3fn:
+      return static_cast<float>(c10::Float8_e4m3fn(single));
+    case at::kFloat8_e4m3fnuz:
+      return static_cast<float>(c10::Float8_e4m3fnuz(single));
+    case at::kFloat8_e5m2:
+      return static_cast<float>(c10::Float8_e5m2(single));
+    case at::kFloat8_e5m2fnuz:
+      return static_cast<float>(c10::Float8_e5m2fnuz(single));
+    default:
+      return value;
+  }
+}
+
 double coarsest_roundoff(const Tensors& tensors) {
   double coarsest = 0;
-  for (const at::Tensor& x : tensors) coarsest = std::max(coarsest, roundoff(x.scalar_type()));
+  for (const at::Tensor& x : tensors) {
+    if (x.itemsize() > 1) coarsest = std::max(coarsest, roundoff(x.scalar_type()));
+  }
   return coarsest;
 }
 
@@ -116,41 +138,63 @@ void note_allowances(Call& call) {
   const Tensors inputs = tensors_in(call.arguments);
   if (inputs.empty()) return;
   call.narrowing = narrowing(call, inputs[0].device());
-  call.accumulates_in_place = accumulates_in_place(call, inputs[0].is_cpu());
-  call.flushes_fp16 = inputs[0].scalar_type() == at::kHalf && is_product(call) &&
+  const bool on_cpu = std::ranges::all_of(inputs, &at::Tensor::is_cpu);
+  call.outputs_added_in_place = outputs_added_in_place(call, on_cpu);
+  call.flushes_fp16 = inputs[0].scalar_type() == at::kHalf && call.rule.factors != Factors::kNone &&
                       traits_of(identify_card(inputs[0].device())).flushes_fp16;
+  // The table's strict kinds are known to hold only on a CPU, and for real numbers.
+  const bool strict = on_cpu && std::ranges::none_of(inputs, &at::Tensor::is_complex);
+  Arithmetic& arithmetic = call.rule.arithmetic;
+  call.by_neighbours = !strict || !call.rule.pointwise || arithmetic == Arithmetic::kFused;
+  if (!strict && arithmetic != Arithmetic::kCopy)
+    arithmetic = std::max(arithmetic, Arithmetic::kStages);
 }
 
 Budget budget_for(const Call& call, const at::Tensor& output, double accumulated) {
+  using enum Arithmetic;
+  const Arithmetic arithmetic = call.rule.arithmetic;
   const double own = roundoff(output.scalar_type());
   if (own == 0) return {};
   // Below the root of float32's least number a square underflows. Some devices flush there, too.
   constexpr double kUnderflow = 0x1p-63;
-  if (call.name_has({"::copy_", "::_to_copy", "::clone", "_local_scalar"})) return {0, kUnderflow};
+  if (arithmetic == kCopy) return {.absolute = kUnderflow};
 
   const Tensors inputs = tensors_in(call.arguments);
   const double terms = std::max(terms_in_each(call, inputs, output), accumulated);
   const double coarsest = std::max(own, coarsest_roundoff(inputs));
   // Narrow types are computed in float32, whose special functions may be off by a few roundoffs.
-  double inner = std::min(coarsest, roundoff(at::kFloat)) * (3 + growth(terms));
-  double least_steps = 1;  // of float16's subnormal numbers
+  const double single = std::min(coarsest, roundoff(at::kFloat));
+  double inner = single * (3 + growth(terms));
+  double least_steps = 1;  // of the subnormal numbers
   if (coarsest == roundoff(at::kFloat)) inner += call.narrowing;
-  const bool half = output.scalar_type() == at::kHalf;
-  if (stand_in_for(call) != nullptr || call.name_has({"upsample"}) ||
-      (half && call.name_has({"::sigmoid_backward"}))) {
-    // These keep their stages in the inputs' type, and vendors approximate their gates.
-    inner += std::max(coarsest, call.name_has({"_rnn", "lstm_mps"}) ? 0x1p-18 : 0);
+  Budget budget{
+      .exact = false, .of_hidden = kUnits * (single + inner), .by_neighbours = call.by_neighbours};
+  if (arithmetic == kFused) {
+    // Vendors approximate the gates of a recurrent network.
+    inner += std::max(coarsest, call.rule.factors == Factors::kRecurrence ? 0x1p-18 : 0);
     least_steps += std::sqrt(terms);
   }
   inner += coarsest * std::sqrt(accumulated) / 4;
+  least_steps += std::sqrt(accumulated) / 4;
   if (call.flushes_fp16) {
     inner += roundoff(at::kBFloat16);
     least_steps = 256 * (1 + std::sqrt(terms));  // the least normal number, and one for each term
   }
 
+  if (arithmetic == kUpdate) budget.of_itself = own / 4;
+  if (arithmetic == kFunction) budget.of_itself = 2 * own + kUnits * single;
+  if (arithmetic == kOnce && call.rule.pointwise) budget.of_itself = 2 * own;
+  if (arithmetic >= kOnce)
+    budget.of_terms = kUnits * (inner + (arithmetic == kOnce ? single : own));
+  const bool in_half =
+      output.scalar_type() == at::kHalf || (accumulated > 0 && coarsest == roundoff(at::kHalf));
   constexpr double kLeastHalf = 0x1p-24;
-  return {kUnits * (own + inner), half ? kUnits * kLeastHalf / 2 * least_steps : kUnderflow,
-          own > roundoff(at::kFloat) ? kBiasUnits * own + 2 * inner : 0};
+  budget.absolute = in_half                   ? kUnits * kLeastHalf / 2 * least_steps
+                    : output.itemsize() == 1  ? 0x1p-9  // the coarsest of fp8's least numbers
+                    : arithmetic <= kFunction ? 0x1p-120
+                                              : kUnderflow;
+  if (output.itemsize() == 2) budget.bias = kBiasUnits * own + 2 * inner;
+  return budget;
 }
 
 }  // namespace lockstep::audit

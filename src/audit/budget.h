@@ -8,17 +8,25 @@ namespace lockstep::audit {
 
 /// Half the gap between 1 and the next number of this type. Zero for integers.
 double roundoff(at::ScalarType type);
-/// The largest among these tensors' types.
+/// Not by LibTorch's cast, which is on trial.
+double rounded(double value, at::ScalarType type);
+/// A square of such a number may overflow float32. Below zero, it is a mask.
+inline constexpr double kHuge = 0x1p60;
+/// The largest among these tensors' types, but for fp8, in which no kernel computes.
 double coarsest_roundoff(const Tensors& tensors);
 
 /// As the call is made: it may be judged later, from a copy on the host.
 void note_allowances(Call& call);
 
-/// An element may be off by `relative` of its size, and by `absolute`.
+/// An element may be off by its own rounding, and by the sum of these.
 struct Budget {
-  double relative = 0;  // zero: it must be the twin's, rounded to its type
+  bool exact = true;     // it must be the twin's, rounded to its type
+  double of_itself = 0;  // times its own size
+  double of_terms = 0;   // times the largest of that, its terms' and perhaps its neighbours'
+  double of_hidden = 0;  // times its `HiddenTerms`
   double absolute = 0;
   double bias = 0;  // the mean relative error towards or away from zero; zero: not tested
+  bool by_neighbours = false;
 };
 
 /// `accumulated` is the most terms that an element adds up in place, where that is known.
@@ -31,16 +39,21 @@ struct OutputPair {
   bool complex;                 // then the last dimension holds the two parts
   at::Tensor actual, expected;  // float64
   at::Tensor terms;  // how far roundings of the inputs move each element, over their size; optional
+  at::Tensor leeway;  // what each element is allowed besides; optional
   Budget budget;
 };
 
+/// A tensor in the form that a pair holds.
+at::Tensor as_reals(const at::Tensor& tensor);
+
 struct Distance {
-  double share = 0;   // of the budget, of the worst element or of the bias; never NaN
+  double share =
+      0;  // of the budget past its own rounding, of the worst element or the bias; never NaN
   int64_t worst = 0;  // that element's flat index
   double allowed = 0;
   int64_t wrong = 0;       // how many are past their budget
   double bias = 0;         // as in `Budget`, if it is what `share` is of; negative towards zero
-  bool overflows = false;  // the only wrong elements are not finite, on one side or the other
+  bool overflows = false;  // some wrong element is not finite, on one side or the other
   bool has_nan = false, has_infinity = false;  // the output itself, rightly or not
 };
 

@@ -3,6 +3,7 @@
 #include <ATen/ScalarOps.h>
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace lockstep::audit {
 namespace {
@@ -26,12 +27,12 @@ int64_t lead_of(const at::Tensor& tensor) {
 
 }  // namespace
 
-bool Call::name_has(std::initializer_list<std::string_view> parts) const {
+bool Call::name_has(Names parts) const {
   const std::string& name = op.operator_name().name;
   return std::ranges::any_of(parts, [&](auto part) { return name.find(part) != name.npos; });
 }
 
-c10::IValue Call::argument(std::initializer_list<std::string_view> names) const {
+c10::IValue Call::argument(Names names) const {
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (std::ranges::find(names, op.schema().arguments()[i].name()) == names.end()) continue;
     if (!arguments[i].isTensor() || arguments[i].toTensor().defined()) return arguments[i];
@@ -70,6 +71,14 @@ Tensors tensors_in(c10::ArrayRef<c10::IValue> values) {
   return tensors;
 }
 
+Tensors written_by(const Call& call) {
+  Stack written;
+  for (size_t i = 0; i < call.arguments.size(); ++i) {
+    if (call.writes(i)) written.push_back(call.arguments[i]);
+  }
+  return tensors_in(written);
+}
+
 Tensors tensors_of(const Call& call, const std::vector<Output>& outputs) {
   Tensors tensors = tensors_in(call.arguments);
   for (const Output& output : outputs) {
@@ -87,7 +96,14 @@ c10::IValue map_tensors(const c10::IValue& value, const TensorMap& map) {
 }
 
 Call map_tensors(Call call, const TensorMap& map) {
-  for (c10::IValue& argument : call.arguments) argument = map_tensors(argument, map);
+  const Stack originals = call.arguments;  // so that no address is used again
+  std::unordered_map<const c10::TensorImpl*, at::Tensor> mapped;
+  const TensorMap once = [&](const at::Tensor& x) {
+    const auto [entry, is_new] = mapped.try_emplace(x.unsafeGetTensorImpl());
+    if (is_new) entry->second = map(x);
+    return entry->second;
+  };
+  for (size_t i = 0; i < originals.size(); ++i) call.arguments[i] = map_tensors(originals[i], once);
   return call;
 }
 

@@ -9,6 +9,8 @@
 
 #include <cmath>
 
+#include "audit/sample.h"
+
 namespace lockstep::audit {
 namespace {
 
@@ -98,7 +100,7 @@ std::string what_is_wrong(const Judgement& judgement) {
                        tensor, distance.bias < 0 ? "towards" : "away from", std::abs(distance.bias),
                        std::abs(distance.bias) / distance.share, element);
   }
-  const std::string allowed = output.budget.relative == 0
+  const std::string allowed = output.budget.exact
                                   ? "it must be that, correctly rounded"
                                   : fmt::format("rounding explains {:.2g}", distance.allowed);
   return fmt::format("{} of the elements of {} {} off; {}, where {}", distance.wrong, tensor,
@@ -164,6 +166,7 @@ std::string finding_message(const Call& call, const Judgement& judgement,
 
 std::map<std::string, std::string> reproducer(const Call& call, const Judgement& judgement) {
   if (!judgement.worst || !call.stands_for.empty()) return {};
+  if (most_elements(call, {}) > kMostWhole) return {};
   const c10::Device device = device_of(call);
   Stack saved;
   std::vector<std::string> lines;

@@ -1,23 +1,44 @@
 #include "audit/judge.h"
 
+#include <ATen/MemoryOverlap.h>
+
 #include <algorithm>
 
 #include "audit/sample.h"
+#include "audit/slabs.h"
 #include "audit/trial.h"
-#include "audit/twin.h"
 #include "core/text.h"
 #include "lockstep/error.h"
 
 namespace lockstep::audit {
 namespace {
 
-constexpr int64_t kMostWhole = 1 << 28;  // 2 GiB in float64
+/// Its sums keep fewer bits than float32, by the card, and its casts may saturate.
+constexpr const char* kFp8OnAGpu = "fp8 has a budget only on a CPU";
+
+bool is_fp8_on_a_gpu(const at::Tensor& x) {
+  return x.is_floating_point() && x.itemsize() == 1 && !x.is_cpu();
+}
 
 /// The length of an operator's lists, if it treats each of their items apart; otherwise 0.
 size_t separate_items(const Call& call) {
-  const bool apart =
-      call.name_has({"::_foreach_", "::_fused_"}) && call.arguments[0].isTensorList();
-  return apart ? call.arguments[0].toListRef().size() : 0;
+  return call.rule.cut == Cut::kItems ? call.arguments[0].toListRef().size() : 0;
+}
+
+/// Whether the items of a list overlap. The CPU takes them in turn, and so does the twin with a
+/// tensor that is listed twice.
+bool races_with_itself(const Call& call) {
+  const Tensors written = written_by(call);
+  for (size_t i = 0; i < written.size(); ++i) {
+    for (size_t j = 0; j < i; ++j) {
+      const at::Tensor &a = written[i], &b = written[j];
+      if (!a.is_alias_of(b) || (a.is_same(b) && a.is_cpu() && !is_sampled(a.numel()))) continue;
+      const at::MemOverlapStatus overlap = at::get_overlap_status(a, b);
+      if (overlap == at::MemOverlapStatus::Full || overlap == at::MemOverlapStatus::Partial)
+        return true;
+    }
+  }
+  return false;
 }
 
 Call with_one_item(Call call, size_t item) {
@@ -45,33 +66,39 @@ Judgement judge_each_item(const Call& call, const std::vector<Output>& outputs, 
       if (name.ends_with(index)) own.push_back({name.substr(0, name.rfind('[')) + "[0]", tensor});
     }
     Judgement one = judge(with_one_item(call, item), own, most_nudges, whole);
-    if (one.is_wrong()) {
-      std::string& name = one.worst ? one.worst->name : one.misshapen;
-      name = name.substr(0, name.rfind('[')) + index;
-      return one;
-    }
-    if (!one.not_judged.empty()) all.not_judged = one.not_judged;
-    all.sampled |= one.sampled;
-    if (all.made == nullptr) all.made = one.made;
-    all.distance.share = std::max(all.distance.share, one.distance.share);
+    std::string& name = one.worst ? one.worst->name : one.misshapen;
+    if (const size_t at = name.find("[0]"); at != name.npos) name.replace(at, 3, index);
+    all.take_in(std::move(one));
+    if (all.is_wrong()) break;
   }
   return all;
 }
 
 }  // namespace
 
+void Judgement::take_in(Judgement part) {
+  if (made != nullptr) part.made = made;
+  if (part.is_wrong()) {
+    *this = std::move(part);
+    return;
+  }
+  if (!part.not_judged.empty()) not_judged = part.not_judged;
+  sampled |= part.sampled;
+  made = part.made;
+  distance.share = std::max(distance.share, part.distance.share);
+}
+
 std::string reason_to_pass_over(const Call& call) {
-  if (!call.op.operator_name().name.starts_with("aten::")) return "it is not LibTorch's own";
-  if (call.op.hasTag(at::Tag::nondeterministic_seeded) || stand_in_for(call) != nullptr) {
-    const c10::IValue dropout = call.argument({"dropout_p", "dropout"});
-    const bool draws = dropout.isDouble() ? dropout.toDouble() != 0 : stand_in_for(call) == nullptr;
-    const bool computes = dropout.isDouble() || call.name_has({"dropout", "rrelu"});
-    if (draws) return computes ? "its arithmetic is mixed with random draws" : kOnlyDraws;
+  if (call.rule.not_judged != nullptr) return call.rule.not_judged;
+  if (const auto dropout = call.optional<double>({"dropout_p", "dropout"}); dropout) {
+    if (*dropout != 0) return "its arithmetic is mixed with random draws";
+  } else if (call.op.hasTag(at::Tag::nondeterministic_seeded)) {
+    return kOnlyDraws;
   }
-  if (call.name_has({"_ctc_loss", "_embedding_bag", "linalg_eig", "_svd", "linalg_qr", "linalg_lu",
-                     "nextafter"})) {
-    return "its results differ between backends or types by design";
-  }
+  const Tensors inputs = tensors_in(call.arguments);
+  if (call.rule.arithmetic != Arithmetic::kCopy && std::ranges::any_of(inputs, is_fp8_on_a_gpu))
+    return kFp8OnAGpu;
+  if (races_with_itself(call)) return "it writes the same memory twice";
   return {};
 }
 
@@ -81,16 +108,18 @@ Judgement judge(const Call& call, const std::vector<Output>& outputs, int most_n
       if (tensor.defined() && tensor.is_floating_point() && roundoff(tensor.scalar_type()) == 0) {
         throw Error("its output's type has no budget");
       }
+      if (tensor.defined() && is_fp8_on_a_gpu(tensor)) throw Error(kFp8OnAGpu);
     }
-    const bool fits = most_elements(call, outputs) <= kMostWhole;
     if (is_sampled(call, outputs)) {
       if (separate_items(call) > 1) return judge_each_item(call, outputs, most_nudges, whole);
-      if (!whole || !fits) {
-        if (auto judgement = judge_sample(call, outputs)) return *judgement;
-      }
+      if (auto judgement = whole ? std::nullopt : judge_sample(call, outputs)) return *judgement;
+      if (auto judgement = judge_in_slabs(call, outputs, most_nudges)) return *judgement;
     }
-    if (!fits) throw Error("it is too large to repeat whole");
-    return try_against_twin(call, outputs, call, std::identity(), most_nudges);
+    if (most_elements(call, outputs) > kMostWhole) {
+      if (auto judgement = whole ? judge_sample(call, outputs) : std::nullopt) return *judgement;
+      throw Error("it is too large to repeat whole");
+    }
+    return try_against_twin(call, outputs, {call}, most_nudges);
   } catch (const std::exception& error) {
     Judgement judgement;
     const std::string why = error.what();

@@ -15,7 +15,12 @@ struct Judgement {
   const char* made = nullptr;  // "NaN" or "infinity", if its outputs hold what its inputs did not
 
   bool is_wrong() const { return not_judged.empty() && distance.share > 1; }
+  /// Makes this the judgement of one more part of the call.
+  void take_in(Judgement part);
 };
+
+/// The most elements of a tensor that a twin is given.
+inline constexpr int64_t kMostWhole = 1 << 28;  // 2 GiB in float64
 
 /// The one reason that leaves no gap in an audit.
 inline constexpr const char* kOnlyDraws = "it draws random numbers";

@@ -1,3 +1,5 @@
+#include <ATen/ops/view_as_real.h>
+
 #include <algorithm>
 #include <bit>
 #include <bitset>
@@ -17,12 +19,9 @@ std::span<double> values_of(const at::Tensor& tensor) {
   return {tensor.data_ptr<double>(), static_cast<size_t>(tensor.numel())};
 }
 
-/// Not by LibTorch's cast, which is on trial.
-double rounded(double value, at::ScalarType type) {
-  const auto single = static_cast<float>(value);
-  if (type == at::kBFloat16) return static_cast<float>(c10::BFloat16(single));
-  if (type == at::kHalf) return static_cast<float>(c10::Half(single));
-  return type == at::kFloat ? single : value;
+/// The power of two at or below a size. Times a roundoff, it is the most that rounding moves it.
+double binade(double value) {
+  return std::bit_cast<double>(std::bit_cast<uint64_t>(value) & std::bit_cast<uint64_t>(kInfinite));
 }
 
 /// Calls `visit` with up to `most` indices that cover all rows and columns.
@@ -55,11 +54,12 @@ class Ruler {
         actual_(values_of(comparison.actual)),
         expected_(values_of(comparison.expected)),
         terms_(values_of(comparison.terms)),
-        typical_(typical_size(expected_)) {}
+        leeway_(values_of(comparison.leeway)),
+        roundoff_(budget_.exact ? 0 : roundoff(type_)),
+        typical_(budget_.by_neighbours ? typical_size(expected_) : 0) {}
 
   Distance worst_element() const {
     Distance distance;
-    int64_t not_finite = 0;
     for (size_t i = 0; i < expected_.size(); ++i) {
       if (i % kBlock == 0 && block_is_within(i, std::min(distance.share, 1.0))) {
         i += kBlock - 1;
@@ -67,15 +67,16 @@ class Ruler {
       }
       const double error = std::abs(actual_[i] - expected(i));
       const double limit = allowed(i);
-      if (error <= std::min(distance.share, 1.0) * limit && limit < kInfinite) continue;
-      double share = error / limit;
+      const double excess = error - rounding(i);
+      if (excess <= std::min(distance.share, 1.0) * slack(i) && limit < kInfinite) continue;
+      double share = error <= limit ? excess / slack(i) : error / limit;
       const double nearest = rounded(expected_[i], type_);
       if (!std::isfinite(actual_[i]) || !std::isfinite(nearest)) {
         distance.has_nan |= std::isnan(actual_[i]);
         distance.has_infinity |= std::isinf(actual_[i]);
         if (actual_[i] == nearest || (std::isnan(actual_[i]) && std::isnan(nearest))) continue;
         if (!(share <= 1)) share = kInfinite;
-        not_finite += share > 1;
+        distance.overflows |= share > 1;
       }
       distance.wrong += share > 1;
       if (!(share > distance.share)) continue;
@@ -83,7 +84,6 @@ class Ruler {
       distance.worst = static_cast<int64_t>(i);
       distance.allowed = limit;
     }
-    distance.overflows = distance.wrong > 0 && distance.wrong == not_finite;
     return distance;
   }
 
@@ -109,7 +109,7 @@ class Ruler {
       const auto single = static_cast<float>(expected_[i]);
       const uint16_t bits = type_ == at::kHalf ? c10::Half(single).x : c10::BFloat16(single).x;
       // Small elements of a sum carry the errors of its large terms.
-      const double size = allowed(i) / budget_.relative;
+      const double size = size_of(i) + (budget_.absolute + leeway(i)) / roundoff_;
       if (seen[bits] || std::abs(expected_[i]) < size / 4) return;
       if (!std::isfinite(actual_[i] - rounded(expected_[i], type_))) return;
       seen[bits] = true;
@@ -119,12 +119,14 @@ class Ruler {
     if (!(total > 0)) return {0, 1};
     double sum = 0;
     double squares = 0;
+    double granted = 0;  // a number that is rounded first moves every element the same way
     for (const auto& [i, weight] : counted) {
+      granted += leeway(i) * std::abs(weight) / total;
       const double error = (actual_[i] - rounded(expected_[i], type_)) * weight / total;
       sum += error;
       squares += error * error;
     }
-    const double limit = budget_.bias + kDeviations * std::sqrt(squares);
+    const double limit = budget_.bias + granted + kDeviations * std::sqrt(squares);
     if (yardstick != nullptr) {
       for (const auto& [i, weight] : counted) {
         values_of(yardstick->expected)[i] = rounded(expected_[i], type_);
@@ -142,12 +144,15 @@ class Ruler {
     if (first + kBlock > expected_.size()) return false;
     const double* actual = &actual_[first];
     const double* expected = &expected_[first];
-    const double relative = share * budget_.relative;
-    const double least = relative * typical_ + std::numeric_limits<double>::min();
+    const double of_itself = share * budget_.of_itself;
+    const double of_terms = share * budget_.of_terms;
+    const double least = of_terms * typical_ + std::numeric_limits<double>::min();
     double outside[kBlock];
     for (size_t i = 0; i < kBlock; ++i) {
-      const double own = relative * std::abs(expected[i]);
-      outside[i] = std::abs(actual[i] - expected[i]) < (own > least ? own : least) ? 0 : 1;
+      const double size = std::abs(expected[i]);
+      const double limit = roundoff_ * binade(size) + of_itself * size +
+                           (of_terms * size > least ? of_terms * size : least);
+      outside[i] = std::abs(actual[i] - expected[i]) < limit ? 0 : 1;
     }
     uint64_t any = 0;
     for (const double flag : outside) any |= std::bit_cast<uint64_t>(flag);
@@ -155,24 +160,37 @@ class Ruler {
   }
 
   double expected(size_t i) const {
-    return budget_.relative == 0 ? rounded(expected_[i], type_) : expected_[i];
+    return budget_.exact ? rounded(expected_[i], type_) : expected_[i];
   }
+  double terms(size_t i) const { return terms_.empty() ? 0 : terms_[i]; }
+  double leeway(size_t i) const { return leeway_.empty() ? 0 : leeway_[i]; }
+  double size_of(size_t i) const { return std::max({typical_, terms(i), std::abs(expected_[i])}); }
+  double rounding(size_t i) const { return budget_.exact ? 0 : roundoff_ * binade(expected_[i]); }
+  double allowed(size_t i) const { return rounding(i) + slack(i); }
 
-  double allowed(size_t i) const {
-    const double terms = terms_.empty() ? 0 : terms_[i];
-    // An integer may differ only where a rounding of the inputs moves it, as at a tie.
-    if (budget_.absolute == 0) return terms > 0 ? std::numeric_limits<double>::max() : 0;
-    const double size = std::max(std::max(typical_, terms), std::abs(expected_[i]));
-    return budget_.relative * size + budget_.absolute;
+  double slack(size_t i) const {
+    if (budget_.exact) {
+      // An integer may differ only where a rounding of the inputs moves it, as at a tie.
+      return terms(i) + leeway(i) > 0 ? std::numeric_limits<double>::max() : budget_.absolute;
+    }
+    return budget_.of_itself * std::abs(expected_[i]) + budget_.of_terms * size_of(i) +
+           budget_.absolute + leeway(i);
   }
 
   at::ScalarType type_;
   Budget budget_;
-  std::span<const double> actual_, expected_, terms_;
-  double typical_;
+  std::span<const double> actual_, expected_, terms_, leeway_;
+  double roundoff_, typical_;
 };
 
 }  // namespace
+
+at::Tensor as_reals(const at::Tensor& tensor) {
+  const at::Tensor plain = tensor.resolve_conj().resolve_neg();
+  return (plain.is_complex() ? at::view_as_real(plain) : plain)
+      .to(at::kDouble, false, false, at::MemoryFormat::Contiguous)
+      .contiguous();
+}
 
 Distance measure(const OutputPair& comparison, Yardstick* yardstick) {
   const Ruler ruler(comparison);

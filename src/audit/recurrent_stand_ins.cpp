@@ -21,7 +21,7 @@ namespace lockstep::audit {
 namespace {
 
 bool flag(const Call& call, std::string_view name) {
-  return optional<bool>(call, {name}).value_or(false);
+  return call.optional<bool>({name}).value_or(false);
 }
 
 /// The tensors of a call of cuDNN's, MIOpen's, oneDNN's or MPS's recurrent network.
@@ -34,8 +34,8 @@ struct Network {
   explicit Network(const Call& call)
       : inputs(tensors_in({call.argument({"input"}), call.argument({"hx", "hx_"}),
                            call.argument({"cx", "cx_", "cx_tmp"})})),
-        seeds{tensor(call, {"grad_output", "grad_y"}), tensor(call, {"grad_hy"}),
-              tensor(call, {"grad_cy"})},
+        seeds{call.tensor({"grad_output", "grad_y"}), call.tensor({"grad_hy"}),
+              call.tensor({"grad_cy"})},
         sequence_lines(flag(call, "batch_first") && !call.name_has({"mkldnn"}) ? 0 : 1) {
     const c10::IValue packing = call.argument({"batch_sizes"});
     if (!packing.isNone() && !packing.toListRef().empty()) throw Error("its sequences are packed");
@@ -61,7 +61,7 @@ struct Network {
 
   /// Autocast hands cuDNN each weight as one column.
   Tensors shaped_weights(const Call& call) const {
-    const auto each_layer = optional<int64_t>(call, {"weight_stride0"});
+    const auto each_layer = call.optional<int64_t>({"weight_stride0"});
     if (!each_layer) return weights;
     constexpr std::array kGates{1, 1, 4, 3};  // by mode
     const int64_t width = call.argument({"hidden_size"}).toInt();
@@ -81,8 +81,7 @@ struct Network {
   Tensors run(const Call& call) const {
     const at::Tensor& input = inputs.at(0);
     const Tensors states(inputs.begin() + 1, inputs.end());
-    const bool biases =
-        flag(call, "has_biases") || optional<int64_t>(call, {"weight_stride0"}) >= 4;
+    const bool biases = flag(call, "has_biases") || call.optional<int64_t>({"weight_stride0"}) >= 4;
     if (call.name_has({"mkldnn"})) {  // one layer of an LSTM, in one direction, time first
       const auto ordered = [&](const at::Tensor& x) {
         return flag(call, "reverse") ? x.flip(0) : x;
@@ -140,7 +139,7 @@ Tensors in_blocks_of_lines(const Network& whole, const Call& call) {
   std::mutex adding;
   in_parallel(blocks, [&](int64_t block) {
     Network part = whole.block_of_lines(block, blocks);
-    const Tensors results = is_backward(call) ? part.differentiate(call) : part.run(call);
+    const Tensors results = call.is_backward() ? part.differentiate(call) : part.run(call);
     for (size_t i = 0; i < pieces.size(); ++i) pieces[i][block] = results[i];
     const std::lock_guard lock(adding);
     for (size_t i = pieces.size(); i < results.size(); ++i) {
@@ -151,14 +150,14 @@ Tensors in_blocks_of_lines(const Network& whole, const Call& call) {
   Tensors all;
   for (size_t i = 0; i < pieces.size(); ++i)
     all.push_back(at::cat(pieces[i], whole.lines_dimension(i)));
-  if (is_backward(call)) all.insert(all.end(), sums.begin(), sums.end());
+  if (call.is_backward()) all.insert(all.end(), sums.begin(), sums.end());
   return all;
 }
 
 /// The gates of a fused cell of a GPU, from the "input" or the "hidden" side.
 at::Tensor gates_of(const Call& call, const std::string& side) {
-  const at::Tensor gates = tensor(call, {side + "_gates"});
-  const at::Tensor bias = tensor(call, {side + "_bias"});
+  const at::Tensor gates = call.tensor({side + "_gates"});
+  const at::Tensor bias = call.tensor({side + "_bias"});
   return bias.defined() ? gates + bias : gates;
 }
 
@@ -167,7 +166,7 @@ at::Tensor gates_of(const Call& call, const std::string& side) {
 Stack recurrent_network(const Call& call) {
   const Network net(call);
   const auto compute = [&] { return in_blocks_of_lines(net, call); };
-  if (!is_backward(call)) {
+  if (!call.is_backward()) {
     const Tensors outputs = compute();
     return {outputs.begin(), outputs.end()};
   }
@@ -183,38 +182,38 @@ Stack recurrent_network(const Call& call) {
 }
 
 Stack lstm_cell(const Call& call) {
-  const at::Tensor cx = tensor(call, {"cx"});
-  if (!is_backward(call)) {
+  const at::Tensor cx = call.tensor({"cx"});
+  if (!call.is_backward()) {
     const Tensors z = (gates_of(call, "input") + gates_of(call, "hidden")).chunk(4, 1);
     const Tensors gates{z[0].sigmoid(), z[1].sigmoid(), z[2].tanh(), z[3].sigmoid()};
     const at::Tensor cy = gates[1] * cx + gates[0] * gates[2];
     return {gates[3] * cy.tanh(), cy, at::cat(gates, 1)};
   }
-  const Tensors gates = tensor(call, {"workspace"}).chunk(4, 1);
+  const Tensors gates = call.tensor({"workspace"}).chunk(4, 1);
   const auto &i = gates[0], &f = gates[1], &g = gates[2], &o = gates[3];
   const at::Tensor zeros = cx.new_zeros(cx.sizes());
-  const at::Tensor dh = optional<at::Tensor>(call, {"grad_hy"}).value_or(zeros);
-  const at::Tensor t = tensor(call, {"cy"}).tanh();
+  const at::Tensor dh = call.optional<at::Tensor>({"grad_hy"}).value_or(zeros);
+  const at::Tensor t = call.tensor({"cy"}).tanh();
   const at::Tensor dc =
-      optional<at::Tensor>(call, {"grad_cy"}).value_or(zeros) + dh * o * (1 - t * t);
+      call.optional<at::Tensor>({"grad_cy"}).value_or(zeros) + dh * o * (1 - t * t);
   const at::Tensor dz = at::cat(
       {dc * g * i * (1 - i), dc * cx * f * (1 - f), dc * i * (1 - g * g), dh * t * o * (1 - o)}, 1);
   return {dz, dc * f, dz.sum(0)};
 }
 
 Stack gru_cell(const Call& call) {
-  if (!is_backward(call)) {
+  if (!call.is_backward()) {
     const Tensors x = gates_of(call, "input").chunk(3, 1);
     const Tensors h = gates_of(call, "hidden").chunk(3, 1);
-    const at::Tensor hx = tensor(call, {"hx"});
+    const at::Tensor hx = call.tensor({"hx"});
     const at::Tensor r = (x[0] + h[0]).sigmoid();
     const at::Tensor z = (x[1] + h[1]).sigmoid();
     const at::Tensor n = (x[2] + r * h[2]).tanh();
     return {n + z * (hx - n), at::cat({r, z, n, hx, h[2]}, 1)};
   }
-  const Tensors saved = tensor(call, {"workspace"}).chunk(5, 1);
+  const Tensors saved = call.tensor({"workspace"}).chunk(5, 1);
   const auto &r = saved[0], &z = saved[1], &n = saved[2], &hx = saved[3], &hn = saved[4];
-  const at::Tensor dh = tensor(call, {"grad_hy"});
+  const at::Tensor dh = call.tensor({"grad_hy"});
   const at::Tensor dn = dh * (1 - z) * (1 - n * n);
   const at::Tensor dr = dn * hn * r * (1 - r);
   const at::Tensor dz = dh * (hx - n) * z * (1 - z);

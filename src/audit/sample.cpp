@@ -31,8 +31,7 @@ at::Tensor some_rows(const at::Tensor& tensor, int64_t dimension, int64_t count)
 std::optional<Judgement> try_part(const Call& call, const std::vector<Output>& outputs,
                                   const Call& part, const TensorMap& pick) {
   try {
-    Judgement judgement = try_against_twin(call, outputs, part, pick, 2);
-    judgement.sampled = true;
+    Judgement judgement = try_against_twin(call, outputs, {part, pick, true}, 2);
     if (judgement.worst && judgement.distance.share <= 0.5) return judgement;
   } catch (const std::exception&) {  // the sample's sizes do not fit each other
   }
@@ -44,7 +43,7 @@ std::optional<Judgement> try_part(const Call& call, const std::vector<Output>& o
 std::optional<Judgement> sample_product(const Call& call, const std::vector<Output>& outputs) {
   constexpr int64_t kLongSum = 1 << 12;
   const at::Tensor& result = outputs.at(0).tensor;
-  const size_t first = call.arguments.size() == 2 ? 0 : 1;  // addmm's bias comes before it
+  const size_t first = call.argument({"mat1"}).isNone() ? 0 : 1;  // addmm's bias comes before it
   const bool long_sums = first == 0 && call.arguments[0].toTensor().size(1) >= kLongSum;
   const int64_t rows =
       long_sums ? kSide : result.size(0) * kSampleElements / most_elements(call, outputs);
@@ -55,9 +54,11 @@ std::optional<Judgement> sample_product(const Call& call, const std::vector<Outp
     if (x.dim() == 2) part.arguments[i] = some_rows(x, 0, rows);
   }
   part.arguments[first + 1] = some_rows(call.arguments[first + 1].toTensor(), 1, columns);
-  return try_part(call, outputs, part, [&](const at::Tensor& y) {
+  const TensorMap pick = [&](const at::Tensor& y) {
     return some_rows(some_rows(y, 0, rows), 1, columns);
-  });
+  };
+  if (call.op.schema().arguments().back().is_out()) part.arguments.back() = pick(result);
+  return try_part(call, outputs, part, pick);
 }
 
 /// A few columns of a sum over rows, such as the gradient of a bias.
@@ -78,49 +79,18 @@ std::vector<int64_t> rows_to_keep(at::IntArrayRef sizes, double share) {
   return rows;
 }
 
-/// How many leading dimensions of `first` are cut without a change of meaning. Kernels trust that
-/// their sizes fit, and may crash: grouped heads divide by their ratio, and indices go unchecked.
-size_t dimensions_to_cut(const Call& call, const at::Tensor& first) {
-  int64_t count = first.dim();
-  for (const at::Tensor& x : tensors_in(call.arguments)) {
-    if (x.dim() > 0 && c10::isIntegralType(x.scalar_type(), /*includeBool=*/false)) return 1;
-    for (int64_t d = 1; d < count && x.dim() == first.dim(); ++d) {
-      if (x.size(d) != first.size(d) && x.size(d) != 1) count = d;
-    }
-  }
-  return count;
-}
-
-/// Cuts every tensor where it is as long as the first output, and any argument that gives that
-/// output's sizes.
 std::optional<Judgement> sample_alike(const Call& call, const std::vector<Output>& outputs) {
   const at::Tensor& first = outputs.at(0).tensor;
   if (!first.defined()) return std::nullopt;
-  const bool recurrent = call.name_has({"_rnn", "lstm_mps"});
-  std::vector<int64_t> rows =
+  const std::vector<int64_t> rows =
       rows_to_keep(first.sizes(), 1.0 * kSampleElements / most_elements(call, outputs));
-  rows.resize(std::min(rows.size(), dimensions_to_cut(call, first)));
-  const TensorMap pick = [&](const at::Tensor& x) {
-    at::Tensor part = x;
-    for (int64_t d = 0; d < std::ssize(rows) && x.dim() >= std::min(first.dim(), d + 2); ++d) {
-      // A recurrent network's states are (layers, lines, width).
-      const bool state = recurrent && d == 0 && x.dim() == 3 && x.size(0) != first.size(0);
-      const int64_t own = state ? 1 : d;
-      if (x.size(own) == first.size(d)) part = some_rows(part, own, rows[d]);
-    }
-    return part;
-  };
-  for (; !rows.empty(); rows.pop_back()) {
-    if (rows.back() == first.size(std::ssize(rows) - 1)) continue;  // it cuts nothing more
-    Call part = map_tensors(call, pick);
-    for (size_t i = 0; i < part.arguments.size(); ++i) {
-      c10::IValue& value = part.arguments[i];
-      if (call.op.schema().arguments()[i].name().find("size") != std::string::npos &&
-          value.isIntList() && first.sizes() == value.toIntVector()) {
-        value = pick(first).sizes().vec();
-      }
-    }
-    if (auto judgement = try_part(call, outputs, part, pick)) return judgement;
+  for (int64_t count = std::min<int64_t>(std::ssize(rows), dimensions_to_cut(call, first));
+       count > 0; --count) {
+    if (rows[count - 1] == first.size(count - 1)) continue;  // it cuts nothing more
+    const Part part = cut_alike(
+        call, first, count,
+        [&](const at::Tensor& x, int64_t own, int64_t d) { return some_rows(x, own, rows[d]); });
+    if (auto judgement = try_part(call, outputs, part.call, part.pick)) return judgement;
   }
   return std::nullopt;
 }
@@ -161,28 +131,63 @@ int64_t most_elements(const Call& call, const std::vector<Output>& outputs) {
   return most;
 }
 
+bool is_sampled(int64_t elements) {
+  return elements > kMostUnsampled;
+}
+
 bool is_sampled(const Call& call, const std::vector<Output>& outputs) {
-  return !outputs.empty() && most_elements(call, outputs) > kMostUnsampled;
+  return !outputs.empty() && is_sampled(most_elements(call, outputs));
+}
+
+int64_t dimensions_to_cut(const Call& call, const at::Tensor& first) {
+  int64_t count = first.dim();
+  for (const at::Tensor& x : tensors_in(call.arguments)) {
+    if (x.dim() > 0 && c10::isIntegralType(x.scalar_type(), /*includeBool=*/false)) return 1;
+    for (int64_t d = 1; d < count && x.dim() == first.dim(); ++d) {
+      if (x.size(d) != first.size(d) && x.size(d) != 1) count = d;
+    }
+  }
+  return count;
+}
+
+Part cut_alike(const Call& call, const at::Tensor& first, int64_t dimensions, const Rows& rows) {
+  const TensorMap pick = [=, recurrent = call.rule.cut == Cut::kLines](const at::Tensor& x) {
+    at::Tensor part = x;
+    for (int64_t d = 0; d < dimensions && x.dim() >= std::min(first.dim(), d + 2); ++d) {
+      // A recurrent network's states are (layers, lines, width).
+      const bool state = recurrent && d == 0 && x.dim() == 3 && x.size(0) != first.size(0);
+      const int64_t own = state ? 1 : d;
+      if (x.size(own) == first.size(d)) part = rows(part, own, d);
+    }
+    return part;
+  };
+  Call part = map_tensors(call, pick);
+  for (size_t i = 0; i < part.arguments.size(); ++i) {
+    c10::IValue& value = part.arguments[i];
+    if (call.op.schema().arguments()[i].name().find("size") != std::string::npos &&
+        value.isIntList() && first.sizes() == value.toIntVector()) {
+      value = pick(first).sizes().vec();
+    }
+  }
+  return {part, pick};
 }
 
 std::optional<Judgement> judge_sample(const Call& call, const std::vector<Output>& outputs) {
-  if (call.name_has({"_rnn_backward", "_rnn_layer_backward", "lstm_mps_backward"})) {
-    return std::nullopt;  // each weight's gradient depends on every line and every feature
-  }
-  if (call.name() == "aten::convolution_backward") {
+  const Cut cut = call.rule.cut;
+  if (cut == Cut::kNever) return std::nullopt;
+  if (cut == Cut::kConvolutionGradients) {
     return sample_gradients(
         call, outputs,
         {{"grad_output", 1}, {"input", 1}, {"weight", 0}, {"weight", 1}, {"bias_sizes", 0}});
   }
-  if (call.name() == "aten::native_layer_norm_backward") {
+  if (cut == Cut::kNormGradients) {
     return sample_gradients(
         call, outputs,
         {{"grad_out", -1}, {"input", -1}, {"weight", 0}, {"bias", 0}, {"normalized_shape", 0}});
   }
-  if (call.name() == "aten::mm" || call.name() == "aten::addmm")
-    return sample_product(call, outputs);
+  if (cut == Cut::kProduct) return sample_product(call, outputs);
   const at::Tensor& first = outputs[0].tensor;
-  if (call.name() == "aten::sum.dim_IntList" && first.dim() > 1 && first.size(-1) > kSide &&
+  if (cut == Cut::kColumns && first.dim() > 1 && first.size(-1) > kSide &&
       first.numel() == first.size(-1)) {
     return sample_columns(call, outputs);
   }

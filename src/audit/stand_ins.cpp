@@ -1,15 +1,17 @@
 #include "audit/stand_ins.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/ops/_scaled_dot_product_attention_math.h>
-#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu.h>
-#include <ATen/ops/_scaled_dot_product_flash_attention_for_cpu_backward.h>
+#include <ATen/ops/_cdist_backward.h>
+#include <ATen/ops/_cdist_forward.h>
+#include <ATen/ops/_pdist_backward.h>
+#include <ATen/ops/_pdist_forward.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/native_batch_norm.h>
 #include <ATen/ops/native_batch_norm_backward.h>
+#include <ATen/ops/stack.h>
 
-#include <limits>
+#include <cmath>
 
-#include "audit/twin.h"
 #include "lockstep/error.h"
 
 namespace lockstep::audit {
@@ -21,61 +23,35 @@ at::Tensor as_saved(const at::Tensor& statistic) {
   return statistic.to(at::kFloat).to(at::kDouble);
 }
 
-Stack attention(const Call& call) {
-  const auto rows = [&](Names names) { return tensor(call, names).contiguous(); };
-  const at::Tensor q = rows({"query"});
-  const at::Tensor k = rows({"key"});
-  const at::Tensor v = rows({"value"});
-  auto mask = optional<at::Tensor>(call, {"attn_mask", "attn_bias"});
-  if (mask && mask->dtype() == at::kBool) {
-    mask = q.new_zeros(mask->sizes()).masked_fill(~*mask, -std::numeric_limits<double>::infinity());
-  }
-  const bool causal = call.argument({"is_causal"}).toBool();
-  const auto scale = optional<double>(call, {"scale"});
-  // Each kernel by name, since the user may have switched some off for the portable entry.
-  if (call.name_has({"math"})) {
-    const bool grouped = q.dim() > 2 && q.size(-3) != k.size(-3);
-    return {std::get<0>(
-        at::_scaled_dot_product_attention_math(q, k, v, mask, 0, causal, {}, scale, grouped))};
-  }
-  const auto [y, sums] =
-      at::_scaled_dot_product_flash_attention_for_cpu(q, k, v, 0, causal, mask, scale);
-  if (!is_backward(call)) return {y};
-  const c10::IValue wanted = call.argument({"grad_input_mask"});
-  if (!wanted.isNone() && wanted.toBoolList()[3]) throw Error("it differentiates the mask");
-  const auto [dq, dk, dv] = at::_scaled_dot_product_flash_attention_for_cpu_backward(
-      rows({"grad_out", "grad_out_"}), q, k, v, rows({"out"}), as_saved(sums), 0, causal, mask,
-      scale);
-  return {dq, dk, dv};
-}
+}  // namespace
 
 /// The saved statistics are left out: some backends save a variance, and others its inverse root.
 Stack batch_norm(const Call& call) {
-  const at::Tensor x = tensor(call, {"input"});
-  const at::Tensor weight = tensor(call, {"weight"});
-  const at::Tensor mean = tensor(call, {"running_mean"});
-  const at::Tensor variance = tensor(call, {"running_var"});
-  const bool training = optional<bool>(call, {"training", "train"}).value_or(true);
+  const at::Tensor x = call.tensor({"input"});
+  const at::Tensor weight = call.tensor({"weight"});
+  const at::Tensor mean = call.tensor({"running_mean"});
+  const at::Tensor variance = call.tensor({"running_var"});
+  const bool training = call.optional<bool>({"training", "train"}).value_or(true);
   const double epsilon = call.argument({"eps", "epsilon"}).toDouble();
-  if (!is_backward(call)) {
+  if (!call.is_backward()) {
     const double momentum = call.argument({"momentum", "exponential_average_factor"}).toDouble();
-    return {std::get<0>(at::native_batch_norm(x, weight, tensor(call, {"bias"}), mean, variance,
+    return {std::get<0>(at::native_batch_norm(x, weight, call.tensor({"bias"}), mean, variance,
                                               training, momentum, epsilon))};
   }
   const auto [y, batch_mean, inverse_root] =
       at::native_batch_norm(x, {}, {}, {}, {}, true, 0, epsilon);
   const auto [dx, dw, db] = at::native_batch_norm_backward(
-      tensor(call, {"grad_out", "grad_output"}), x, weight, mean, variance, as_saved(batch_mean),
+      call.tensor({"grad_out", "grad_output"}), x, weight, mean, variance, as_saved(batch_mean),
       as_saved(inverse_root), training, epsilon, {true, weight.defined(), weight.defined()});
   return {dx, dw, db};
 }
 
 Stack rms_norm_backward(const Call& call) {
-  const at::Tensor inverse_root = tensor(call, {"rstd"}).reshape({-1, 1});
+  const at::Tensor inverse_root = call.tensor({"rstd"}).reshape({-1, 1});
   const auto rows = [&](Names names) {
-    return tensor(call, names).reshape({inverse_root.size(0), -1});
+    return call.tensor(names).reshape({inverse_root.size(0), -1});
   };
-  const at::Tensor weight = tensor(call, {"weight"});
+  const at::Tensor weight = call.tensor({"weight"});
   const at::Tensor unit = rows({"input"}) * inverse_root;
   const at::Tensor dy = rows({"grad_out"});
   const at::Tensor scaled = weight.defined() ? dy * weight.flatten() : dy;
@@ -83,26 +59,70 @@ Stack rms_norm_backward(const Call& call) {
 }
 
 Stack linear_backward(const Call& call) {
-  const at::Tensor x = tensor(call, {"self"});
-  const at::Tensor dy = tensor(call, {"grad_output"});
+  const at::Tensor x = call.tensor({"self"});
+  const at::Tensor dy = call.tensor({"grad_output"});
   const at::Tensor rows = dy.reshape({-1, dy.size(-1)});
-  return {dy.matmul(tensor(call, {"weight"})), rows.t().mm(x.reshape({-1, x.size(-1)})),
+  return {dy.matmul(call.tensor({"weight"})), rows.t().mm(x.reshape({-1, x.size(-1)})),
           rows.sum(0)};
 }
 
-}  // namespace
+/// Offsets part the rows of a matrix times a stack, the columns of a stack times a matrix, or the
+/// sums of two matrices.
+Stack grouped_product(const Call& call) {
+  const at::Tensor a = call.tensor({"self"});
+  const at::Tensor b = call.tensor({"mat2"});
+  const at::Tensor ends = call.tensor({"offs"});
+  if (call.tensor({"bias"}).defined()) throw Error("it has a bias");
+  if (!ends.defined()) return {a.matmul(b)};
+  Tensors parts;
+  int64_t start = 0;
+  for (int64_t group = 0; group < ends.size(0); ++group) {
+    const auto end = ends[group].item<int64_t>();
+    const at::Tensor left = a.dim() == 3 ? a[group] : a.slice(b.dim() == 3 ? 0 : 1, start, end);
+    const at::Tensor right = b.dim() == 3 ? b[group] : b.slice(a.dim() == 3 ? 1 : 0, start, end);
+    parts.push_back(left.mm(right));
+    start = end;
+  }
+  if (a.dim() == b.dim()) return {at::stack(parts)};
+  parts.push_back(a.dim() == 2 ? a.new_zeros({a.size(0) - start, b.size(2)})
+                               : a.new_zeros({a.size(1), b.size(1) - start}));
+  return {at::cat(parts, a.dim() == 2 ? 0 : 1)};
+}
 
-StandIn stand_in_for(const Call& call) {
-  if (!call.op.operator_name().overload_name.empty()) return nullptr;
-  if (call.name_has({"::_scaled_dot_product_"})) return attention;
-  if (call.name_has({"::native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm"}))
-    return batch_norm;
-  if (call.name_has({"_fused_rms_norm_backward"})) return rms_norm_backward;
-  if (call.name_has({"::linear_backward"})) return linear_backward;
-  if (call.name_has({"fused_lstm_cell"})) return lstm_cell;
-  if (call.name_has({"fused_gru_cell"})) return gru_cell;
-  const bool recurrent = call.name_has({"_cudnn_rnn", "miopen_rnn", "mkldnn_rnn", "lstm_mps"});
-  return recurrent && !call.name_has({"flatten_weight"}) ? recurrent_network : nullptr;
+Stack scaled_product(const Call& call) {
+  const at::Tensor a = call.tensor({"self"});
+  const at::Tensor b = call.tensor({"mat2"});
+  const at::Tensor of_rows = call.tensor({"scale_a"}).reshape({-1, 1});
+  const at::Tensor of_columns = call.tensor({"scale_b"}).reshape({1, -1});
+  if ((of_rows.numel() != 1 && of_rows.numel() != a.size(0)) ||
+      (of_columns.numel() != 1 && of_columns.numel() != b.size(1))) {
+    throw Error("its scales are by blocks");
+  }
+  if (call.tensor({"scale_result"}).defined()) throw Error("backends differ on its result's scale");
+  const at::Tensor y = a.mm(b) * of_rows * of_columns;
+  const at::Tensor bias = call.tensor({"bias"});
+  return {bias.defined() ? y + bias : y};
+}
+
+/// With the distances found anew: at p = ∞ the kernel looks for the difference that equals one.
+Stack distance_backward(const Call& call) {
+  const at::Tensor dy = call.tensor({"grad"});
+  const at::Tensor x = call.tensor({"self", "x1"});
+  const at::Tensor other = call.tensor({"x2"});
+  const double p = call.argument({"p"}).toDouble();
+  const at::Tensor given = call.tensor({"pdist", "cdist"});
+  if (!other.defined())
+    return {at::_pdist_backward(dy, x, p, std::isinf(p) ? at::_pdist_forward(x, p) : given)};
+  return {at::_cdist_backward(dy, x, other, p,
+                              std::isinf(p) ? at::_cdist_forward(x, other, p, {}) : given)};
+}
+
+/// A GPU takes whole numbers too.
+Stack histogram(const Call& call) {
+  return {call.tensor({"self"})
+              .to(at::kDouble)
+              .histc(call.argument({"bins"}).toInt(), call.argument({"min"}).toScalar(),
+                     call.argument({"max"}).toScalar())};
 }
 
 }  // namespace lockstep::audit

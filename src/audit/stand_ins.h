@@ -1,33 +1,36 @@
 #pragma once
 
-// Portable forms of the operators that only some backends have. They read arguments by name, so
-// one serves a whole family.
-
-#include <optional>
+// Plain compositions of fused and backend kernels. They read arguments by name, so one serves a
+// whole family, forward and backward.
 
 #include "audit/call.h"
 
 namespace lockstep::audit {
 
-using Names = std::initializer_list<std::string_view>;
+// In attention_stand_ins.cpp.
+Stack attention(const Call& call);
+/// With a causal mask, the last query sees every key, as in CUDA's flash attention.
+Stack attention_aligned_at_the_end(const Call& call);
+Stack multi_head_attention(const Call& call);
+Stack encoder_layer(const Call& call);
 
-template <class T>
-std::optional<T> optional(const Call& call, Names names) {
-  return call.argument(names).toOptional<T>();
-}
+// In optimizer_stand_ins.cpp.
+Stack adam(const Call& call);
+Stack sgd(const Call& call);
+Stack adagrad(const Call& call);
 
-/// Undefined if it is absent.
-inline at::Tensor tensor(const Call& call, Names names) {
-  return optional<at::Tensor>(call, names).value_or(at::Tensor());
-}
-
-inline bool is_backward(const Call& call) {
-  return call.name_has({"backward"});
-}
-
-// In recurrent_stand_ins.cpp. Each serves the forward and the backward operator.
+// In recurrent_stand_ins.cpp.
 Stack recurrent_network(const Call& call);
 Stack lstm_cell(const Call& call);
 Stack gru_cell(const Call& call);
+
+// In stand_ins.cpp.
+Stack batch_norm(const Call& call);
+Stack rms_norm_backward(const Call& call);
+Stack linear_backward(const Call& call);
+Stack grouped_product(const Call& call);
+Stack scaled_product(const Call& call);
+Stack distance_backward(const Call& call);
+Stack histogram(const Call& call);
 
 }  // namespace lockstep::audit

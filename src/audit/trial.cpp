@@ -1,7 +1,6 @@
 #include "audit/trial.h"
 
 #include <ATen/ScalarOps.h>
-#include <ATen/ops/view_as_real.h>
 
 #include <algorithm>
 #include <cmath>
@@ -18,13 +17,6 @@ at::Tensor on_host(const at::Tensor& tensor) {
   return tensor.is_cpu() ? tensor : copy_as_laid_out(tensor, at::kCPU);
 }
 
-at::Tensor as_reals(const at::Tensor& tensor) {
-  const at::Tensor plain = tensor.resolve_conj().resolve_neg();
-  return (plain.is_complex() ? at::view_as_real(plain) : plain)
-      .to(at::kDouble, false, false, at::MemoryFormat::Contiguous)
-      .contiguous();
-}
-
 /// Whole numbers that differ stay different, though a double may hold both alike.
 at::Tensor reals_beside(const at::Tensor& actual, const at::Tensor& expected) {
   at::Tensor reals = as_reals(actual);
@@ -39,27 +31,6 @@ const Output* find(const std::vector<Output>& outputs, const std::string& name) 
   return found == outputs.end() ? nullptr : &*found;
 }
 
-/// Kernels take a layer norm as x·rstd − mean·rstd, in float32. Where a row's values are close
-/// together those terms dwarf the result, and no nudge of the inputs shows it. This is their size,
-/// for each element of the output or of the input's gradient.
-at::Tensor layer_norm_terms(const Call& call) {
-  const auto reals = [&](const char* name) { return as_reals(call.argument({name}).toTensor()); };
-  int64_t width = 1;
-  for (const int64_t size : call.argument({"normalized_shape"}).toIntVector()) width *= size;
-  const at::Tensor x = reals("input").view({-1, width});
-  const at::Tensor mean = x.mean(1, true);
-  const c10::IValue weight = call.argument({"weight"});
-  const bool weighted = weight.isTensor() && weight.toTensor().defined();
-  const at::Tensor scale = weighted ? reals("weight").flatten().abs() : x.new_ones({width});
-  if (!call.name_has({"backward"})) {
-    const at::Tensor variance = x.sub(mean).square().mean(1, true);
-    return mean.abs().mul(variance.add(call.argument({"eps"}).toDouble()).rsqrt()).mul(scale);
-  }
-  const at::Tensor rstd = reals("rstd").view({-1, 1});
-  const at::Tensor largest = reals("grad_out").view_as(x).abs().mul(scale).amax(1, true);
-  return largest.mul(rstd).mul(mean.abs().mul(rstd).add(1)).expand_as(x);
-}
-
 class Trial {
  public:
   Trial(const Call& whole, const std::vector<Output>& outputs, const Call& part,
@@ -72,7 +43,7 @@ class Trial {
       if (!expected.tensor.defined() || expected.tensor.numel() == 0) continue;
       const Output* output = find(outputs, expected.name);
       // A backend may leave out a gradient that is not wanted, or a buffer that it does not need.
-      if (output == nullptr ? stand_in_for(whole) != nullptr : !output->tensor.defined()) continue;
+      if (output == nullptr ? whole.rule.stand_in != nullptr : !output->tensor.defined()) continue;
       const at::Tensor actual = output == nullptr ? at::Tensor() : pick(output->tensor);
       if (actual.defined() && actual.numel() == 0 && outputs.size() > 1) continue;
       if (!actual.defined() || actual.numel() != expected.tensor.numel()) {
@@ -86,33 +57,39 @@ class Trial {
                               reals,
                               as_reals(expected.tensor).view_as(reals),
                               {},
+                              {},
                               budget_for(whole, output->tensor, 0)});
     }
+    if (whole.rule.choice != nullptr) whole.rule.choice(host_, comparisons_);
   }
 
   /// An output's own size is a first guess at that of its terms. Where the guess leaves little
   /// room, nudges of the inputs measure them. A costly twin is repeated only if it leaves none.
-  Judgement run(int most_nudges) {
-    constexpr int64_t kCostlyElements = 1 << 22;
+  Judgement run(int most_nudges, double ample) {
     constexpr int kEnoughToPass = 8;
-    const double ample = most_elements(host_, {}) > kCostlyElements ? 1 : 0.5;
     Judgement judgement = weigh();
-    if (judgement.distance.share <= ample || !misshapen_.empty()) return judgement;
-    if (whole_.accumulates_in_place) count_accumulated_terms();
-    for (OutputPair& c : comparisons_) c.terms = hidden_terms(c);
+    if (judgement.distance.share <= ample || !misshapen_.empty() || arithmetic() == kCopy)
+      return judgement;
+    if (whole_.outputs_added_in_place > 0) count_accumulated_terms();
+    grant_leeway();
     judgement = weigh();
-    while (nudges_ < most_nudges &&
+    while (arithmetic() >= kOnce && nudges_ < most_nudges &&
            judgement.distance.share > (nudges_ < kEnoughToPass ? ample : 1)) {
       for (int more = std::max(nudges_, 1); more > 0; --more) nudge();
       judgement = weigh();
     }
-    if (judgement.distance.overflows && near_overflow(*judgement.worst)) {
-      judgement.not_judged = "its values overflow";
-    }
-    return judgement;
+    if (!judgement.distance.overflows) return judgement;
+    excuse_overflows();
+    Judgement rest = weigh();
+    rest.made = judgement.made;
+    if (!rest.is_wrong()) rest.not_judged = "its values overflow";
+    return rest;
   }
 
  private:
+  using enum Arithmetic;
+  Arithmetic arithmetic() const { return whole_.rule.arithmetic; }
+
   Judgement weigh() const {
     Judgement judgement;
     judgement.misshapen = misshapen_;
@@ -120,12 +97,10 @@ class Trial {
       judgement.distance.share = std::numeric_limits<double>::infinity();
       return judgement;
     }
-    // An output that may only have overflowed must not hide one that is wrong.
-    const auto rank = [](const Distance& d) { return d.overflows ? 1 : d.share; };
     for (const OutputPair& comparison : comparisons_) {
       const Distance distance = measure(comparison);
       if (judgement.made == nullptr) judgement.made = newly_made(distance);
-      if (judgement.worst && rank(distance) <= rank(judgement.distance)) continue;
+      if (judgement.worst && distance.share <= judgement.distance.share) continue;
       judgement.distance = distance;
       judgement.worst = comparison;
     }
@@ -156,60 +131,95 @@ class Trial {
       return x.is_floating_point() ? x.new_ones(x.sizes()) : x;
     }));
     for (OutputPair& c : comparisons_) {
+      const Output* output = find(outputs_, c.name);
+      if (static_cast<size_t>(output - outputs_.data()) >= whole_.outputs_added_in_place) continue;
       double most = as_reals(find(counts, c.name)->tensor).abs().max().item<double>();
       // A norm's centred inputs are then zero. Its weights' gradients have a term for each row.
       if (most == 0) most = 1.0 * tensors_in(host_.arguments).at(0).numel() / c.actual.numel();
-      c.budget = budget_for(whole_, find(outputs_, c.name)->tensor, most);
+      c.budget = budget_for(whole_, output->tensor, most);
     }
   }
 
-  /// Terms that cancel inside a kernel, where no nudge reaches. Mostly none.
-  at::Tensor hidden_terms(const OutputPair& c) const {
-    if (whole_.name_has({"::gelu"})) {  // x(1 + erf)/2
-      return as_reals(tensors_in(host_.arguments).at(0)).abs().nan_to_num(0, 0);
+  /// How far each element of an output lies from that of another twin. Undefined if their sizes
+  /// differ.
+  static at::Tensor moves(const std::vector<Output>& other, const OutputPair& c) {
+    const at::Tensor there = as_reals(find(other, c.name)->tensor);
+    if (there.numel() != c.expected.numel()) return {};
+    return there.view_as(c.expected).sub(c.expected).abs_();
+  }
+
+  /// The type that the kernel works in: its result's, or for a comparison, its widest tensor's.
+  at::ScalarType working_type() const {
+    if (roundoff(comparisons_.at(0).type) > 0) return comparisons_[0].type;
+    Tensors inputs = tensors_in(host_.arguments);
+    std::erase_if(inputs, [](const at::Tensor& x) { return !x.is_floating_point(); });
+    const auto rank = [](const at::Tensor& x) {
+      return std::tuple(x.dim() > 0, !x.unsafeGetTensorImpl()->is_wrapped_number(), x.itemsize());
+    };
+    return inputs.empty() ? at::kDouble : std::ranges::max(inputs, {}, rank).scalar_type();
+  }
+
+  /// For terms that no nudge reaches, and for numbers that the kernel may round to its own type.
+  void grant_leeway() {
+    const auto grant = [](OutputPair& c, const at::Tensor& more) {
+      if (!more.defined()) return;
+      if (!c.leeway.defined()) c.leeway = c.expected.new_zeros(c.expected.sizes());
+      c.leeway.add_(more.nan_to_num(0, 0));
+    };
+    for (OutputPair& c : comparisons_) {
+      if (whole_.rule.hidden_terms == nullptr || c.complex || c.budget.exact) continue;
+      const at::Tensor terms = whole_.rule.hidden_terms(host_, c);
+      if (terms.defined()) grant(c, terms.mul(c.budget.of_hidden));
     }
-    if (whole_.name_has({"::native_layer_norm"}) && c.name == "result[0]") {
-      const at::Tensor terms = layer_norm_terms(host_).mul(roundoff(at::kFloat) / roundoff(c.type));
-      return terms.nan_to_num(0, 0).contiguous().view_as(c.expected);
+    if (whole_.rule.stand_in != nullptr) return;
+    const std::optional<Call> taken = with_numbers_rounded(host_, working_type());
+    if (!taken) return;
+    const std::vector<Output> other = run_twin(*taken);
+    for (OutputPair& c : comparisons_) {
+      // Twice, so that a kernel that does so stays within half of its budget.
+      if (const at::Tensor move = moves(other, c); move.defined()) grant(c, move.mul_(2));
     }
-    if (whole_.name_has({"_fused_adam"}) && c.name.starts_with("self")) {  // a step over 1 − β₂ᵗ
-      const at::Tensor before = as_reals(find(outputs_of(host_, {}), c.name)->tensor);
-      return c.expected.sub(before)
-          .abs()
-          .div(1 - host_.argument({"beta2"}).toDouble())
-          .nan_to_num(0, 0);
-    }
-    return {};
   }
 
   /// Sets each element's terms to the root mean square of its moves so far.
   void nudge() {
     double size = coarsest_roundoff(tensors_in(host_.arguments));
     for (const OutputPair& c : comparisons_) size = std::max(size, roundoff(c.type));
+    if (arithmetic() == kOnce) size = std::min(size, roundoff(at::kFloat));
     ++nudges_;
     if (size == 0) return;
     const std::vector<Output> moved = run_twin(nudged(host_, size, nudges_));
     for (OutputPair& c : comparisons_) {
-      const at::Tensor there = as_reals(find(moved, c.name)->tensor);
-      if (there.numel() != c.expected.numel()) continue;
-      const at::Tensor square =
-          there.view_as(c.expected).sub(c.expected).div_(size).square_().nan_to_num_(0, 0);
+      const at::Tensor move = moves(moved, c);
+      if (!move.defined()) continue;
+      const at::Tensor square = move.div_(size).square_().nan_to_num_(0, 0);
       at::Tensor& squares = squared_moves_[c.name];
       squares = squares.defined() ? squares.add_(square) : square;
       c.terms = squares.div(nudges_).sqrt_();
-      if (const at::Tensor hidden = hidden_terms(c); hidden.defined()) c.terms.clamp_min_(hidden);
     }
   }
 
-  /// Whether a healthy kernel's partial results may have left their type's range. Then it is open
-  /// which elements are infinite and which are NaN. Inputs far below zero are masks.
-  bool near_overflow(const OutputPair& comparison) const {
-    const double edge = comparison.type == at::kHalf ? 0x1p12 : 0x1p60;
-    const auto past = [&](const at::Tensor& x) { return !(x.max().item<double>() < edge); };
-    return past(comparison.expected.abs()) ||
-           std::ranges::any_of(tensors_in(host_.arguments), [&](const at::Tensor& x) {
-             return x.is_floating_point() && x.numel() > 0 && past(x);
-           });
+  /// Where an element's own terms may have left their type's range, it is open whether it is
+  /// infinite or NaN. A twin with NaN for each huge input shows which elements those reach.
+  void excuse_overflows() {
+    const bool in_half = comparisons_[0].type == at::kHalf;
+    const double edge = in_half && arithmetic() >= kStages ? 0x1p12 : kHuge;
+    const std::vector<Output> reached = run_twin(map_tensors(host_, [&](const at::Tensor& x) {
+      if (!x.is_floating_point()) return x;
+      const at::Tensor wide = x.to(at::kDouble);
+      const double masks = x.dtype() == at::kHalf ? -0x1p15 : -0x1p126;  // and below
+      return wide.masked_fill(wide.abs().ge(edge).logical_and(wide.gt(masks)), std::nan(""));
+    }));
+    for (OutputPair& c : comparisons_) {
+      const at::Tensor size = c.terms.defined() ? c.expected.abs().max(c.terms) : c.expected.abs();
+      const double own_edge = std::min(edge, c.type == at::kHalf ? 0x1p15 : kHuge);
+      at::Tensor open = size.lt(own_edge).logical_or(c.actual.isfinite()).logical_not();
+      const at::Tensor there = as_reals(find(reached, c.name)->tensor);
+      if (there.numel() == open.numel()) open.logical_or_(there.view_as(open).isnan());
+      open.logical_and_(c.actual.isfinite().logical_and(c.expected.isfinite()).logical_not());
+      c.actual = c.actual.masked_fill(open, 0);
+      c.expected = c.expected.masked_fill(open, 0);
+    }
   }
 
   const Call& whole_;
@@ -223,9 +233,14 @@ class Trial {
 
 }  // namespace
 
-Judgement try_against_twin(const Call& whole, const std::vector<Output>& outputs, const Call& part,
-                           const TensorMap& pick, int most_nudges) {
-  return Trial(whole, outputs, part, pick).run(most_nudges);
+Judgement try_against_twin(const Call& whole, const std::vector<Output>& outputs, const Part& part,
+                           int most_nudges) {
+  constexpr int64_t kCostlyElements = 1 << 22;
+  const bool costly = !part.is_sample && most_elements(whole, {}) > kCostlyElements;
+  Judgement judgement =
+      Trial(whole, outputs, part.call, part.pick).run(most_nudges, costly ? 1 : 0.5);
+  judgement.sampled = part.is_sample;
+  return judgement;
 }
 
 }  // namespace lockstep::audit

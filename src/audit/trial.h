@@ -4,9 +4,15 @@
 
 namespace lockstep::audit {
 
-/// Holds outputs to the twin's. `whole` is the call as it was made, and `part` what is repeated of
-/// it. `pick` takes the matching part of an output. Throws if there is no twin.
-Judgement try_against_twin(const Call& whole, const std::vector<Output>& outputs, const Call& part,
-                           const TensorMap& pick, int most_nudges);
+/// What is repeated of a call, and how to take the matching part of an output.
+struct Part {
+  Call call;
+  TensorMap pick = std::identity();
+  bool is_sample = false;
+};
+
+/// Holds outputs to the twin's. `whole` is the call as it was made. Throws if there is no twin.
+Judgement try_against_twin(const Call& whole, const std::vector<Output>& outputs, const Part& part,
+                           int most_nudges);
 
 }  // namespace lockstep::audit

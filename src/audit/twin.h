@@ -1,6 +1,7 @@
 #pragma once
 
-// A call's twin is the same call in float64 on the CPU.
+// A call's twin is the same call in float64 on the CPU, on contiguous copies, or the plain
+// composition of its operator.
 
 #include "audit/call.h"
 
@@ -13,14 +14,14 @@ std::vector<Output> run_twin(Call call);
 /// been rounded once more. Its tensors must be on the CPU.
 Call nudged(const Call& call, double roundoff, uint64_t seed);
 
-/// The portable form of an operator that only some backend has. It returns those of the operator's
-/// results that every backend defines alike, and None for the others.
-using StandIn = Stack (*)(const Call& in_float64);
-/// Null for an operator that is portable itself.
-StandIn stand_in_for(const Call& call);
+/// The call with its lone numbers, and a pointwise operator's whole ones, rounded to `type`, as a
+/// kernel may take them. Absent if that changes none.
+std::optional<Call> with_numbers_rounded(const Call& call, at::ScalarType type);
+
 /// Whether this is a backend's own working space, which a stand-in has no use for.
 inline bool is_scratch(const Call& call, const at::Tensor& tensor) {
-  return tensor.scalar_type() == at::kByte && stand_in_for(call) != nullptr;
+  return tensor.scalar_type() == at::kByte && call.rule.stand_in != nullptr &&
+         call.rule.arithmetic == Arithmetic::kFused;
 }
 
 }  // namespace lockstep::audit

@@ -11,7 +11,7 @@ void UnseenWrites::note_allocation(const Stack& results) {
 }
 
 bool UnseenWrites::are_read_by(const Call& call) {
-  if (call.name_has({"_like", "::new_"})) return false;  // these read only its shape
+  if (call.rule.reads_only_shapes) return false;
   bool read = false;
   for (size_t i = 0; i < call.arguments.size(); ++i) {
     for (const at::Tensor& x : tensors_in(call.arguments[i])) {

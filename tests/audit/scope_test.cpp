@@ -136,7 +136,7 @@ TEST_F(AuditScope, TheMessageGivesTheCallAndItsWorstElement) {
       ElementsAre(ContainsRegex(
           R"(^aten::mm is wrong on [^ ]+ \(step 5, attention\): 1 of the elements of result )"
           R"(\(float32\[2, 4\]\) is off; at \[1, 2\] it is 7, and float64 gives 3, where rounding )"
-          R"(explains 8.8e-06. Its arguments: self=float32\[2, 3\] strides \(1, 2\), )"
+          R"(explains 8.9e-06. Its arguments: self=float32\[2, 3\] strides \(1, 2\), )"
           R"(mat2=float32\[3, 4\] strides \(4, 1\)$)")));
 }
 
@@ -260,14 +260,14 @@ TEST_F(AuditScope, LazySignsReachTheHostWhileTheDeviceIsBusy) {
 }
 
 TEST_F(AuditScope, ACostlyCallIsNudgedOnlyIfItWouldFail) {
-  // A nudge shows that exp(50) has terms 50 times its size.
+  // A nudge shows that sinh(50) has terms 50 times its size.
   const auto share_when_off_by = [&](int roundoffs, int64_t elements) {
     const auto fault = inject(
-        "exp", spoil_result(0, [=](const auto& y, int) { y.mul_(1 + roundoffs * 0x1p-24); }));
+        "sinh", spoil_result(0, [=](const auto& y, int) { y.mul_(1 + roundoffs * 0x1p-24); }));
     const at::Tensor x = at::full({elements}, 50.0, device_->id());
     const Audit audit(Audit::Coverage::kWhole);
-    x.exp();
-    return record_of(audit.record(), "aten::exp").worst_share;
+    x.sinh();
+    return record_of(audit.record(), "aten::sinh").worst_share;
   };
   constexpr int64_t kCostly = (1 << 22) + 1;
   EXPECT_LE(share_when_off_by(30, 1000), 0.5);

@@ -1,6 +1,7 @@
 """The Llama, through the programs."""
 
 import json
+import tempfile
 import unittest
 
 from pretrain_case import (
@@ -20,11 +21,23 @@ ROW |= {"hidden": 100, "vocabulary": 300, "steps": 20, "batch": 2, "t_len": 70}
 FUSED = ("--kernels", "fused")
 
 
+def lacks_bf16_kernels():
+    if DEVICE == "cpu":
+        return False
+    with tempfile.TemporaryDirectory() as out:
+        tried = finish(command_for(out, "--only", "llama", "--steps", 1, *FUSED), expect=None)
+    return "--kernels fused cannot be honoured" in tried.stderr
+
+
+needs_bf16_kernels = unittest.skipIf(lacks_bf16_kernels(), "the device has no fused bf16 kernels")
+
+
 def write_llamas(case, *changes):
     case.zoo.write_text(json.dumps([ROW | change for change in changes or [{}]]))
 
 
 class Preset(PretrainCase):
+    @needs_bf16_kernels
     def test_small_matches_its_known_answers_and_learns(self):
         shown = finish(command_for(self.out, "--only", "llama", *FUSED)).stdout
         self.assertRegex(
@@ -63,6 +76,7 @@ class Rows(PretrainCase):
                 "PASS", self.pretrain("--kernels", "reference", "--precision", precision).stdout
             )
 
+    @needs_bf16_kernels
     def test_burn_in_profile_init_resume_and_compare(self):
         flags = (*FUSED, "--repeat", 2, "--profile", "--init", self.scratch / "init")
         shown = self.pretrain(*flags).stdout
@@ -77,6 +91,7 @@ class Rows(PretrainCase):
             json.loads(compare(self.out, other, "--json", "-"))["verdict"], "identical"
         )
 
+    @needs_bf16_kernels
     def test_a_run_that_kept_only_the_hash_is_whole(self):
         self.pretrain(*FUSED)
         (self.out / "a/weights.pt").unlink()
@@ -145,6 +160,7 @@ class Rows(PretrainCase):
 
 
 class Ranks(RanksCase):
+    @needs_bf16_kernels
     def test_any_number_of_ranks_gives_the_bits_of_one_process(self):
         write_llamas(self)
         flags = (*FUSED, "--shards", 3, "--steps", 4)

@@ -1,4 +1,4 @@
-"""lockstep.audit(), on the package that the build lays out, or else on an installed one."""
+"""lockstep.audit(): what it sees, and what it says."""
 
 import contextlib
 import ctypes
@@ -6,63 +6,26 @@ import io
 import math
 import os
 import pickle
-import runpy
-import sys
-import tempfile
 import threading
 import time
 import unittest
 from importlib.util import find_spec
-from pathlib import Path
 from unittest import mock
 
-if "LOCKSTEP_BIN_DIR" in os.environ:
-    sys.path.append(os.environ["LOCKSTEP_BIN_DIR"] + "/python")
-import lockstep
-
-DEVICE = os.environ.get("LOCKSTEP_TEST_DEVICE", "cpu")
+from audit_case import (
+    DEVICE,
+    AuditCase,
+    exit_code_of,
+    faulty,
+    import_torch,
+    lockstep,
+    one_element_doubled,
+)
 
 
 def setUpModule():
     global torch
-    try:
-        lockstep._installed.torch_libraries()
-    except lockstep.TorchMismatchError:
-        raise unittest.SkipTest("needs the torch of this build in Python") from None
-    import torch
-
-
-@contextlib.contextmanager
-def faulty(operator, spoil):
-    """Changes what the device's kernel returns, in every type but float64."""
-    key = torch.device(DEVICE).type.upper()
-    healthy = torch.library.get_kernel(f"aten::{operator}", key)
-
-    def kernel(keys, *arguments, **named):
-        result = healthy.call_boxed(keys, *arguments, **named)
-        first = result[0] if isinstance(result, list | tuple) else result
-        return result if first.dtype == torch.float64 else spoil(result)
-
-    library = torch.library.Library("aten", "IMPL")
-    library.impl(operator, kernel, key, with_keyset=True)
-    try:
-        yield
-    finally:
-        library._destroy()
-
-
-def one_element_doubled(result):
-    flat = result.view(-1)
-    flat[flat.abs().argmax()] *= 2
-    return result
-
-
-def exit_code_of(script):
-    with mock.patch("sys.argv", [script]), contextlib.redirect_stdout(io.StringIO()):
-        try:
-            runpy.run_path(str(script))
-        except SystemExit as ended:
-            return ended.code
+    torch = import_torch()
 
 
 def small_model():
@@ -75,20 +38,6 @@ def small_model():
 def train_step(model):
     model(torch.randn(32, 8, device=DEVICE)).square().mean().backward()
     torch.optim.AdamW(model.parameters()).step()
-
-
-class AuditCase(unittest.TestCase):
-    def setUp(self):
-        scratch = tempfile.TemporaryDirectory(prefix="lockstep audit é ")
-        self.addCleanup(scratch.cleanup)
-        self.out = Path(scratch.name)
-
-    def failure_of(self, work, **options):
-        options = {"out": self.out, "quiet": True} | options
-        with self.assertRaises(lockstep.AuditError) as raised, lockstep.audit(**options):
-            work()
-        self.assertFalse(raised.exception.report.passed)
-        return raised.exception
 
 
 class AuditTest(AuditCase):
@@ -396,7 +345,7 @@ class GapsTest(unittest.TestCase):
 
     def test_a_call_whose_nan_may_be_an_overflow(self):
         with faulty("mm", lambda result: result * math.nan):
-            gap = self.gap_of(lambda x: (4e4 * x[0, 0]).half() @ (x[0, 0] / 64).half())
+            gap = self.gap_of(lambda x: (1e20 * x[0, 0]) @ (x[0, 0] / 64))
         self.assertEqual(gap, "aten::mm: its values overflow")
 
 

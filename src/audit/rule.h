@@ -1,0 +1,78 @@
+#pragma once
+
+// What the audit knows about an operator. The table is in operators.cpp.
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <array>
+#include <string_view>
+#include <vector>
+
+namespace lockstep::audit {
+
+struct Call;
+struct OutputPair;
+using Stack = std::vector<c10::IValue>;
+
+/// How a healthy kernel comes by its values, from the strictest budget to the widest.
+enum class Arithmetic : uint8_t {
+  kByTag,       // `kOnce` if the operator is pointwise, and otherwise `kStages`
+  kNone,        // it has no values of its own
+  kAllocation,  // nor has this, and its result is still to be written
+  kCopy,        // they are its inputs', correctly rounded
+  kUpdate,      // its first argument plus a change
+  kFunction,    // one function of exact inputs, whatever its condition number
+  kOnce,        // in float32, and rounded once
+  kStages,      // it may round between a few stages
+  kFused,       // it keeps every stage in its inputs' type
+};
+
+/// Which of LibTorch's settings let it narrow float32 factors.
+enum class Factors : uint8_t { kNone, kProduct, kConvolution, kRecurrence };
+
+/// Where it may add its terms one by one in its inputs' type.
+enum class InPlace : uint8_t { kNever, kAlways, kOnCpu, kWithoutVendor };
+
+/// How a part of a large call is taken.
+enum class Cut : uint8_t {
+  kAlike,  // every tensor where it is as long as the first output
+  kNever,
+  kItems,  // of its lists
+  kLines,  // of a recurrent network
+  kProduct,
+  kColumns,
+  kConvolutionGradients,
+  kNormGradients,
+};
+
+/// The plain composition of a fused or backend kernel. It returns those of the operator's results
+/// that every backend defines alike, and None for the others.
+using StandIn = Stack (*)(const Call& in_float64);
+
+/// The size of the terms that cancel in float32 inside a kernel, where no nudge of the inputs
+/// reaches. It broadcasts to the output, and is undefined for an output that has none.
+using HiddenTerms = at::Tensor (*)(const Call& on_host, const OutputPair& output);
+
+/// Where several answers are right, makes the kernel's own the expected one, if it is among them.
+using Choice = void (*)(const Call& on_host, std::vector<OutputPair>& outputs);
+
+struct Rule {
+  Arithmetic arithmetic = Arithmetic::kByTag;
+  bool pointwise = false;  // as LibTorch's tags say, unless the table does
+  Factors factors = Factors::kNone;
+  InPlace adds_in_place = InPlace::kNever;
+  Cut cut = Cut::kAlike;
+  StandIn stand_in = nullptr;
+  HiddenTerms hidden_terms = nullptr;
+  Choice choice = nullptr;
+  std::array<std::string_view, 2> never_nudged = {};  // arguments
+  bool keeps_layout = false;                          // its result depends on the strides
+  bool reads_only_shapes = false;
+  const char* not_judged = nullptr;  // why
+};
+
+/// An in-place or list form has the rule of its operator, and one that is not listed the general
+/// one.
+Rule rule_for(const c10::OperatorHandle& op);
+
+}  // namespace lockstep::audit
