@@ -19,6 +19,10 @@ constexpr double kBiasUnits = 0.3;
 /// About how many terms make one element. For a product of (M, K) and (K, N), the root is K.
 double terms_in_each(const Call& call, const Tensors& inputs, const at::Tensor& output) {
   if (call.rule.pointwise) return 1;
+  if (call.rule.arithmetic == Arithmetic::kOnce) {
+    const at::Tensor right = call.tensor({"mat2", "batch2", "vec"});
+    if (right.defined()) return static_cast<double>(right.size(right.dim() == 1 ? 0 : -2));
+  }
   double largest = 1;
   double second = 1;
   double longest = 1;

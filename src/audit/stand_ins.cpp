@@ -106,7 +106,7 @@ Stack scaled_product(const Call& call) {
 
 /// With the distances found anew: at p = ∞ the kernel looks for the difference that equals one.
 Stack distance_backward(const Call& call) {
-  const at::Tensor dy = call.tensor({"grad"});
+  const at::Tensor dy = call.tensor({"grad", "grad_output"});
   const at::Tensor x = call.tensor({"self", "x1"});
   const at::Tensor other = call.tensor({"x2"});
   const double p = call.argument({"p"}).toDouble();
