@@ -64,9 +64,10 @@ class Metadata:
 
     def dynamic_metadata(self, _settings: object, _project: object) -> dict[str, object]:
         names = sorted(path.stem.removesuffix("_main") for path in ROOT.glob("src/cli/*_main.cpp"))
+        scripts = {f"lockstep-{name}": f"lockstep._programs:{name}" for name in names}
         return {
             "dependencies": [torch_requirement()],
-            "scripts": {f"lockstep-{name}": f"lockstep._programs:{name}" for name in names},
+            "scripts": scripts | {"lockstep-audit": "lockstep._command:main"},
         }
 
     def dynamic_wheel(self, _settings: object) -> dict[str, bool]:

@@ -55,6 +55,12 @@ struct OperatorRecord {
   std::string not_judged;             // why, if judged < calls
 };
 
+/// What points to the machine or to the software in a finding.
+struct WrongCall {
+  std::string name;      // of its `OperatorRecord`
+  std::string evidence;  // differs, alike, not_repeated, logic or slope
+};
+
 struct AuditRecord {
   bool passed = false;
   std::vector<int64_t> steps;  // the audited steps, from 0
@@ -64,6 +70,7 @@ struct AuditRecord {
   std::string part = {};                  // of the model, if not all of it was audited
   std::vector<std::string> gaps = {};     // arithmetic that was not judged, random draws aside
   std::vector<std::string> first_not_finite = {};  // which calls made the first NaN and infinity
+  std::vector<WrongCall> wrong_calls = {};         // one for each finding
 };
 
 struct ModelRecord {

@@ -126,4 +126,13 @@ at::Tensor copy_as_laid_out(const at::Tensor& tensor, c10::Device to) {
       tensor, [&](const at::Tensor& run) { return run.to(to, run.scalar_type(), false, true); });
 }
 
+Call preserved(const Call& call) {
+  const Tensors written = written_by(call);
+  return map_tensors(call, [&](const at::Tensor& x) {
+    const bool changes =
+        std::ranges::any_of(written, [&](const auto& w) { return w.is_alias_of(x); });
+    return changes ? copy_as_laid_out(x, x.device()) : x;
+  });
+}
+
 }  // namespace lockstep::audit

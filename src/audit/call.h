@@ -75,7 +75,9 @@ Call map_tensors(Call call, const TensorMap& map);
 /// rest on the device's handling of strides.
 at::Tensor copy_as_laid_out(const at::Tensor& tensor, c10::Device to);
 at::Tensor copy_as_laid_out(const at::Tensor& tensor, const TensorMap& copy_run);
-/// The elements in that run.
+/// The call with copies of whatever it is about to overwrite.
+Call preserved(const Call& call);
+/// The elements in the run of such a copy.
 int64_t run_length(const at::Tensor& tensor);
 
 }  // namespace lockstep::audit

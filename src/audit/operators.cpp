@@ -1,6 +1,6 @@
 // The table of operators. tests/python/test_operator_samples.py holds it to PyTorch's own samples.
 
-#include <ranges>
+#include <algorithm>
 #include <unordered_map>
 
 #include "audit/choices.h"
@@ -33,8 +33,7 @@ constexpr Row kTable[] = {
     // Pointwise
     {"add sub addcmul addcdiv lerp",
      {.arithmetic = kUpdate, .pointwise = true, .hidden_terms = change_of_first}},
-    {"mul div neg abs reciprocal sqrt rsqrt exp exp2 "
-     "expm1 "
+    {"mul div neg abs reciprocal sqrt rsqrt exp exp2 expm1 "
      "log log2 log10 log1p sin cos tanh sigmoid erf relu threshold_backward where masked_fill "
      "maximum minimum clamp clamp_min clamp_max sign floor ceil trunc eq ne lt le gt ge",
      {.arithmetic = kFunction, .pointwise = true}},
@@ -136,8 +135,12 @@ constexpr Row kTable[] = {
 
     // Sums
     {"sum.dim_IntList", {.cut = Cut::kColumns}},
-    {"index_add index_put _index_put_impl_ _unsafe_index_put _unsafe_masked_index_put_accumulate "
-     "scatter scatter_add scatter_reduce cumsum logcumsumexp _logcumsumexp col2im unfold_backward "
+    // Where an index is given twice, each of its values gets the gradient, though only one stays.
+    {"index_put _index_put_impl_ _unsafe_index_put scatter",
+     {.adds_in_place = InPlace::kAlways, .has_no_slope = true}},
+    {"index_copy put max_unpool2d max_unpool3d", {.has_no_slope = true}},
+    {"index_add _unsafe_masked_index_put_accumulate "
+     "scatter_add scatter_reduce cumsum logcumsumexp _logcumsumexp col2im unfold_backward "
      "embedding_dense_backward _embedding_bag_backward _embedding_bag_dense_backward "
      "avg_pool2d_backward avg_pool3d_backward _adaptive_avg_pool2d_backward "
      "_adaptive_avg_pool3d_backward adaptive_max_pool2d_backward adaptive_max_pool3d_backward "
@@ -147,8 +150,11 @@ constexpr Row kTable[] = {
      "replication_pad2d_backward replication_pad3d_backward",
      {.adds_in_place = InPlace::kAlways}},
     {"_embedding_bag _embedding_bag_forward_only",
-     {.adds_in_place = InPlace::kOnCpu, .cut = Cut::kNever, .choice = first_result_alone}},
-    {"_ctc_loss", {.cut = Cut::kNever, .choice = first_result_alone}},
+     {.adds_in_place = InPlace::kOnCpu,
+      .cut = Cut::kNever,
+      .choice = first_result_alone,
+      .has_no_slope = true}},
+    {"_ctc_loss", {.cut = Cut::kNever, .choice = first_result_alone, .has_no_slope = true}},
     {"_ctc_loss_backward", {.cut = Cut::kNever}},
     {"nll_loss_forward nll_loss2d_forward", {.choice = weight_of_a_mean}},
     {"binary_cross_entropy_with_logits", {.hidden_terms = logits}},
@@ -170,6 +176,14 @@ constexpr Row kTable[] = {
      "_upsample_bicubic2d_aa_backward",
      {.arithmetic = kFused, .adds_in_place = InPlace::kAlways, .hidden_terms = coordinates}},
 
+    // Gradients that spare a padding row, pass straight through, or assume a symmetric matrix
+    {"embedding fake_quantize_per_tensor_affine_cachemask "
+     "fake_quantize_per_channel_affine_cachemask "
+     "_fake_quantize_per_tensor_affine_cachemask_tensor_qparams _fused_moving_avg_obs_fq_helper "
+     "_fake_quantize_learnable_per_tensor_affine _fake_quantize_learnable_per_channel_affine "
+     "_cudnn_ctc_loss cholesky linalg_cholesky_ex cholesky_solve cholesky_inverse linalg_pinv",
+     {.has_no_slope = true}},
+
     // Several answers are right
     {"sort topk kthvalue median.dim nanmedian.dim", {.arithmetic = kCopy, .choice = any_of_a_tie}},
     {"_linalg_eigh _linalg_eigvals linalg_eig linalg_eigvals _linalg_svd linalg_qr linalg_lu "
@@ -183,8 +197,10 @@ const Rule* listed(std::string_view name, const std::string& overload) {
   static const auto rules = [] {
     std::unordered_map<std::string_view, const Rule*> by_name;
     for (const Row& row : kTable) {
-      for (const auto word : std::views::split(row.operators, ' ')) {
-        by_name.emplace(std::string_view(word.begin(), word.end()), &row.rule);
+      for (std::string_view rest = row.operators; !rest.empty();) {
+        const std::string_view word = rest.substr(0, rest.find(' '));
+        by_name.emplace(word, &row.rule);
+        rest.remove_prefix(std::min(word.size() + 1, rest.size()));
       }
     }
     return by_name;

@@ -68,6 +68,7 @@ struct Rule {
   std::array<std::string_view, 2> never_nudged = {};  // arguments
   bool keeps_layout = false;                          // its result depends on the strides
   bool reads_only_shapes = false;
+  bool has_no_slope = false;         // its gradient is not the slope of its result, by design
   const char* not_judged = nullptr;  // why
 };
 

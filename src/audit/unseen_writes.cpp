@@ -1,23 +1,51 @@
 #include "audit/unseen_writes.h"
 
+#include <algorithm>
+
+#include "audit/dispatch.h"
+
 namespace lockstep::audit {
+namespace {
+
+/// A fused optimizer writes nothing when the loss scale has overflowed.
+bool is_skipped(const Call& call) {
+  const at::Tensor overflowed = call.tensor({"found_inf"});
+  const c10::impl::ExcludeDispatchKeyGuard unseen(kAbove);
+  return call.rule.cut == Cut::kItems && overflowed.defined() && overflowed.item<double>() != 0;
+}
+
+bool reads_what_it_writes(const Call& call) {
+  return call.rule.pointwise && call.rule.arithmetic != Arithmetic::kCopy &&
+         !call.optional<bool>({"is_first_step"}).value_or(false);
+}
+
+}  // namespace
 
 void UnseenWrites::note_allocation(const Stack& results) {
-  std::erase_if(unwritten_, [](const auto& entry) { return entry.second.expired(); });
+  std::erase_if(unwritten_, [](const auto& entry) { return entry.second.storage.expired(); });
   for (const at::Tensor& x : tensors_in(results)) {
     if (!x.has_storage() || x.numel() == 0) continue;
-    unwritten_.emplace(x.storage().unsafeGetStorageImpl(), x.storage().getWeakStorageImpl());
+    unwritten_.emplace(x.storage().unsafeGetStorageImpl(),
+                       Allocation{x.storage().getWeakStorageImpl()});
   }
 }
 
-bool UnseenWrites::are_read_by(const Call& call) {
-  if (call.rule.reads_only_shapes) return false;
-  bool read = false;
+UnseenWrites::Read UnseenWrites::read_by(const Call& call) {
+  Read read = Read::kNone;
+  if (call.rule.reads_only_shapes) return read;
   for (size_t i = 0; i < call.arguments.size(); ++i) {
     for (const at::Tensor& x : tensors_in(call.arguments[i])) {
-      const bool unwritten =
-          x.has_storage() && unwritten_.erase(x.storage().unsafeGetStorageImpl()) > 0;
-      read = read || (unwritten && !call.writes(i));
+      if (!x.has_storage()) continue;
+      const auto found = unwritten_.find(x.storage().unsafeGetStorageImpl());
+      if (found == unwritten_.end()) continue;
+      if (call.writes(i) && is_skipped(call)) {
+        found->second.was_skipped = true;
+        continue;
+      }
+      if (found->second.was_skipped && (!call.writes(i) || reads_what_it_writes(call)))
+        read = Read::kNeverWritten;
+      if (!call.writes(i)) read = std::max(read, Read::kUnseen);
+      unwritten_.erase(found);
     }
   }
   return read;

@@ -13,13 +13,23 @@ namespace lockstep::audit {
 
 class UnseenWrites {
  public:
+  enum class Read : uint8_t {
+    kNone,
+    kUnseen,        // something that we cannot see may have written it
+    kNeverWritten,  // the call that was to write it was skipped
+  };
+
   void note_allocation(const Stack& results);
   /// Whether the call reads such a tensor. Each counts once.
-  bool are_read_by(const Call& call);
+  Read read_by(const Call& call);
 
  private:
-  // A weak pointer keeps the address from being used again, and the memory free to go.
-  std::map<const c10::StorageImpl*, c10::weak_intrusive_ptr<c10::StorageImpl>> unwritten_;
+  struct Allocation {
+    // Keeps the address from being used again, and the memory free to go.
+    c10::weak_intrusive_ptr<c10::StorageImpl> storage;
+    bool was_skipped = false;
+  };
+  std::map<const c10::StorageImpl*, Allocation> unwritten_;
 };
 
 }  // namespace lockstep::audit

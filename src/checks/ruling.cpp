@@ -84,10 +84,13 @@ Ruling rule_alone(const Item& item) {
     return {item.failure->verdict, Oracle::kNone, item.failure->message, {}, item.failure->step};
   }
   const Oracle oracle = item.strongest_oracle();
-  if (oracle == Oracle::kNone) {
-    return {Verdict::kUnchecked, oracle, "nothing checked it, so nothing says that it is right"};
-  }
-  return {Verdict::kAgree, oracle, evidence_text(item)};
+  const bool only_audited =
+      item.checks.size() == 1 && item.details<AuditRecord>() && !item.training;
+  const std::string evidence = only_audited ? item.checks[0].held_to
+                               : oracle == Oracle::kNone
+                                   ? "nothing checked it, so nothing says that it is right"
+                                   : evidence_text(item);
+  return {oracle == Oracle::kNone ? Verdict::kUnchecked : Verdict::kAgree, oracle, evidence};
 }
 
 Ruling rule_against(const Subject& reference, const Subject& subject, bool separate) {

@@ -39,7 +39,7 @@ std::optional<Failure> why_unfinished(const Manifest& run) {
     failure.culprit = Culprit::kRequest;
   } else if (cause == "absent_device") {
     failure.verdict = Verdict::kWrongDevice;
-  } else if (cause != "signal" && cause != "lost_rank") {
+  } else if (cause != "signal" && cause != "lost_rank" && cause != "job_failed") {
     failure.culprit = Culprit::kMachine;
     if (cause == "timeout") failure.verdict = Verdict::kHung;
     if (cause == "unusable_gpu") failure.verdict = Verdict::kWrongDevice;

@@ -85,9 +85,9 @@ Comparison compare_runs(Layout layout, std::vector<LoadedRun> runs, const Compar
   }
   comparison.kind = &usual_kind(comparison);
   comparison.rows.resize(comparison.runs.size());
-  for (const auto stage :
-       {match_baselines, check_launches, find_stale_runs, judge_items, measure_pair, list_failures,
-        find_gaps, check_cards, assess_scaling, find_slow_runs, add_cautions, conclude}) {
+  for (const auto stage : {match_baselines, check_launches, find_stale_runs, judge_items,
+                           place_wrong_calls, measure_pair, list_failures, find_gaps, check_cards,
+                           assess_scaling, find_slow_runs, add_cautions, conclude}) {
     stage(comparison);
   }
   comparison.settings = describe_setups(comparison.runs);

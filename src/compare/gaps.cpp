@@ -55,6 +55,8 @@ std::optional<Gap> gap_in(const LoadedRun& run, const std::string& name, const L
   if (same_kind && 2 * memory_tested(item) < memory_tested(standard->find(name))) {
     return Gap{"it tested less than half as much memory as " + standard->path, false};
   }
+  if (item->strongest_oracle() == Oracle::kNone && !item->training)
+    return Gap{"not all of its arithmetic was judged"};
   if (!item->training) return std::nullopt;
   if (const auto* passes = item->details<Verification>();
       passes == nullptr || passes->checks.empty()) {

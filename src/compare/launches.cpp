@@ -117,7 +117,8 @@ void find_missing_ranks(Comparison& comparison, const RunsByRank& launch,
   const int64_t size = rank_of(member).world_size;
   const HostsByRank layout(comparison.runs, launch);
   // One that trains with others may only have come late.
-  const Culprit culprit = member.ranks_together() > 1 ? Culprit::kUnknown : Culprit::kMachine;
+  const Culprit culprit =
+      member.ranks_together() > 1 || member.manifest.job ? Culprit::kUnknown : Culprit::kMachine;
   const auto is_missing = [&](int64_t rank) {
     return rank < size && !launch.contains(rank) &&
            !reported.contains(fmt::format("rank-{}", rank));
@@ -154,6 +155,7 @@ void find_ranks_without_a_card(Comparison& comparison, const RunsByRank& launch)
   std::map<std::string, int64_t> rank_by_card;
   for (const auto& [rank, run] : launch) {
     const Manifest& manifest = runs[run].manifest;
+    if (manifest.job) continue;  // it chooses its own devices
     const std::string& card = manifest.machine.gpu_uuid;
     const int64_t first = rank_by_card.emplace(card, rank).first->second;
     std::string text;
@@ -202,7 +204,8 @@ void place_early_ends(Comparison& comparison, const RunsByRank& launch) {
     if (manifest.complete.value_or(false) || runs[run].failures.empty()) continue;
     Culprit& culprit = runs[run].failures[0].culprit;
     if (together > 1 && end_of(manifest) < worst) culprit = Culprit::kAnotherRank;
-    if (together == 1 && !manifest.stop && best == End::kWell) culprit = Culprit::kMachine;
+    if (together == 1 && !manifest.job && !manifest.stop && best == End::kWell)
+      culprit = Culprit::kMachine;
   }
   if (together > 1 && worst == End::kLostOthers) {
     comparison.notes.push_back(places_of(runs, members) +

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "checks/standing.h"
+#include "checks/suspects.h"
 
 namespace lockstep::compare {
 namespace {
@@ -42,7 +43,7 @@ LoadedRun examine_run(std::string path, Manifest manifest) {
       auto* audit = std::get_if<AuditRecord>(&check.details);
       if (audit == nullptr) continue;
       for (const OperatorRecord& audited : std::exchange(audit->operators, {})) {
-        merge_audit(run.operators[audited.name], audited);
+        checks::merge_audit(run.operators[audited.name], audited);
       }
     }
   }
@@ -59,13 +60,6 @@ std::vector<Group> trainings_among(const std::vector<LoadedRun>& runs, const Gro
   return group_by(members, [&](size_t run) {
     return runs[run].training_id().empty() ? std::to_string(run) : "id " + runs[run].training_id();
   });
-}
-
-void merge_audit(OperatorRecord& all, const OperatorRecord& more) {
-  all.calls += more.calls;
-  all.judged += more.judged;
-  all.worst_share = std::fmax(all.worst_share, more.worst_share);
-  all.not_judged = all.not_judged.empty() ? more.not_judged : all.not_judged;
 }
 
 }  // namespace lockstep::compare

@@ -49,7 +49,4 @@ LoadedRun examine_run(std::string path, Manifest manifest);
 /// The ranks of each data-parallel run among `members`, and each other run alone.
 std::vector<Group> trainings_among(const std::vector<LoadedRun>& runs, const Group& members);
 
-/// Adds one audit of an operator to others of it.
-void merge_audit(OperatorRecord& all, const OperatorRecord& more);
-
 }  // namespace lockstep::compare

@@ -24,6 +24,9 @@ void check_launches(Comparison& comparison);
 // table.cpp
 void judge_items(Comparison& comparison);
 
+// jobs.cpp: whether a job's wrong call is its machine's fault, by what the other runs saw.
+void place_wrong_calls(Comparison& comparison);
+
 // pair.cpp: the figures that only a pair has.
 void measure_pair(Comparison& comparison);
 

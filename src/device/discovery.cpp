@@ -95,17 +95,19 @@ std::shared_ptr<Device> open_device(const DeviceSettings& wanted) {
 }
 
 void describe_device(Device& device, Manifest& run) {
-  const c10::Device id = device.id();
-  run.device = id.index() > 0 ? id.str() : c10::DeviceTypeName(id.type(), true);
-  run.device_name = device.name();
-  run.torch = TORCH_VERSION;
+  name_device(device.id(), device.name(), run);
   const std::string compute = run.precision.compute;
-  run.precision = precision_in_force(id, device.settings());
+  run.precision = precision_in_force(device.id(), device.settings());
   run.precision.compute = compute;
   run.machine.instruction_set = kernels::cpu::chosen_instruction_set().name;
   run.machine.threads = device.settings().threads;
-  run.machine.gpu = device.name();
   run.machine.peak_flops = device.peak_flops();
+}
+
+void name_device(c10::Device id, const std::string& name, Manifest& run) {
+  run.device = id.index() > 0 ? id.str() : c10::DeviceTypeName(id.type(), true);
+  run.device_name = run.machine.gpu = name;
+  run.torch = TORCH_VERSION;
   if (id.is_cuda() && !at::Context::hasROCM()) {
     const long runtime = at::Context::versionCUDART();
     run.torch_cuda = fmt::format("{}.{}", runtime / 1000, runtime % 1000 / 10);

@@ -161,25 +161,28 @@ std::string hidden_gpus(const Launch& launch, int gpus_seen) {
       launch.ranks_on_host, count_of(gpus_seen, "GPU"));
 }
 
-std::filesystem::path result_directory(const RunSettings& settings) {
-  return settings.launch ? settings.out / fmt::format("rank-{}", settings.launch->rank.rank)
-                         : settings.out;
+std::filesystem::path result_directory(const std::filesystem::path& out,
+                                       const std::optional<Launch>& launch) {
+  return launch ? out / fmt::format("rank-{}", launch->rank.rank) : out;
 }
 
-}  // namespace ranks
-
-std::optional<Launch> detect_launch() {
+std::optional<Launch> own_launch() {
   const auto variable = [](const char* name) {
     const char* value = std::getenv(name);
     return std::string(value == nullptr ? "" : value);
   };
   const auto cores_of = [](pid_t id) { return static_cast<int>(host::allowed_cores(id).size()); };
+  return read_launch(variable, {.cores = cores_of(::getpid()),
+                                .launcher_cores = cores_of(::getppid()),
+                                .core_quota = host::core_quota(),
+                                .is_surely_a_task = is_surely_a_task(variable("SLURM_TASK_PID"))});
+}
+
+}  // namespace ranks
+
+std::optional<Launch> detect_launch() {
   host::settle_openmp();
-  return ranks::read_launch(
-      variable, {.cores = cores_of(::getpid()),
-                 .launcher_cores = cores_of(::getppid()),
-                 .core_quota = host::core_quota(),
-                 .is_surely_a_task = ranks::is_surely_a_task(variable("SLURM_TASK_PID"))});
+  return ranks::own_launch();
 }
 
 }  // namespace lockstep

@@ -25,6 +25,9 @@ struct Process {
 
 std::optional<Launch> read_launch(const Environment& variable, Process process);
 
+/// As `detect_launch`, but it leaves OpenMP's threads as they are.
+std::optional<Launch> own_launch();
+
 /// How this launch may spoil timings. `gpus_seen` are those that the rank chooses among.
 std::vector<std::string> launch_warnings(const Launch& launch, int gpus_seen);
 
@@ -32,6 +35,10 @@ std::vector<std::string> launch_warnings(const Launch& launch, int gpus_seen);
 std::string hidden_gpus(const Launch& launch, int gpus_seen);
 
 /// Where this run, or this rank of it, writes.
-std::filesystem::path result_directory(const RunSettings& settings);
+std::filesystem::path result_directory(const std::filesystem::path& out,
+                                       const std::optional<Launch>& launch);
+inline std::filesystem::path result_directory(const RunSettings& settings) {
+  return result_directory(settings.out, settings.launch);
+}
 
 }  // namespace lockstep::ranks

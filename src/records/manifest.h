@@ -21,12 +21,15 @@ struct RunKind {
   /// What a pass rests on, where each item has an oracle of its own.
   const char* rests_on = nullptr;
   const char* pass_phrase = nullptr;
+  const char* unchecked_phrase = nullptr;
 };
 
 inline constexpr RunKind kTrainingKind = {1, "training", "model", false};
 // It has no losses, so a reader of version 1 would take it for a failed training.
 inline constexpr RunKind kDiagnosisKind = {2,    "diagnosis", "probe",
                                            true, "probe",     "passed in every round"};
+inline constexpr RunKind kJobKind = {
+    3, "job's audit", "job", false, "audit", "passed the audit", "could be judged only in part"};
 
 /// The precision settings in force. The CUDA ones are empty on other devices.
 struct PrecisionRecord {
@@ -92,7 +95,8 @@ struct BurnInRecord {
 
 /// Why a run ended before its work was done, and where it was.
 struct StopRecord {
-  std::string cause;    // timeout, signal, crash, unusable_gpu, absent_device, lost_rank or request
+  // timeout, signal, crash, unusable_gpu, absent_device, lost_rank, job_failed or request
+  std::string cause;
   std::string message;  // all of this record in words
   std::string model;    // empty before the first
   int64_t pass = 0;
@@ -138,6 +142,13 @@ struct DiagnosisRecord {
   std::vector<SensorReading> readings;
 };
 
+/// The audit of a user's own training. Its one item holds all of the audited steps.
+struct JobRecord {
+  static constexpr const char* kItem = "job";
+
+  std::string program;  // the script or module; not its arguments, which may hold secrets
+};
+
 struct Manifest {
   int format_version = kTrainingKind.format_version;  // 0: written by the Python tool
   std::optional<int> numerics_version;
@@ -175,11 +186,14 @@ struct Manifest {
   std::optional<StopRecord> stop;
   std::vector<EarlierFailure> earlier_failures;
   std::optional<DiagnosisRecord> diagnosis;  // written by `diagnose`
+  std::optional<JobRecord> job;              // written by `lockstep-audit`
   int64_t shards = 1;
   std::optional<DataParallelRecord> data_parallel;
   bool share_gpus = false;  // as requested
 
-  const RunKind& kind() const { return diagnosis ? kDiagnosisKind : kTrainingKind; }
+  const RunKind& kind() const {
+    return job ? kJobKind : diagnosis ? kDiagnosisKind : kTrainingKind;
+  }
   bool on_gpu() const { return !device.empty() && device != "cpu"; }
   /// Null if there is none.
   const Item* find(const std::string& name) const {

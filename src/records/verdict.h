@@ -61,10 +61,10 @@ inline bool is_failure(Verdict verdict) {
 }
 
 /// What is at fault. Only `kMachine` makes a bad machine.
-enum class Culprit : uint8_t { kAnotherRank, kUnknown, kModel, kRequest, kMachine };
+enum class Culprit : uint8_t { kAnotherRank, kUnknown, kSoftware, kModel, kRequest, kMachine };
 
-inline constexpr std::array kCulpritNames = {"another_rank", "unknown", "model", "request",
-                                             "machine"};
+inline constexpr std::array kCulpritNames = {"another_rank", "unknown", "software",
+                                             "model",        "request", "machine"};
 
 inline const char* name_of(Culprit culprit) {
   return kCulpritNames.at(static_cast<size_t>(culprit));

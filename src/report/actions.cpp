@@ -16,6 +16,9 @@ std::string advice_for(const Failure& failure) {
   switch (failure.culprit) {
     case Culprit::kAnotherRank:
       return "Nothing here: another rank stopped it.";
+    case Culprit::kSoftware:
+      return "Report it, with the script in its audit folder if it has one, or try another "
+             "version.";
     case Culprit::kModel:
       return "Mend the model; a lower lr may help.";
     case Culprit::kRequest:

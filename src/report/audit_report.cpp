@@ -40,6 +40,8 @@ Section unjudged_section(const AuditRecord& audit) {
   return section;
 }
 
+}  // namespace
+
 std::string audit_verdict(const AuditRecord& audit) {
   int64_t calls = 0;
   int64_t judged = 0;
@@ -63,8 +65,6 @@ std::string audit_verdict(const AuditRecord& audit) {
   return fmt::format("FAIL: {} {} wrong; {}", join(wrong, ", ", 3),
                      wrong.size() == 1 ? "is" : "are", coverage);
 }
-
-}  // namespace
 
 std::string audit_report(const AuditRecord& audit) {
   std::string text = terminal_text({calls_section(audit), unjudged_section(audit)}) + '\n';

@@ -105,6 +105,8 @@ RungWords rung_of(const Comparison& comparison, const ItemColumn& column) {
   RungWords rung = kRungs.at(static_cast<size_t>(cell.oracle));
   if (!is_pass(cell.verdict)) {
     rung.rests_on = "none";
+    if (comparison.kind->unchecked_phrase != nullptr)
+      rung.phrase = comparison.kind->unchecked_phrase;
   } else if (const RunKind& kind = *comparison.kind; kind.rests_on != nullptr) {
     rung = {kind.rests_on, kind.rests_on, kind.pass_phrase};
   }

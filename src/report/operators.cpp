@@ -7,6 +7,7 @@
 #include <set>
 
 #include "checks/outcome.h"
+#include "checks/suspects.h"
 #include "core/text.h"
 
 namespace lockstep::report {
@@ -48,7 +49,7 @@ std::vector<AuditColumn> audit_columns(const Comparison& comparison) {
     column.title = title_of(comparison, group[0]);
     for (const size_t run : group) {
       for (const auto& [name, record] : comparison.runs[run].operators) {
-        compare::merge_audit(column.operators[name], record);
+        checks::merge_audit(column.operators[name], record);
       }
     }
   }

@@ -196,8 +196,10 @@ Manifest manifest_from(const Json& json) {
   run.format_version = 0;
   RecordReader::require_keys(json, root, {});
   RecordReader::read_key(json, root, "format_version", run.format_version);
-  const bool diagnosis = json.contains("diagnosis") && !json["diagnosis"].is_null();
-  const int newest = (diagnosis ? kDiagnosisKind : kTrainingKind).format_version;
+  const auto has = [&](const char* key) { return json.contains(key) && !json[key].is_null(); };
+  if (has("diagnosis")) run.diagnosis.emplace();
+  if (has("job")) run.job.emplace();
+  const int newest = run.kind().format_version;
   if (run.format_version > newest) {
     throw Error("its format_version is " + std::to_string(run.format_version) +
                 ", and this build reads up to " + std::to_string(newest) + "; upgrade Lockstep");

@@ -63,12 +63,18 @@ void visit_fields(MaybeConst<OperatorRecord> auto& op, auto visit) {
   visit("not_judged", op.not_judged);
 }
 
+void visit_fields(MaybeConst<WrongCall> auto& call, auto visit) {
+  visit("name", call.name);
+  visit("evidence", call.evidence);
+}
+
 void visit_fields(MaybeConst<AuditRecord> auto& audit, auto visit) {
   visit("passed", audit.passed);
   visit("steps", audit.steps);
   visit("part", audit.part);
   visit("seconds", audit.seconds);
   visit("findings", audit.findings);
+  visit("wrong_calls", audit.wrong_calls);
   visit("gaps", audit.gaps);
   visit("first_not_finite", audit.first_not_finite);
   visit("operators", audit.operators);
@@ -291,6 +297,10 @@ void visit_fields(MaybeConst<DiagnosisRecord> auto& diagnosis, auto visit) {
   visit("readings", diagnosis.readings);
 }
 
+void visit_fields(MaybeConst<JobRecord> auto& job, auto visit) {
+  visit("program", job.program);
+}
+
 /// Without its items.
 void visit_fields(MaybeConst<Manifest> auto& run, auto visit) {
   visit("format_version", run.format_version);
@@ -331,6 +341,7 @@ void visit_fields(MaybeConst<Manifest> auto& run, auto visit) {
   visit("warnings", run.warnings);
   visit("earlier_failures", run.earlier_failures);
   visit("diagnosis", run.diagnosis);
+  visit("job", run.job);
 }
 
 }  // namespace lockstep::results

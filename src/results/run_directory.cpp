@@ -64,6 +64,11 @@ RunDirectory::RunDirectory(fs::path path, bool resume) : path_(std::move(path)),
   });
 }
 
+RunDirectory::RunDirectory(fs::path path) : path_(std::move(path)), lock_(path_) {
+  const auto held = hold_manifests();
+  reporting_errors([&] { moved_to_ = move_run_aside(path_); });
+}
+
 std::vector<Item> RunDirectory::finished_models(
     const Manifest& wanted, const std::map<std::string, std::string>& definitions) const {
   if (!earlier_) {

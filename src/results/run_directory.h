@@ -25,6 +25,8 @@ class RunDirectory {
  public:
   /// Creates and locks the directory. Unless resuming, an earlier run moves under `.previous/`.
   RunDirectory(std::filesystem::path path, bool resume);
+  /// Never resumes, and so hashes no weights: Python's module has no OpenSSL.
+  explicit RunDirectory(std::filesystem::path path);
 
   /// Where earlier results went. When resuming, the models that are trained again go there on the
   /// first write, so that the record of a failure is not lost.

@@ -7,6 +7,7 @@
 
 #include "checks/known_answers.h"
 #include "checks/outcome.h"
+#include "checks/suspects.h"
 
 namespace lockstep::results {
 namespace {
@@ -123,6 +124,12 @@ Item item_from(StoredItem stored, const Manifest& run) {
                .rate = rate_of(stored),
                .seconds = stored.seconds,
                .cpu_fallbacks = stored.cpu_fallbacks};
+  if (run.job) {
+    item.failure.reset();
+    item.add(checks::check_of_job(stored.audit.value_or(AuditRecord{})));
+    if (!item.failure) item.failure = stated_failure(stored, run);
+    return item;
+  }
   const std::optional<Failure> stated = item.failure;
   run.diagnosis ? add_probe(item, stored) : add_training(item, stored, run);
   if (stored.audit) item.add(checks::check_of(std::move(*stored.audit)));

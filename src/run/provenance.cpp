@@ -66,15 +66,18 @@ void describe_host(Manifest& run) {
 }  // namespace
 
 Manifest begin_record(const RunSettings& settings) {
-  Manifest run = describe_request(settings);
+  return begin_record(describe_request(settings), settings.launch);
+}
+
+Manifest begin_record(Manifest run, const std::optional<Launch>& launch) {
   run.run_id = ranks::random_id();
   run.started = host::utc_now();
   run.started_unix =
       std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
   run.complete = false;
-  if (settings.launch) {
-    run.rank = settings.launch->rank;
-    run.launch = settings.launch->record;
+  if (launch) {
+    run.rank = launch->rank;
+    run.launch = launch->record;
   }
   describe_host(run);
   return run;
@@ -101,7 +104,7 @@ Manifest record_failed_start(const RunSettings& settings, const StopRecord& stop
   if (stop.cause == "unusable_gpu") run.machine.unusable_gpu = stop.message;
   const std::filesystem::path path = ranks::result_directory(settings);
   if (settings.resume && results::is_present(path / results::kManifestFile)) return run;
-  results::RunDirectory directory(path, /*resume=*/false);
+  results::RunDirectory directory(path);
   run.earlier_failures = directory.earlier_failures();
   directory.write_manifest(run);
   if (settings.keep) directory.prune(*settings.keep, run);

@@ -13,6 +13,8 @@ namespace lockstep::run {
 
 /// A new, unfinished run: all that is known of it before its device is open.
 Manifest begin_record(const RunSettings& settings);
+/// `run` describes the request.
+Manifest begin_record(Manifest run, const std::optional<Launch>& launch);
 
 void describe_gpu(const Nvml& nvml, MachineRecord& machine);
 

@@ -81,7 +81,7 @@ class Wheel(unittest.TestCase):
         self.node.run("python", "-B", "-m", "unittest", "discover", ROOT / "tests/python")
 
     def test_help_shows_the_installed_names(self):
-        for program in PROGRAMS:
+        for program in [*PROGRAMS, "lockstep-audit"]:
             self.assertIn(f"Examples:\n  {program} ", self.node.run(program, "--help"))
 
     def test_it_holds_every_licence(self):

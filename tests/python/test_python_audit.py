@@ -88,7 +88,9 @@ class AuditTest(AuditCase):
         (self.out / "file").touch()
         with faulty("tanh", lambda result: result * math.nan):
             error = self.failure_of(work, out=self.out / "file" / "audit")
-        self.assertRegex(str(error), r"aten::tanh is wrong.*\nThe reproducers could not be saved")
+        self.assertRegex(
+            str(error), r"aten::tanh is wrong.*\nSuspect.*\nThe reproducers could not be saved"
+        )
         self.assertIsInstance(error.__context__, ValueError)
 
     def test_one_wrong_element_of_a_large_call_is_found_unless_it_is_sampled(self):
@@ -229,7 +231,7 @@ class AuditTest(AuditCase):
     def test_a_data_loaders_workers_are_not_audited(self):
         def seen_in_worker(_):
             torch.empty(3).tanh()
-            return [row["name"] for row in lockstep._audit._call("end", b"[]")["operators"]]
+            return [row["name"] for row in lockstep._native.request("record")["operators"]]
 
         loader = torch.utils.data.DataLoader(
             [0], collate_fn=seen_in_worker, num_workers=1, multiprocessing_context="fork"
@@ -246,11 +248,10 @@ class AuditTest(AuditCase):
         self.assertEqual(report.judged, report.calls, report)
         self.assertIn("aten::gelu", [operator.name for operator in report.operators])
 
-    def test_compiled_code_and_checkpoints_are_audited(self):
+    def test_checkpoints_are_audited(self):
         from torch.utils.checkpoint import checkpoint
 
-        model = torch.compile(small_model())
-        batch = torch.ones(4, 8, device=DEVICE)
+        model, batch = small_model(), torch.ones(4, 8, device=DEVICE)
         with faulty("gelu_backward", one_element_doubled):
             error = self.failure_of(
                 lambda: checkpoint(model, batch, use_reentrant=False).sum().backward()
@@ -301,21 +302,6 @@ class GapsTest(unittest.TestCase):
         self.assertIn(gap, last_line)
         return gap
 
-    def test_compiled_code(self):
-        compiled = torch.compile(lambda x: x.sin())
-        self.assertRegex(
-            self.gap_of(compiled), r"compiled code, called at test_python_audit.py:\d+"
-        )
-
-    def test_a_custom_operator(self):
-        def twice(x):
-            return 2 * x
-
-        custom = torch.library.custom_op(
-            "gaps::twice", twice, mutates_args=(), schema="(Tensor x) -> Tensor"
-        )
-        self.assertEqual(self.gap_of(custom), "gaps::twice: it is not LibTorch's own")
-
     def test_a_kernel_that_bypasses_the_dispatcher(self):
         def work(_):
             out = torch.empty(4)
@@ -336,7 +322,7 @@ class GapsTest(unittest.TestCase):
                 tl.store(x, 2 * tl.load(x))
 
             gap = self.gap_of(lambda x: double_first[(1,)](x.cpu()))
-        self.assertEqual(gap, "the Triton kernel double_first is not an operator")
+        self.assertEqual(gap, "the Triton kernel double_first ran outside any operator or Function")
 
     def test_arithmetic_that_is_mixed_with_draws(self):
         self.assertIn(

@@ -1,10 +1,7 @@
-"""`audit`, over the C functions of audit_interface.cpp."""
+"""`audit`, and its report."""
 
 import contextlib
-import ctypes
 import dataclasses
-import functools
-import json
 import os
 import shlex
 import sys
@@ -13,9 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
-from lockstep._installed import NATIVE, torch_libraries
+from lockstep._native import call, library, request
 
 _PROGRESS_SECONDS = 5.0
 
@@ -46,6 +42,8 @@ class Report:
     operators: list[Operator] = dataclasses.field(default_factory=list)
     findings: list[str] = dataclasses.field(default_factory=list)
     """A message for each wrong operator, earliest first."""
+    suspects: list[str] = dataclasses.field(default_factory=list)
+    """For each finding, whether it points to the machine or the software, and why."""
     reproducers: list[Path] = dataclasses.field(default_factory=list)
     """Scripts that show the findings with PyTorch alone."""
     gaps: list[str] = dataclasses.field(default_factory=list)
@@ -76,62 +74,53 @@ class AuditError(RuntimeError):
         self.report = report or Report()
 
 
-@functools.cache
-def _library() -> ctypes.CDLL:
-    torch_libraries()
-    import torch  # it loads the libraries that ours needs
-
-    # flex_attention, torch.cond and their like are dispatched in Python, and must pass the audit's
-    # key by. The calls that they make are then seen. The list serves those not yet imported.
-    key = torch._C._dispatch_key_parse("DeferredInit")
-    torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(key)
-    for operator in torch._ops._higher_order_ops.values():
-        operator.fallthrough(key)
-
-    # CDLL lets go of the GIL in each call, so none can deadlock with autograd's threads.
-    return ctypes.CDLL(str(NATIVE / "audit.so"))
+StrPath = str | os.PathLike[str]
 
 
-def _call(name: str, *arguments: bytes | int) -> dict[str, Any]:
-    function = getattr(_library(), f"lockstep_audit_{name}")
-    function.restype = ctypes.c_char_p
-    answer: dict[str, Any] = json.loads(function(*arguments))
-    if "error" in answer:
-        raise RuntimeError(answer["error"])
-    return answer
-
-
-def _end(report: Report, gaps: set[str]) -> None:
-    fields = _call("end", json.dumps(sorted(gaps)).encode())
+def read_report(report: Report) -> Report:
+    """Fills it in from the audit that is running."""
+    fields = request("record")
     fields["operators"] = [
         Operator(**row | {"worst_share": float(row["worst_share"] if row["judged"] else "nan")})
         for row in fields["operators"]
     ]
     vars(report).update(fields)
+    return report
 
 
-def _failure(report: Report, out: str | os.PathLike[str] | None) -> AuditError:
-    """Saves the reproducers, and names them in the error."""
+def open_results(out: StrPath, program: str) -> Path:
+    """Returns this rank's directory, which stays its own until it is closed."""
+    rank = call("open", os.fsencode(Path(out).absolute()), os.fsencode(program))
+    return Path(out).absolute() / ("" if rank is None else f"rank-{rank}")
+
+
+def save_results(directory: Path, ended: bool) -> list[Path]:
+    return [directory / "job/audit" / script for script in request("save", ended)]
+
+
+def advice_on(scripts: list[Path]) -> list[str]:
+    lines = [f"To see it with PyTorch alone: python {shlex.quote(str(s))}" for s in scripts]
+    warning = "The tensors.pt beside it holds the call's inputs, which may be your data."
+    return [*lines, warning] if lines else []
+
+
+def _save_scripts(report: Report, out: StrPath | None) -> list[str]:
+    """Returns what to say of them."""
     try:
         folder = Path(tempfile.mkdtemp(prefix="lockstep-audit-") if out is None else out)
-        scripts = _call("save_reproducers", os.fsencode(folder))["scripts"]
-        report.reproducers = [folder / script for script in scripts]
-        advice = [
-            f"To see it with PyTorch alone: python {shlex.quote(str(script))}"
-            for script in report.reproducers
-        ]
-        if advice:
-            advice.append(
-                "The tensors.pt beside it holds the call's inputs, which may be your data."
-            )
+        report.reproducers = [folder / name for name in call("save_scripts", os.fsencode(folder))]
     except (OSError, RuntimeError) as error:
-        advice = [f"The reproducers could not be saved: {error}"]
-    return AuditError("\n".join(report.findings + advice), report)
+        return [f"The reproducers could not be saved: {error}"]
+    return advice_on(report.reproducers)
 
 
 @contextlib.contextmanager
 def audit(
-    *, out: str | os.PathLike[str] | None = None, sample: bool = False, quiet: bool = False
+    *,
+    out: StrPath | None = None,
+    sample: bool = False,
+    quiet: bool = False,
+    results: StrPath | None = None,
 ) -> Iterator[Report]:
     """Holds every operator that the block calls to float64, on the very inputs that it got.
 
@@ -141,61 +130,57 @@ def audit(
     could not be judged, the table ends in PARTIAL, and the report has not `passed`.
 
     With `sample`, a large call is judged by some of its rows. It is quicker, but may miss a fault.
+    `results` names a directory to write for `lockstep-compare`; each rank takes a folder in it.
     """
-    _library()
-    from lockstep._gaps import noticing_gaps
-    from lockstep._places import following_places
+    library()
+    from lockstep._guide import Guide
 
-    report = Report()
-    gaps: set[str] = set()
-    _call("begin", bool(sample))
-    try:
-        with noticing_gaps(gaps), _showing_progress(quiet) as show:
-
-            def enter(place: str) -> None:
-                _call("enter_layer", place.encode())
-                show(place)
-
-            with following_places(enter):
+    report, ending = Report(), None
+    with contextlib.ExitStack() as stack:
+        directory = None if results is None else open_results(results, Path(sys.argv[0]).name)
+        if directory:
+            stack.callback(request, "close")
+        guide = Guide(on_finding=lambda: directory and save_results(directory, ended=False))
+        stack.enter_context(guide.auditing(whole=not sample))
+        try:
+            with showing_progress(lambda: guide.places.last, quiet), guide.finding_regions():
                 yield report
-    except BaseException as error:
-        _end(report, gaps | {f"the block ended early, by {type(error).__name__}"})
-        if not report.findings:
-            raise
-        # A wrong operator may be why the block failed, and must not end in a clean exit.
-        if isinstance(error, Exception | SystemExit):
-            _conclude(report, out, quiet)
-        print(_failure(report, out), file=sys.stderr, flush=True)
-        raise
-    _end(report, gaps)
-    _conclude(report, out, quiet)
+        except BaseException as error:
+            ending = error
+            request("gap", f"the block ended early, by {type(error).__name__}")
+        read_report(report)
+        advice = _save_scripts(report, out) if report.findings else []
+        if directory:
+            save_results(directory, ended=True)
+
+    if ending and not report.findings:
+        raise ending
+    lines = [line for pair in zip(report.findings, report.suspects, strict=True) for line in pair]
+    failure = AuditError("\n".join(lines + advice), report)
+    # A wrong operator may be why the block failed, and must not end in a clean exit.
+    if ending and not isinstance(ending, Exception | SystemExit):
+        print(failure, file=sys.stderr, flush=True)
+        raise ending
+    if not quiet:
+        print(report, flush=True)
+    if report.findings:
+        failure.__context__ = ending
+        raise failure
 
 
 @contextlib.contextmanager
-def _showing_progress(quiet: bool) -> Iterator[Callable[[str], None]]:
-    """Every few seconds, prints the last place that it was given."""
-    place, start, ended = "", time.monotonic(), threading.Event()
-
-    def reach(new_place: str) -> None:
-        nonlocal place
-        place = new_place
+def showing_progress(place: Callable[[], str], quiet: bool) -> Iterator[None]:
+    start, ended = time.monotonic(), threading.Event()
 
     def show() -> None:
         while not quiet and not ended.wait(_PROGRESS_SECONDS):
             seconds = time.monotonic() - start
-            print(f"lockstep: auditing for {seconds:.0f} s; last seen: {place}", file=sys.stderr)
+            print(f"lockstep: auditing for {seconds:.0f} s; last seen: {place()}", file=sys.stderr)
 
-    thread = threading.Thread(target=show)
+    thread = threading.Thread(target=show, daemon=True)
     thread.start()
     try:
-        yield reach
+        yield
     finally:
         ended.set()
         thread.join()
-
-
-def _conclude(report: Report, out: str | os.PathLike[str] | None, quiet: bool) -> None:
-    if not quiet:
-        print(report, flush=True)
-    if report.findings:
-        raise _failure(report, out)

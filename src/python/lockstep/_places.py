@@ -1,44 +1,33 @@
-"""Follows which module or optimizer is running, so that a finding can name it."""
+"""Finds which module or optimizer is running, so that a finding can name it. It reads the stack,
+since hooks on modules would change what torch.compile makes of them."""
 
-import contextlib
-import threading
-from collections.abc import Callable, Iterator
+import traceback
 
 from torch.nn import Module
-from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
-from torch.optim.optimizer import (
-    Optimizer,
-    register_optimizer_step_post_hook,
-    register_optimizer_step_pre_hook,
-)
+from torch.optim import Optimizer
 
 
-@contextlib.contextmanager
-def following_places(announce: Callable[[str], object]) -> Iterator[None]:
-    """Announces each change of place on this thread, as in "ResNet.layer1.0.conv1"."""
-    thread = threading.get_ident()
-    names: dict[int, str] = {}  # by id, as a module need not be hashable
-    places = ["outside any module"]
+class Places:
+    def __init__(self) -> None:
+        self._names: dict[int, str] = {}  # by id, as a module need not be hashable
+        self.last = "outside any module"
 
-    def enter(part: Module | Optimizer, *_: object) -> None:
-        if threading.get_ident() != thread:
-            return
-        kind = type(part).__name__
-        if isinstance(part, Module) and id(part) not in names:
-            names.update((id(inner), name) for name, inner in part.named_modules(prefix=kind))
-        places.append(names.get(id(part), f"{kind}.step"))
-        announce(places[-1])
-
-    def leave(*_: object) -> None:
-        if threading.get_ident() == thread and len(places) > 1:
-            places.pop()
-            announce(places[-1])
-
-    with (
-        register_module_forward_pre_hook(enter),
-        register_module_forward_hook(leave, always_call=True),
-        register_optimizer_step_pre_hook(enter),
-        register_optimizer_step_post_hook(leave),
-    ):
-        announce(places[-1])
-        yield
+    def find(self) -> str:
+        """As in "ResNet.layer1.0.conv1"."""
+        parts = [
+            frame.f_locals.get("self")
+            for frame, _ in traceback.walk_stack(None)
+            if frame.f_code.co_name in ("_call_impl", "step")
+        ]
+        place = "outside any module"
+        for part in reversed(parts):
+            kind = type(part).__name__
+            if isinstance(part, Optimizer):
+                place = f"{kind}.step"
+            elif isinstance(part, Module):
+                if id(part) not in self._names:
+                    inside = part.named_modules(prefix=kind)
+                    self._names |= {id(inner): name for name, inner in inside} | self._names
+                place = self._names[id(part)]
+        self.last = place
+        return place

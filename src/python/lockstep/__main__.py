@@ -1,0 +1,5 @@
+"""`python -m lockstep` is lockstep-audit."""
+
+from lockstep._command import main
+
+main()
