@@ -78,7 +78,15 @@ class Wheel(unittest.TestCase):
         self.assertIn("\nPASS: ", shown)
 
     def test_the_audit_passes_its_own_tests(self):
-        self.node.run("python", "-B", "-m", "unittest", "discover", ROOT / "tests/python")
+        tests = ["-B", "-m", "unittest", "discover", ROOT / "tests/python"]
+        run(self.node.python, *tests, cwd=self.scratch, env={"PATH": os.defpath})  # for Inductor
+
+    def test_a_job_is_audited_as_the_readme_says(self):
+        launch = ["-m", "torch.distributed.run", "--standalone", "--nproc-per-node", "2"]
+        audit = ["--no-python", self.node.folder / "bin/lockstep-audit", "--step", "3"]
+        job = ["--out", "job", ROOT / "tests/python/jobs/train.py", "ddp"]
+        self.node.run("python", *launch, *audit, *job)
+        self.assertIn("(pass)", self.node.run("lockstep-compare", "job"))
 
     def test_help_shows_the_installed_names(self):
         for program in [*PROGRAMS, "lockstep-audit"]:

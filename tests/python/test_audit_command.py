@@ -5,7 +5,9 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import unittest
+from unittest import mock
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,6 +20,13 @@ BUILT = Path(os.environ.get("LOCKSTEP_BIN_DIR", PACKAGE / "native"))
 
 def setUpModule():
     import_torch()
+    # Without compiled files, each of these many processes would take seconds to import torch.
+    cache = tempfile.TemporaryDirectory()
+    variables = {"PYTHONPYCACHEPREFIX": cache.name, "PYTHONDONTWRITEBYTECODE": ""}
+    environment = mock.patch.dict(os.environ, variables)
+    environment.start()
+    unittest.addModuleCleanup(cache.cleanup)
+    unittest.addModuleCleanup(environment.stop)
 
 
 class CommandCase(AuditCase):
@@ -26,7 +35,7 @@ class CommandCase(AuditCase):
         paths = [str(PACKAGE.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
         variables = {"PYTHONPATH": os.pathsep.join(paths), "RESULT": "audited"} | variables
         done = subprocess.run(
-            [sys.executable, "-B", *(launcher if ranks else []), *map(str, arguments)],
+            [sys.executable, *(launcher if ranks else []), *map(str, arguments)],
             cwd=self.out,
             env=os.environ | variables,
             capture_output=True,

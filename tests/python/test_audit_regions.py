@@ -144,6 +144,33 @@ class KernelTest(RegionCase):
                     {"Kernel", "the backward of Kernel", "the gradient of Kernel"}, seen
                 )
 
+    def test_a_function_with_setup_context_several_results_and_a_write(self):
+        class Scale(torch.autograd.Function):
+            slip = 1
+
+            @staticmethod
+            def forward(x, factor):
+                return "unused", x.argmax(), x.mul_(factor)
+
+            @staticmethod
+            def setup_context(context, inputs, _):
+                context.mark_dirty(inputs[0])
+                context.factor = inputs[1]
+
+            @staticmethod
+            def backward(context, _, __, gradient):
+                return gradient * context.factor * Scale.slip, None
+
+        forward, apply = vars(Scale)["forward"], Scale.apply
+
+        def step():
+            apply(leaf(6).sin().clone(), 3.0)[2].square().sum().backward()
+
+        self.assertIn("the backward of Scale", self.passes(step))
+        Scale.slip = 2
+        self.assertRegex(self.finding_of(step), "^the gradient of Scale is wrong")
+        self.assertIs(vars(Scale)["forward"], forward)
+
     def test_a_function_that_draws_its_seed_in_python_keeps_that_stream(self):
         def outcome(scope):
             random.seed(1)

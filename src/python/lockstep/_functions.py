@@ -2,11 +2,12 @@
 
 import contextlib
 import importlib.util
+import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.autograd.function import _SingleLevelFunction
+from torch.autograd.function import BackwardCFunction
 
 from lockstep._kernels import KernelCall, Kernels
 from lockstep._native import KEY, Mode, current_mode, replacing, request, set_mode
@@ -20,33 +21,51 @@ def _is_audited() -> bool:
     return keys.has(key) and current_mode() == Mode.AUDITED
 
 
-@contextlib.contextmanager
-def judging_functions(kernels: Kernels) -> Iterator[None]:
-    """PyTorch's own Functions, such as FSDP's, have effects and are made of operators."""
+def _watch_forward(kernels: Kernels, node: Any) -> None:
+    """Wraps the `forward` of a Function for the one call that has just made this node. Programs
+    bind `apply` to names of their own, and Dynamo must not find a wrapper on `forward`."""
+    kind, thread = node._forward_cls, threading.get_ident()
+    forward, with_gradients = kind.forward, torch.is_grad_enabled()
+    once = contextlib.ExitStack()
 
     @uncompiled
-    def begin(kind: Any, arguments: Any) -> tuple[Mode, KernelCall | None]:
-        mode, call = current_mode(), None
-        if _is_audited() and not kind.__module__.startswith("torch."):
-            with own_work(kind.__name__):
-                call = KernelCall(kernels, kind.__name__, kind.apply, arguments)
-            set_mode(Mode.IN_REGION)
-        return mode, call
+    def begin(arguments: Any, named: Any) -> KernelCall | None:
+        once.close()
+        call = None
+        with own_work(kind.__name__), torch.set_grad_enabled(with_gradients):
+            given = [value for value in arguments if value is not node], named
+            call = KernelCall(kernels, kind.__name__, lambda a, n: kind.apply(*a, **n), given, node)
+        set_mode(Mode.IN_REGION)
+        return call
 
     @uncompiled
-    def finish(call: KernelCall, returned: Any) -> None:
-        with own_work(call.name), torch.no_grad():
-            call.finish(returned)
+    def finish(call: KernelCall | None, returned: Any) -> None:
+        set_mode(Mode.AUDITED)
+        if call and returned is not None:
+            with own_work(call.name):
+                call.finish(returned)
 
-    def apply(kind: Any, *arguments: Any, **named: Any) -> Any:
-        mode, call = begin(kind, arguments)
+    def watched(*arguments: Any, **named: Any) -> Any:
+        if threading.get_ident() != thread:
+            return forward(*arguments, **named)
+        call, returned = begin(arguments, named), None
         try:
-            returned = super(_SingleLevelFunction, kind).apply(*arguments, **named)
+            returned = forward(*arguments, **named)
         finally:
-            restore(mode)
-        if call:
             finish(call, returned)
         return returned
+
+    torch._dynamo.eval_frame.skip_code(watched.__code__)
+    once.enter_context(replacing(kind, "forward", lambda _: staticmethod(watched)))
+
+
+@contextlib.contextmanager
+def judging_functions(kernels: Kernels) -> Iterator[None]:
+    @uncompiled
+    def begin_node(node: Any) -> None:
+        # PyTorch's own, such as FSDP's, have effects and are made of operators.
+        if _is_audited() and not node._forward_cls.__module__.startswith("torch."):
+            _watch_forward(kernels, node)
 
     def naming_triton_kernels(launch: Callable[..., Any]) -> Callable[..., Any]:
         def note(kernel: Any, grid: Any) -> Any:
@@ -60,11 +79,8 @@ def judging_functions(kernels: Kernels) -> Iterator[None]:
 
         return note
 
-    restore = uncompiled(set_mode)
-    torch._dynamo.eval_frame.skip_code(apply.__code__)
     with contextlib.ExitStack() as stack:
-        # Below Function.apply, which programs bind to names of their own.
-        stack.enter_context(replacing(_SingleLevelFunction, "apply", lambda _: classmethod(apply)))
+        stack.enter_context(replacing(BackwardCFunction, "__init__", lambda _: begin_node))
         if importlib.util.find_spec("triton"):
             kernel_type = importlib.import_module("triton.runtime.jit").KernelInterface
             stack.enter_context(replacing(kernel_type, "__getitem__", naming_triton_kernels))

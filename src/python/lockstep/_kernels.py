@@ -54,8 +54,15 @@ class KernelCall:
     """Make it just before the call, with the audit paused, and `finish` it just after."""
 
     def __init__(
-        self, kernels: Kernels, name: str, function: Callable[..., Any], arguments: Any
+        self,
+        kernels: Kernels,
+        name: str,
+        function: Callable[..., Any],
+        arguments: Any,
+        node: Any = None,
     ) -> None:
+        """`node` is a Function's, within whose `forward` this is made."""
+        self._node = node
         self._kernels, self.name, self._function = kernels, name, function
         self._is_plain = all(map(_is_plain, tree_leaves(arguments)))
         if not self._is_plain:
@@ -71,7 +78,7 @@ class KernelCall:
             i for i, x in enumerate(self._given) if x.requires_grad and torch.is_grad_enabled()
         ]
         self._edges = {i: get_gradient_edge(self._given[i]) for i in needy}
-        self._next_node = torch._C._autograd._get_sequence_nr()
+        self._next_node = node._sequence_nr() if node else torch._C._autograd._get_sequence_nr()
         self._overwritten: set[int] = set()  # by the addresses of their storage
         self._draws = Draws(arguments)
         kind = self._given[0].device.type if self._given else "cpu"
@@ -125,6 +132,7 @@ class KernelCall:
         judge(name, twin_of(actual), repeat=repeat)
 
     def finish(self, returned: Any) -> None:
+        node, self._node = self._node, None  # it will hold us
         if not self._is_plain:
             return pass_over(self.name, "it takes more than plain tensors and numbers")
         self._drew = self._draws.were_made()
@@ -146,11 +154,18 @@ class KernelCall:
         self._judge(
             self.name, lambda f, xs: named(self._call(f, xs), xs), inputs, named(outputs, given)
         )
-        node = next((x.grad_fn for x in outputs if x.grad_fn and self._edges), None)
-        if node is None:
+        if not self._edges:
             return None
-        self._judge_slope(inputs)
-        self._watch(node, {x.output_nr: i for i, x in enumerate(outputs) if x.grad_fn is node})
+        if node is None:
+            node = next((x.grad_fn for x in outputs if x.grad_fn), None)
+            ends = {x.output_nr: i for i, x in enumerate(outputs) if x.grad_fn is node}
+        else:  # autograd has yet to number them
+            results = returned if isinstance(returned, tuple) else (returned,)
+            places = {id(x): i for i, x in enumerate(outputs)}
+            ends = {n: places[id(x)] for n, x in enumerate(results) if isinstance(x, Tensor)}
+        if node is not None:
+            self._judge_slope(inputs)
+            self._watch(node, ends)
         return None
 
     def _judge_slope(self, inputs: list[Tensor]) -> None:
