@@ -12,7 +12,8 @@ std::string stale_cast(const Call& outer, const Call& inner) {
     const at::Tensor &weight = outer.arguments[i].toTensor(), &cast = inner.arguments[i].toTensor();
     // Autocast caches only these.
     if (!weight.defined() || !weight.requires_grad() || !weight.is_leaf() || !is_plain(weight) ||
-        weight.scalar_type() != at::kFloat || cast.itemsize() != 2) {
+        !weight.has_storage() || !cast.has_storage() || weight.scalar_type() != at::kFloat ||
+        cast.itemsize() != 2) {
       continue;
     }
     const at::Tensor fresh = weight.to(cast.scalar_type());

@@ -7,9 +7,9 @@ import subprocess
 import sys
 import tempfile
 import unittest
-from unittest import mock
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 from audit_case import DEVICE, AuditCase, faulty, import_torch, lockstep
 

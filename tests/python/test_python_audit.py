@@ -286,6 +286,9 @@ class AuditTest(AuditCase):
     def test_calls_under_a_transform_are_judged(self):
         x = torch.randn(3, 8, device=DEVICE)
         per_row = torch.func.vmap(torch.func.grad(lambda row: row.tanh().sum()))
+        with lockstep.audit(quiet=True) as report:
+            per_row(x)
+        self.assertTrue(report.passed, report)
         with faulty("tanh_backward", one_element_doubled):
             self.assertIn("tanh_backward is wrong", str(self.failure_of(lambda: per_row(x))))
 

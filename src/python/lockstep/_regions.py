@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from lockstep._native import KEY, Mode, first_line, forgiving, in_mode, request
@@ -125,11 +126,14 @@ def own_work(what: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _apart_from_the_job() -> Iterator[None]:
-    """The job's checkpoints, compiler and other ranks see nothing of what runs in here."""
+    """The job's transforms, checkpoints, compiler and other ranks see nothing of what runs in here."""
+    hooks = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach)
+    allowed = torch._C._autograd._saved_tensors_hooks_is_enabled()  # type: ignore[attr-defined]
     with (
+        temporarily_clear_interpreter_stack(),
         in_mode(Mode.TWIN),
         torch._C._SetExcludeDispatchKeyGuard(torch._C._dispatch_key_parse(KEY), False),
-        torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach),
+        hooks if allowed else contextlib.nullcontext(),
         torch.autograd.set_multithreading_enabled(False),
         torch.compiler.set_stance("force_eager"),
         torch.no_grad(),

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,7 +14,7 @@ from lockstep._regions import Draws, NotJudgedError, Output, is_real, judge, noi
 
 _STEPS = (1e-7, 1e-6, 1e-4, 1e-3, 1e-2)  # the long ones serve a kernel that works in float32
 _STEADY, _USABLE = 1e-4, 0.05  # how far the slopes of two steps differ, over the slope's size
-_MOST_UNCUT = 1 << 12
+_MOST_UNCUT, _MOST_ELEMENTS = 1 << 12, 1 << 24
 _SHORT = 6  # the length to which a large call's dimensions are cut
 
 
@@ -127,26 +128,31 @@ def judge_formula(name: str, function: Callable[..., Any], arguments: Any) -> No
     """For one of PyTorch's operators. Its formula is the same at any size and on any device."""
     tensors = tensors_in(arguments)
 
+    def on_the_cpu(sizes: Iterable[int], short: int, seed: int) -> Iterator[Output]:
+        """With each of these sizes cut, wherever it stands."""
+        long = {size for size in sizes if size > short}
+
+        def shorten(value: Any) -> Any:
+            if not isinstance(value, Tensor):
+                return short if type(value) is int and value in long else value
+            x = value.detach()[tuple(slice(short if n in long else n) for n in value.shape)]
+            if x.numel() > _MOST_ELEMENTS:
+                raise NotJudgedError("it is too large to measure its slope")
+            is_index = long and x.dtype in (torch.int32, torch.int64)
+            return (x.where(x < short, x % short) if is_index else x).cpu()
+
+        given = tree_map(shorten, arguments)
+        pairs = zip(tensors_in(given), tensors, strict=True)
+        moving = {id(x) for x, original in pairs if original.requires_grad}
+        return _slopes(function, given, moving, torch.float64, seed)
+
     def twin(seed: int) -> list[Output]:
-        def on_the_cpu(cut: bool) -> Iterator[Output]:
-            long = {size for x in tensors for size in x.shape if cut and size > _SHORT}
-
-            def shorten(value: Any) -> Any:
-                if not isinstance(value, Tensor):
-                    return _SHORT if type(value) is int and value in long else value
-                x = value.detach()[(slice(_SHORT if cut else None),) * value.dim()].cpu()
-                is_index = long and x.dtype in (torch.int32, torch.int64)
-                return x.where(x < _SHORT, x % _SHORT) if is_index else x
-
-            given = tree_map(shorten, arguments)
-            pairs = zip(tensors_in(given), tensors, strict=True)
-            moving = {id(x) for x, original in pairs if original.requires_grad}
-            return _slopes(function, given, moving, torch.float64, seed)
-
+        whole = partial(on_the_cpu, [], 0, seed)
         # A cut may leave the operator's domain, so it can only clear it.
         if seed > 0 or sum(x.numel() for x in tensors) <= _MOST_UNCUT:
-            return list(on_the_cpu(cut=False))
-        return _first_that_runs(lambda: on_the_cpu(cut=True), lambda: on_the_cpu(cut=False))
+            return list(whole())
+        corner = partial(on_the_cpu, [n for x in tensors for n in x.shape], _SHORT, seed)
+        return _first_that_runs(corner, partial(on_the_cpu, tensors[0].shape[:1], 1, seed), whole)
 
     judge(
         f"the gradient of {name}",

@@ -127,6 +127,8 @@ if __name__ == "__main__":
     with plant(os.environ.get("FAULT", "")):
         trained = globals()[FORM]()
     weights = [getattr(x, "_local_tensor", x).flatten().tolist() for x in trained.parameters()]
-    Path(f"{os.environ.get('RESULT', 'result')}.{RANK}").write_text(repr([losses, weights, torch.rand(3)]))
+    Path(f"{os.environ.get('RESULT', 'result')}.{RANK}").write_text(
+        repr([losses, weights, torch.rand(3)])
+    )
     if dist.is_initialized():
         dist.destroy_process_group()
