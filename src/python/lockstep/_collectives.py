@@ -13,7 +13,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from lockstep._digests import checksum, folded
+from lockstep._digests import BINS, checksum, folded
 from lockstep._regions import NotJudgedError, Output, judge, pass_over, tensors_in
 
 _PATIENCE = datetime.timedelta(minutes=10)  # for a rank whose audit is slower
@@ -23,8 +23,9 @@ _earlier_keys: list[str] = []  # which the others have read by the time of the n
 @dataclasses.dataclass
 class _Transfer:
     name: str
-    reduction: str  # SUM or AVG; empty if pieces are only moved
+    reduction: str  # such as SUM; empty if pieces are only moved
     dtype: torch.dtype
+    is_short: bool  # each bin holds one element
     sent: list[Any]  # digests
     got: list[Any]
     sources: list[list[tuple[int, int]]]  # of each piece got: the ranks, and which of their pieces
@@ -91,7 +92,8 @@ class Collectives:
             _store().set(f"{key}/{group.rank()}/begun", "")
         operation = _unboxed(arguments, "ReduceOp")
         reduction = dist.ReduceOp.RedOpType(operation.op()).name if operation is not None else ""
-        transfer = _Transfer(name, reduction, got[0].dtype, _digests(sent), [], sources)
+        is_short = all(x.numel() <= BINS for x in got)
+        transfer = _Transfer(name, reduction, got[0].dtype, is_short, _digests(sent), [], sources)
         self._groups[group.group_name][3].append(transfer)
 
         def finish(results: Any) -> None:
@@ -137,6 +139,7 @@ def _twin(transfer: _Transfer, rows: list[Any], rank: int, size: int, _: int) ->
         return torch.tensor(values, dtype=torch.int64 if isinstance(values, int) else torch.float64)
 
     adds = transfer.reduction in ("SUM", "AVG")
+    choose = {"MAX": torch.amax, "MIN": torch.amin}.get(transfer.reduction) if transfer.is_short else None
     for piece, sources in enumerate(transfer.sources):
         bits, folds = rows[rank][2][piece]
         sent = [rows[source][1][index] for source, index in sources]
@@ -146,6 +149,9 @@ def _twin(transfer: _Transfer, rows: list[Any], rank: int, size: int, _: int) ->
             continue
         given = tensor([digest[1] for digest in sent])  # (ranks, 2, bins)
         sums = given[:, 0].sum(0) / (size if transfer.reduction == "AVG" else 1)
+        if choose:
+            sums = choose(given[:, 0], 0)
+            yield f"tensor {piece}", tensor(folds[0]), sums, sums
         if adds:
             stray = torch.zeros_like(sums)
             if transfer.dtype.is_floating_point:
@@ -163,5 +169,5 @@ def _twin(transfer: _Transfer, rows: list[Any], rank: int, size: int, _: int) ->
                 own = errors.pop(bits)
                 usual = next((each for each, e in errors.items() if not e > 8 * own), bits)
             yield f"the checksum of tensor {piece}", tensor(bits), tensor(usual), tensor(usual)
-    if transfer.reduction and not adds:
+    if transfer.reduction and not adds and not choose:
         raise NotJudgedError(f"{transfer.reduction} is only compared between the ranks")

@@ -103,6 +103,8 @@ class Job:
         assert audit
         try:
             with audit:
+                if early:  # the other ranks may never end theirs, so it waits for none
+                    self._regions.__exit__(InterruptedError, InterruptedError(), None)
                 self._regions.close()
                 # What follows the last step is no step, and counts only if it is wrong.
                 if early and not read_report(Report()).findings:

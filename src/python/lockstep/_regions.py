@@ -126,7 +126,7 @@ def own_work(what: str) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _apart_from_the_job() -> Iterator[None]:
-    """The job's transforms, checkpoints, compiler and other ranks see nothing of what runs in here."""
+    """The job's transforms, checkpoints, compiler and other ranks see nothing of this."""
     hooks = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, Tensor.detach)
     allowed = torch._C._autograd._saved_tensors_hooks_is_enabled()  # type: ignore[attr-defined]
     with (

@@ -48,6 +48,8 @@ def loop(model, loss_of):
             loss.backward()
             losses.append(loss.item())
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        if dist.is_initialized():
+            dist.all_reduce(loss.detach(), dist.ReduceOp.MAX)
         optimizer.step()
         optimizer.zero_grad()
     return model
