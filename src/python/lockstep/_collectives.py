@@ -139,7 +139,11 @@ def _twin(transfer: _Transfer, rows: list[Any], rank: int, size: int, _: int) ->
         return torch.tensor(values, dtype=torch.int64 if isinstance(values, int) else torch.float64)
 
     adds = transfer.reduction in ("SUM", "AVG")
-    choose = {"MAX": torch.amax, "MIN": torch.amin}.get(transfer.reduction) if transfer.is_short else None
+    choose = (
+        {"MAX": torch.amax, "MIN": torch.amin}.get(transfer.reduction)
+        if transfer.is_short
+        else None
+    )
     for piece, sources in enumerate(transfer.sources):
         bits, folds = rows[rank][2][piece]
         sent = [rows[source][1][index] for source, index in sources]
