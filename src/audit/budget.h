@@ -12,6 +12,8 @@ double roundoff(at::ScalarType type);
 double rounded(double value, at::ScalarType type);
 /// A square of such a number may overflow float32. Below zero, it is a mask.
 inline constexpr double kHuge = 0x1p60;
+/// From this size on, a value stands for −∞ in a mask, and says nothing of its neighbours' size.
+inline constexpr double kMask = 1e9;
 /// The largest among these tensors' types, but for fp8, in which no kernel computes.
 double coarsest_roundoff(const Tensors& tensors);
 

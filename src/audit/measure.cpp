@@ -37,7 +37,6 @@ void visit_scattered(size_t count, size_t most, const Visit& visit) {
 
 /// The root mean square, without the huge values that stand for −∞ in masks.
 double typical_size(std::span<const double> values) {
-  constexpr double kMask = 1e9;
   constexpr size_t kMostVisited = 1 << 12;
   double squares = 0;
   visit_scattered(values.size(), kMostVisited, [&](size_t i) {

@@ -13,7 +13,6 @@ namespace lockstep::audit {
 namespace {
 
 constexpr double kTimesTheStray = 4;
-constexpr double kMaskSize = 1e9;  // and above
 constexpr double kEndless = std::numeric_limits<double>::infinity();
 constexpr int64_t kSlabLength = 1 << 22;
 
@@ -28,7 +27,7 @@ at::Tensor flat_reals(const at::Tensor& x) {
 }
 
 at::Tensor without_masks(const at::Tensor& values, const at::Tensor& expected) {
-  return values.where(expected.abs().lt(kMaskSize), 0).nan_to_num_(0, 0, 0);
+  return values.where(expected.abs().lt(kMask), 0).nan_to_num_(0, 0, 0);
 }
 
 }  // namespace

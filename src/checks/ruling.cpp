@@ -84,13 +84,14 @@ Ruling rule_alone(const Item& item) {
     return {item.failure->verdict, Oracle::kNone, item.failure->message, {}, item.failure->step};
   }
   const Oracle oracle = item.strongest_oracle();
-  const bool only_audited =
-      item.checks.size() == 1 && item.details<AuditRecord>() && !item.training;
-  const std::string evidence = only_audited ? item.checks[0].held_to
-                               : oracle == Oracle::kNone
-                                   ? "nothing checked it, so nothing says that it is right"
-                                   : evidence_text(item);
-  return {oracle == Oracle::kNone ? Verdict::kUnchecked : Verdict::kAgree, oracle, evidence};
+  const Verdict verdict = oracle == Oracle::kNone ? Verdict::kUnchecked : Verdict::kAgree;
+  if (!item.training && item.checks.size() == 1 && item.details<AuditRecord>() != nullptr) {
+    return {verdict, oracle, item.checks[0].held_to};  // a job's, which names its own gaps
+  }
+  if (oracle == Oracle::kNone) {
+    return {verdict, oracle, "nothing checked it, so nothing says that it is right"};
+  }
+  return {verdict, oracle, evidence_text(item)};
 }
 
 Ruling rule_against(const Subject& reference, const Subject& subject, bool separate) {

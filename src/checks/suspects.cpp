@@ -7,15 +7,6 @@
 #include "core/text.h"
 
 namespace lockstep::checks {
-namespace {
-
-void add_new(std::vector<std::string>& all, const std::vector<std::string>& more) {
-  for (const std::string& one : more) {
-    if (std::ranges::count(all, one) == 0) all.push_back(one);
-  }
-}
-
-}  // namespace
 
 const char* evidence_of_repeat(double share, double repeated_share) {
   constexpr double kAnotherOrderOfSums = 0.1;
@@ -46,22 +37,18 @@ Suspect suspect_of(const WrongCall& call) {
 }
 
 Check check_of_job(AuditRecord audit) {
-  const bool is_wrong =
-      !audit.findings.empty() || std::ranges::any_of(audit.operators, checks::is_wrong);
-  if (!is_wrong) {
-    Check check = {audit.passed && audit.gaps.empty() ? Oracle::kOneOperator : Oracle::kNone};
-    check.held_to =
-        check.oracle == Oracle::kNone
-            ? "PARTIAL: " + (audit.gaps.empty() ? "nothing was judged" : join(audit.gaps, "; ", 8))
-            : count_of(audit.steps.size(), "step") + " audited";
-    check.details = std::move(audit);
-    return check;
-  }
-  const Suspect suspect =
-      suspect_of(audit.wrong_calls.empty() ? WrongCall{} : audit.wrong_calls[0]);
   Check check = {Oracle::kOneOperator};
-  check.failure = wrong_result(audit.findings.empty() ? "it failed the audit" : audit.findings[0],
-                               suspect.culprit);
+  if (!audit.findings.empty() || std::ranges::any_of(audit.operators, is_wrong)) {
+    const WrongCall first = audit.wrong_calls.empty() ? WrongCall{} : audit.wrong_calls[0];
+    check.failure = wrong_result(audit.findings.empty() ? "it failed the audit" : audit.findings[0],
+                                 suspect_of(first).culprit);
+  } else if (audit.passed && audit.gaps.empty()) {
+    check.held_to = count_of(audit.steps.size(), "step") + " audited";
+  } else {
+    check.oracle = Oracle::kNone;
+    check.held_to =
+        "PARTIAL: " + (audit.gaps.empty() ? "nothing was judged" : join(audit.gaps, "; ", 8));
+  }
   check.details = std::move(audit);
   return check;
 }
@@ -89,7 +76,7 @@ void merge_audit(AuditRecord& all, const AuditRecord& more) {
     all.wrong_calls.push_back(more.wrong_calls[i]);
     all.findings.push_back(more.findings[i]);
   }
-  add_new(all.gaps, more.gaps);
+  for (const std::string& gap : more.gaps) add_once(all.gaps, gap);
   if (all.first_not_finite.empty()) all.first_not_finite = more.first_not_finite;
   all.passed = (all.passed || more.passed) && all.findings.empty();
 }

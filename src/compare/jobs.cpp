@@ -32,10 +32,7 @@ std::pair<Culprit, std::string> place(const Comparison& comparison, const Loaded
     if (audited == other.operators.end() || !is_like(run.manifest, other.manifest)) continue;
     const bool is_wrong = checks::is_wrong(audited->second);
     // The same card may have been right before an upgrade, or with other options.
-    const bool is_a_peer = other.card() != run.card() ||
-                           (run.manifest.launch && other.manifest.launch &&
-                            run.manifest.launch->series == other.manifest.launch->series &&
-                            run.manifest.launch->number == other.manifest.launch->number);
+    const bool is_a_peer = other.card() != run.card() || launches_between(run, other) == 0;
     right += is_a_peer && !is_wrong && audited->second.judged > 0;
     wrong_elsewhere += is_wrong && other.card() != run.card();
   }

@@ -21,16 +21,6 @@ RankRecord rank_of(const LoadedRun& run) {
   return run.manifest.rank.value_or(RankRecord{});
 }
 
-/// How many launches into one directory `a` came after `b`; nothing unless they shared a directory.
-std::optional<int64_t> launches_between(const LoadedRun& a, const LoadedRun& b) {
-  const auto& first = a.manifest.launch;
-  const auto& second = b.manifest.launch;
-  if (!first || !second || first->series != second->series) {
-    return std::nullopt;
-  }
-  return first->number - second->number;
-}
-
 bool is_same_launch(const LoadedRun& a, const LoadedRun& b) {
   if (rank_of(a).world_size != rank_of(b).world_size) {
     return false;

@@ -56,6 +56,15 @@ LoadedRun examine_run(std::string path, Manifest manifest) {
   return run;
 }
 
+std::optional<int64_t> launches_between(const LoadedRun& a, const LoadedRun& b) {
+  const auto& first = a.manifest.launch;
+  const auto& second = b.manifest.launch;
+  if (!first || !second || first->series != second->series) {
+    return std::nullopt;
+  }
+  return first->number - second->number;
+}
+
 std::vector<Group> trainings_among(const std::vector<LoadedRun>& runs, const Group& members) {
   return group_by(members, [&](size_t run) {
     return runs[run].training_id().empty() ? std::to_string(run) : "id " + runs[run].training_id();

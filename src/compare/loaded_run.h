@@ -46,6 +46,9 @@ struct LoadedRun {
 /// Looks at the manifest alone.
 LoadedRun examine_run(std::string path, Manifest manifest);
 
+/// How many launches into one directory `a` came after `b`; nothing unless they shared a directory.
+std::optional<int64_t> launches_between(const LoadedRun& a, const LoadedRun& b);
+
 /// The ranks of each data-parallel run among `members`, and each other run alone.
 std::vector<Group> trainings_among(const std::vector<LoadedRun>& runs, const Group& members);
 

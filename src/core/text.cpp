@@ -14,6 +14,10 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
                              : text;
 }
 
+void add_once(std::vector<std::string>& all, const std::string& one) {
+  if (std::ranges::count(all, one) == 0) all.push_back(one);
+}
+
 std::string count_of(size_t count, std::string_view noun) {
   return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : "s");
 }

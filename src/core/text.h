@@ -12,6 +12,9 @@ namespace lockstep {
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ",
                  size_t most = std::numeric_limits<size_t>::max());
 
+/// Appends what is not there yet.
+void add_once(std::vector<std::string>& all, const std::string& one);
+
 /// "1 model", "2 models".
 std::string count_of(size_t count, std::string_view noun);
 

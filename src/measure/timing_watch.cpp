@@ -25,11 +25,6 @@ constexpr double kToleratedCores = 0.25;
 constexpr auto kClockPeriod = std::chrono::milliseconds(200);
 constexpr size_t kMostModelsNamed = 4;
 
-/// A burn-in finishes the same models for days.
-void add_once(std::vector<std::string>& names, const std::string& name) {
-  if (std::find(names.begin(), names.end(), name) == names.end()) names.push_back(name);
-}
-
 }  // namespace
 
 double busy_ticks(std::istream& proc_stat, const std::vector<int>& cores) {

@@ -53,9 +53,9 @@ std::string kind_of(const Comparison& comparison, const Finding& finding) {
                      finding.figure);
 }
 
-void add_once(std::vector<std::string>& all, const std::vector<std::string>& more) {
+void add_names(std::vector<std::string>& all, const std::vector<std::string>& more) {
   for (const std::string& one : more) {
-    if (!one.empty() && std::ranges::count(all, one) == 0) all.push_back(one);
+    if (!one.empty()) add_once(all, one);
   }
 }
 
@@ -76,14 +76,14 @@ std::vector<Action> actions_of(const Comparison& comparison) {
     for (const size_t index : alike) {
       const Finding& finding = findings[index];
       if (!finding.run) {
-        add_once(action.gpu_uuids, {finding.card});
-        add_once(places, {finding.card});
+        add_names(action.gpu_uuids, {finding.card});
+        add_names(places, {finding.card});
         continue;
       }
       const LoadedRun& run = comparison.runs[*finding.run];
       const std::string card = compare::card_of(run.manifest.machine);
-      add_once(action.paths, {run.path});
-      add_once(action.gpu_uuids, {run.manifest.machine.gpu_uuid});
+      add_names(action.paths, {run.path});
+      add_names(action.gpu_uuids, {run.manifest.machine.gpu_uuid});
       places.push_back(run.path + (card.empty() ? "" : " on " + card));
     }
     // When a whole node stops, its name says more than a list of its cards.
@@ -120,8 +120,8 @@ std::vector<Action> bad_machines(const Comparison& comparison) {
       machines.emplace_back(action).finding = sentence_of(action);
       continue;
     }
-    add_once(known->paths, action.paths);
-    add_once(known->gpu_uuids, action.gpu_uuids);
+    add_names(known->paths, action.paths);
+    add_names(known->gpu_uuids, action.gpu_uuids);
     known->finding += ". " + sentence_of(action);
   }
   return machines;

@@ -124,13 +124,13 @@ Item item_from(StoredItem stored, const Manifest& run) {
                .rate = rate_of(stored),
                .seconds = stored.seconds,
                .cpu_fallbacks = stored.cpu_fallbacks};
+  const std::optional<Failure> stated = item.failure;
   if (run.job) {
     item.failure.reset();
     item.add(checks::check_of_job(stored.audit.value_or(AuditRecord{})));
-    if (!item.failure) item.failure = stated_failure(stored, run);
+    if (!item.failure) item.failure = stated;
     return item;
   }
-  const std::optional<Failure> stated = item.failure;
   run.diagnosis ? add_probe(item, stored) : add_training(item, stored, run);
   if (stored.audit) item.add(checks::check_of(std::move(*stored.audit)));
   // The run's own words are the fuller, if they tell of a wrong result.

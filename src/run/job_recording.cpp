@@ -30,8 +30,7 @@ bool is_in_use(const std::filesystem::path& directory) {
 JobRecording::JobRecording(const std::filesystem::path& out, const std::string& program)
     : out_(out),
       launch_(ranks::own_launch()),
-      path_(ranks::result_directory(out, launch_)),
-      directory_(std::in_place, path_) {
+      directory_(std::in_place, ranks::result_directory(out, launch_)) {
   if (launch_) launch_->record = ranks::join_launch(out, *launch_, /*resume=*/false);
   Manifest request;
   request.format_version = kJobKind.format_version;
@@ -68,9 +67,9 @@ void JobRecording::save(const AuditRecord& step, const std::map<std::string, std
   directory_->write_manifest(record_);
 
   // A later step's script must not replace the one that goes with the finding.
-  std::map<std::string, std::string> fresh = files;
-  std::erase_if(fresh, [&](const auto& file) { return !saved_files_.insert(file.first).second; });
-  directory_->write_audit(JobRecord::kItem, fresh);
+  for (const auto& file : files) {
+    if (saved_files_.insert(file.first).second) directory_->write_audit(JobRecord::kItem, {file});
+  }
 }
 
 void JobRecording::stop(const std::string& cause, const std::string& why) {

@@ -18,7 +18,6 @@ class JobRecording {
   /// Takes this rank's directory, and writes a manifest that says that it is unfinished.
   JobRecording(const std::filesystem::path& out, const std::string& program);
 
-  const std::filesystem::path& path() const { return path_; }
   const Manifest& record() const { return record_; }
   /// Of the steps that have ended.
   const AuditRecord& audit() const { return audit_; }
@@ -36,7 +35,6 @@ class JobRecording {
  private:
   std::filesystem::path out_;
   std::optional<Launch> launch_;
-  std::filesystem::path path_;
   std::optional<results::RunDirectory> directory_;
   Manifest record_;
   AuditRecord audit_;

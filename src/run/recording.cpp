@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "checks/standing.h"
+#include "core/text.h"
 #include "host/float_mode.h"
 #include "lockstep/error.h"
 #include "ranks/identity.h"
@@ -14,13 +15,6 @@
 #include "run/provenance.h"
 
 namespace lockstep::run {
-namespace {
-
-void add_warning(std::vector<std::string>& warnings, const std::string& warning) {
-  if (std::ranges::count(warnings, warning) == 0) warnings.push_back(warning);
-}
-
-}  // namespace
 
 Recording::Recording(const Preparation& prepared, Watcher& watcher)
     : prepared_(prepared),
@@ -49,7 +43,7 @@ Outcome Recording::finish(bool complete) {
 }
 
 void Recording::warn(const std::string& warning) {
-  add_warning(warnings_, warning);
+  add_once(warnings_, warning);
 }
 
 Item* Recording::record_of(const std::string& name) {
@@ -76,7 +70,7 @@ void Recording::save() {
   read_card();
   record_.warnings.clear();
   for (const auto& warnings : {warnings_, watch_.warnings(), ecc_warnings(record_.machine)}) {
-    for (const std::string& warning : warnings) add_warning(record_.warnings, warning);
+    for (const std::string& warning : warnings) add_once(record_.warnings, warning);
   }
   directory_.write_manifest(record_);
 }

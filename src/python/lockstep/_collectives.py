@@ -31,8 +31,9 @@ class _Transfer:
     sources: list[list[tuple[int, int]]]  # of each piece got: the ranks, and which of their pieces
 
 
-def _digests(pieces: list[Tensor]) -> list[Any]:
-    return [[checksum(x), folded(x)] for x in pieces]
+def _digests(pieces: list[Tensor], reduction: str) -> list[Any]:
+    """What is only moved is judged by its bits alone."""
+    return [[checksum(x), folded(x) if reduction else None] for x in pieces]
 
 
 def _route(
@@ -93,14 +94,16 @@ class Collectives:
         operation = _unboxed(arguments, "ReduceOp")
         reduction = dist.ReduceOp.RedOpType(operation.op()).name if operation is not None else ""
         is_short = all(x.numel() <= BINS for x in got)
-        transfer = _Transfer(name, reduction, got[0].dtype, is_short, _digests(sent), [], sources)
+        transfer = _Transfer(
+            name, reduction, got[0].dtype, is_short, _digests(sent, reduction), [], sources
+        )
         self._groups[group.group_name][3].append(transfer)
 
         def finish(results: Any) -> None:
             box = _unboxed(results, "Work")
             if box is not None and (work := dist.Work.unbox(box)):
                 work.wait()
-            transfer.got = _digests(got)
+            transfer.got = _digests(got, reduction)
 
         return finish
 

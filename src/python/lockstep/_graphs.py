@@ -77,7 +77,7 @@ class _Graph:
         lines = [line for line in map(_source_of, self._nodes) if line] or ["an unknown line"]
         direction = "backward" if is_backward else "forward"
         self.name = f"the compiled {direction} graph of {lines[-1 if is_backward else 0]}"
-        self.code = ""  # that Inductor wrote
+        self.kernels: set[str] = set()  # that Inductor wrote
 
     def results(self, inputs: list[Any], outputs: list[Any]) -> dict[Node, Any]:
         """What it returned or wrote to an input, by the node that stands for it."""
@@ -92,8 +92,7 @@ class _Graph:
 
     def _label(self, node: Node) -> str:
         made_by = str(node.meta.get("original_aten", node.target)).split(".")[1:2]
-        kernels = set(re.findall(r"^(\w+_fused_\w+) = ", self.code, re.M))
-        named = sorted(kernel for kernel in kernels if made_by and f"_{made_by[0]}_" in kernel)
+        named = [kernel for kernel in self.kernels if made_by and f"_{made_by[0]}_" in kernel]
         notes = [_source_of(node), f"kernel {named[0]}" if len(named) == 1 else ""]
         return ", ".join(filter(None, [node.name, *notes]))
 
@@ -206,7 +205,7 @@ def judging_graphs() -> Iterator[None]:
                 graph = _Graph(module, bool(options.get("is_backward")))
             compiled = compile_graph(module, *others, **options)
             if graph and isinstance(compiled, CompiledFxGraph):
-                graph.code = compiled.source_code
+                graph.kernels = set(re.findall(r"^(\w+_fused_\w+) = ", compiled.source_code, re.M))
                 compiled._lockstep_graph = graph  # type: ignore[attr-defined]
             return compiled
 

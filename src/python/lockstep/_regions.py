@@ -41,11 +41,16 @@ def is_real(x: Tensor) -> bool:
     return x.is_floating_point() and x.itemsize > 1
 
 
+def _run_of(x: Tensor) -> Tensor:
+    """Its memory from its first element to its last, as a flat view."""
+    span = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True)) + 1
+    return x.detach().as_strided([span if x.numel() else 0], [1])
+
+
 def as_laid_out(x: Tensor, dtype: torch.dtype | None = None, device: str | None = None) -> Tensor:
     """A copy with the same strides."""
-    span = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True)) + 1
-    run = x.detach().as_strided([span if x.numel() else 0], [1])
-    return run.to(device or x.device, dtype or x.dtype, copy=True).as_strided(x.shape, x.stride())
+    run = _run_of(x).to(device or x.device, dtype or x.dtype, copy=True)
+    return run.as_strided(x.shape, x.stride())
 
 
 def copied(values: Any) -> Any:
@@ -63,14 +68,12 @@ def nudged(x: Tensor, attempt: int, size: float | None = None) -> Tensor:
     if not is_real(x):
         return as_laid_out(x)
     size = (size or torch.finfo(x.dtype).eps) * (1 + attempt // 4)
-
-    def move(run: Tensor) -> Tensor:
-        moved = run.double() * (1 + size * noise(run.double(), attempt))
-        return moved.to(x.dtype).where(run.abs() < torch.finfo(x.dtype).max / 2, run)
-
-    copy = as_laid_out(x)
-    run = copy.new_empty(0).set_(copy.untyped_storage())
-    return move(run).as_strided(x.shape, x.stride())
+    run = _run_of(x)
+    wide = run.double()
+    moved = (wide * (1 + size * noise(wide, attempt))).to(x.dtype)
+    return moved.where(run.abs() < torch.finfo(x.dtype).max / 2, run).as_strided(
+        x.shape, x.stride()
+    )
 
 
 class Draws:
