@@ -40,7 +40,7 @@ void measure_row(const cases::Instance& instance, const checks::PassResult& want
   };
   if (row.fused.status == Status::kOk) {
     attempt(row.fused, [&] {
-      const std::string lack = engine::lack_of_kernels(false, format.autocast, device);
+      const std::string lack = engine::lack_of_kernels(instance.settings.fused_precision, device);
       if (!lack.empty()) throw NoFusedKernel(lack);
       measure(row.fused,
               *engine::make_fused_engine(instance.model, instance.settings, *device.runner()));

@@ -13,19 +13,17 @@ namespace {
 
 /// Empty if the fused path exists for this model, device and precision.
 std::string fused_obstacle(bool of_llama, Precision asked, const Device& device) {
-  if (asked == fused_precision(of_llama, asked)) return lack_of_kernels(of_llama, asked, device);
+  if (asked == fused_precision(of_llama, asked)) return lack_of_kernels(asked, device);
   return of_llama ? "a Llama's fused path computes in bf16 only"
                   : "the fused path computes in fp32 and bf16 only";
 }
 
 }  // namespace
 
-std::string lack_of_kernels(bool of_llama, Precision asked, const Device& device) {
+std::string lack_of_kernels(Precision fused, const Device& device) {
   if (device.runner() == nullptr) return device.no_runner_reason();
-  if (fused_precision(of_llama, asked) == Precision::kFp32) return {};
-  const kernels::Tiling tiling = device.runner()->tiling();
-  if (!tiling.has_bf16) return "the fused bf16 kernels need Ampere or later";
-  return of_llama || tiling.snaps_runs ? "" : "on a GPU only the Llama has a fused path in bf16";
+  if (fused == Precision::kFp32 || device.runner()->tiling().has_bf16) return {};
+  return "the fused bf16 kernels need Ampere or later";
 }
 
 bool asks_for_fused(const ModelDefinition& definition, const TrainingSettings& settings) {

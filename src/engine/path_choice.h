@@ -12,8 +12,8 @@ struct ChosenPath {
   std::string reason;  // why `Kernels::kAuto` took the reference path
 };
 
-/// Why the device does not run the kernels of the `fused_precision`; empty if it does.
-std::string lack_of_kernels(bool of_llama, Precision asked, const Device& device);
+/// Why the device does not run our kernels of this precision; empty if it does.
+std::string lack_of_kernels(Precision fused, const Device& device);
 
 /// Whether the model would take the fused path on a device that has it.
 bool asks_for_fused(const ModelDefinition& definition, const TrainingSettings& settings);

@@ -16,10 +16,16 @@ enum class Kernel {
   kLargeProduct,
   kMediumProduct,
   kSmallProduct,
-  kOuterSum,     // its weights' gradients
-  kSweep,        // this and the rest are of bf16
+  kOuterSum,   // its weights' gradients
+  kOuterRuns,  // any model's, in snapped runs; this and the rest are of bf16
+  kLargeRuns,  // a wide model's products in such runs
+  kMediumRuns,
+  kSmallRuns,
+  kSweep,
   kRaggedSweep,  // for rows that are not whole quads
-  kBlocksOf64,   // attention on the matrix units, with heads of 64
+  kBlocksOf16,   // attention on the matrix units, with heads of 16
+  kBlocksOf32,
+  kBlocksOf64,
   kBlocksOf128,
   kVendor,  // a snapped product, which is cuBLAS's work
   kCount,   // of those above
@@ -43,6 +49,10 @@ struct ProductShape {
 constexpr ProductShape product_shape(Kernel kernel) {
   if (kernel == Kernel::kSmallProduct) return {32, 32, 2, 4, 64};
   if (kernel == Kernel::kMediumProduct) return {32, 64, 4, 4, 32};
+  if (kernel == Kernel::kOuterRuns) return {128, 128, 2, 32, 64};
+  if (kernel == Kernel::kLargeRuns) return {64, 256, 2, 64, 64};
+  if (kernel == Kernel::kMediumRuns) return {64, 128, 2, 32, 64};
+  if (kernel == Kernel::kSmallRuns) return {64, 64, 2, 16, 64};
   return {64, 128, 8, 8, 16};
 }
 
@@ -58,7 +68,7 @@ constexpr bool chains_stages(Kernel kernel) {
 /// Whether each of its stages is a launch of its own, whose tiles are one granule each. On a GPU
 /// the stage is then the argument of code that is compiled for it alone.
 constexpr bool runs_alone(Kernel kernel) {
-  return kernel >= Kernel::kSweep;
+  return kernel >= Kernel::kLargeRuns;
 }
 
 /// Whether each thread takes four floats at once, so that rows must be whole, aligned quads.

@@ -1,7 +1,8 @@
 #pragma once
 
-// How a GPU reads the (depth, columns) weights of a product: one row of `Rows` for each 32 columns,
-// laid out as (depth/4, 32, 4). A thread then gets four steps of its column in one load.
+// How a GPU reads the (depth, columns) weights of a product. A narrow team in fp32 has one row of
+// `Rows` for each 32 columns, laid out as (depth/4, 32, 4). A thread then gets four steps of its
+// column in one load.
 
 namespace lockstep::kernels {
 
@@ -20,5 +21,10 @@ constexpr int panel_step(int i) {
 constexpr int panel_column(int i) {
   return i / 4 % kPanelColumns;
 }
+
+/// Snapped weights have a row for each run, with this many pairs of bf16 for each column. Columns
+/// come in whole groups, within which cuda/run_share.cuh gives the order.
+inline constexpr int kRunWords = 32;
+inline constexpr int kSnappedGroup = 16;
 
 }  // namespace lockstep::kernels

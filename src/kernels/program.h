@@ -58,7 +58,7 @@ using Joined = decltype((Lists{} + ...));
 // run it. Listed in `RowStages` or `LineStages` as well, it is quicker in wide models.
 
 using StreamingStages =
-    StageList<Reorder, SumChunks, BlockSum, AdamW, EndBatch, MakeBatch, ColumnSum>;
+    StageList<Reorder, SnapWeights, SumChunks, BlockSum, AdamW, EndBatch, MakeBatch, ColumnSum>;
 using RowStages =
     StageList<GatherRows, Unfold, Fold, Add, Activate, ChainRule, Normalize, NormalizeBackward,
               CausalFilter, AxisMean, AxisMeanBackward, AxisKernel, AxisMix, AxisMixBackward,
@@ -75,7 +75,7 @@ using NarrowStages =
            StageList<FilterKernelSum, SelectiveScan, SelectiveScanBackward, Recurrence<LstmCell>,
                      RecurrenceBackward<LstmCell>, Recurrence<GruCell>, RecurrenceBackward<GruCell>,
                      S4dKernel, S4dKernelBackward, S4Kernel, S4KernelBackward>>;
-// Those of bf16 are in no other kernel.
+// These are of bf16, and in no other kernel.
 using SweepStages =
     StageList<Measure, FindGrids, Snap, AddChunks, RmsNorm, RmsNormBackward, Swiglu, SwigluBackward,
               Embed, EmbedBackward, CrossEntropy, CrossEntropyBackward>;
@@ -113,12 +113,18 @@ constexpr bool is_compiled_in(Kernel kernel) {
     case kLargeProduct:
     case kMediumProduct:
     case kSmallProduct:
+    case kLargeRuns:
+    case kMediumRuns:
+    case kSmallRuns:
       return ProductStages::kHas<Stage>;
     case kOuterSum:
+    case kOuterRuns:
       return OuterSumStages::kHas<Stage>;
     case kSweep:
     case kRaggedSweep:
       return SweepStages::kHas<Stage>;
+    case kBlocksOf16:
+    case kBlocksOf32:
     case kBlocksOf64:
     case kBlocksOf128:
       return BlockStages::kHas<Stage>;

@@ -24,7 +24,6 @@ struct Tiling {
   /// through all the chunks.
   int64_t most_partial_sums = int64_t{1} << 24;
   bool has_bf16 = true;            // false for a GPU, or a build for one, from before Ampere
-  bool snaps_runs = true;          // see `Product::snaps`; a GPU has no kernel for it
   bool vendor_multiplies = false;  // a `SnappedProduct` is one call to a library
 };
 

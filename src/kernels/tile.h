@@ -23,6 +23,7 @@
 //   sum_lanes(v)          adds lanes i and i + 8, then i + 4, i + 2 and i + 1
 //   swap_pairs(v)         exchanges lanes 2j and 2j + 1
 //   multiply(product)     a matrix product; `right` holds weights, laid out as `Tiling` asks
+//   snap_weights(copy)    makes those of a product that `snaps`
 //   multiply_transposed(product)   the same with left[k][i], plain rows and no start
 //   multiply_snapped(product)      on a CPU; a GPU leaves a `SnappedProduct` to its vendor
 //   Blocks                blocks of 64 × 64 scores; see stages/blocks.h

@@ -41,8 +41,8 @@ struct Preset {
   Model model;
 };
 
-void require_kernels(const Device& device, bool of_llama) {
-  const std::string lack = engine::lack_of_kernels(of_llama, Precision::kFp32, device);
+void require_kernels(const Device& device, Precision precision) {
+  const std::string lack = engine::lack_of_kernels(precision, device);
   if (lack.empty()) return;
   // A build that has the CUDA kernels should be able to run them.
   if (device.runner() == nullptr && multiprocessors_of(device.id())) throw Error(lack);
@@ -90,7 +90,7 @@ Timing check_model(Round& round, const Preset& preset, double until) {
 }
 
 void check_training(Round& round) {
-  require_kernels(round.device, /*of_llama=*/false);
+  require_kernels(round.device, Precision::kFp32);
   // The small models would leave most of a GPU idle.
   const char* size = round.device.id().is_cpu() ? "small" : "medium";
   const std::vector<ModelDefinition> zoo = preset_zoo(size);
@@ -127,7 +127,7 @@ const char* llama_size(Round& round) {
 
 /// `llama` lasts from turn to turn.
 void check_llama(const std::shared_ptr<std::optional<Preset>>& llama, Round& round) {
-  require_kernels(round.device, /*of_llama=*/true);
+  require_kernels(round.device, Precision::kBf16);
   const char* size = *llama ? nullptr : llama_size(round);
   const Preset& preset = *llama ? **llama : llama->emplace(size, llama_preset(size));
   const Timing step = check_model(round, preset, round.seconds);

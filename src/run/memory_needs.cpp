@@ -17,7 +17,7 @@ int64_t training_bytes(const ModelDefinition& definition, const Llama& llama,
   const Model model = build_model(definition, std::nullopt);
   const engine::EngineSettings sizes = engine::engine_settings(model, settings);
   if (engine::asks_for_fused(definition, settings) &&
-      engine::lack_of_kernels(/*of_llama=*/true, settings.precision, device).empty()) {
+      engine::lack_of_kernels(settings.precision, device).empty()) {
     try {
       return engine::fused_bytes(model, sizes, device.runner()->tiling());
     } catch (const NoFusedKernel&) {

@@ -155,7 +155,7 @@ TEST_P(Operator, FusedAgreesWithFloat64AndHasTheSameBitsEverywhere) {
 
 /// The grid is held to TF32's budget, which is five times tighter than that of bf16.
 TEST_P(Operator, InBf16OnlyProductsChangeAndHaveTheSameBitsEverywhere) {
-  const std::string lack = engine::lack_of_kernels(false, Precision::kBf16, *device_);
+  const std::string lack = engine::lack_of_kernels(Precision::kBf16, *device_);
   if (!lack.empty()) GTEST_SKIP() << lack;
   bool changed = false;
   for_each_size([&](Instance instance) {

@@ -49,7 +49,7 @@ class ProductInRuns : public ::testing::Test {
   };
 
   void SetUp() override {
-    const std::string lack = engine::lack_of_kernels(false, Precision::kBf16, *device_);
+    const std::string lack = engine::lack_of_kernels(Precision::kBf16, *device_);
     if (!lack.empty()) GTEST_SKIP() << lack;
   }
 

@@ -55,7 +55,7 @@ TEST_F(KnownAnswers, TheSmallZooGivesThem) {
 }
 
 TEST_F(KnownAnswers, TheSmallZooGivesThemInBf16) {
-  const std::string lack = engine::lack_of_kernels(false, Precision::kBf16, *device_);
+  const std::string lack = engine::lack_of_kernels(Precision::kBf16, *device_);
   if (!lack.empty()) GTEST_SKIP() << lack;
   expect_the_small_zoo_to_give_them(Precision::kBf16);
 }

@@ -30,7 +30,7 @@ TrainingSettings settings_of(const ModelDefinition& row) {
 }
 
 bool has_bf16_kernels(const Device& device) {
-  return engine::lack_of_kernels(true, Precision::kBf16, device).empty();
+  return engine::lack_of_kernels(Precision::kBf16, device).empty();
 }
 
 /// The CPU, with its products left to LibTorch, as a GPU's are.

@@ -111,7 +111,7 @@ class WideBits : public ::testing::TestWithParam<size_t> {};
 TEST_P(WideBits, UnderEveryPlan) {
   const auto device = cases::open_test_device();
   const WideCase pinned = pinned_runs().at(GetParam());
-  const std::string lack = engine::lack_of_kernels(false, pinned.settings.precision, *device);
+  const std::string lack = engine::lack_of_kernels(pinned.settings.precision, *device);
   if (!lack.empty()) GTEST_SKIP() << lack;
   EXPECT_EQ(fingerprint(pinned.row, pinned.settings, *device), pinned.fingerprint);
   for (const auto& plan : cases::gpu_plans({device, device->runner()})) {
@@ -125,7 +125,7 @@ TEST_P(WideBits, UnderEveryPlan) {
 /// Reaches every wide kernel with so little work that compute-sanitizer's racecheck can follow.
 void expect_tiny_bits(size_t model, Precision precision) {
   const auto device = cases::open_test_device();
-  const std::string lack = engine::lack_of_kernels(false, precision, *device);
+  const std::string lack = engine::lack_of_kernels(precision, *device);
   if (!lack.empty()) GTEST_SKIP() << lack;
   ModelDefinition row = preset_zoo("small").at(model);
   row.depth = 2;

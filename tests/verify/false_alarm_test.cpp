@@ -137,7 +137,9 @@ void expect_no_false_alarm(Device& device, Precision precision, const std::strin
         const auto checks = check_paths(model, model.values, name, grid, trial.settings, device);
         EXPECT_EQ(failure_message(checks), "");
         EXPECT_EQ(checks.size(),
-                  engine::lack_of_kernels(false, precision, device).empty() ? 2U : 1U);
+                  engine::lack_of_kernels(engine::fused_precision(false, precision), device).empty()
+                      ? 2U
+                      : 1U);
         EXPECT_EQ(checks.back().budget, budget);
         for (const PathCheck& check : checks) shares.add(check, row.name);
       }

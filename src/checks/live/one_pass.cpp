@@ -159,8 +159,7 @@ class Checker {
 std::unique_ptr<engine::Engine> fused_engine_if_any(const Model& model,
                                                     const engine::EngineSettings& settings,
                                                     const Device& device) {
-  if (!engine::lack_of_kernels(model.vocabulary > 0, settings.fused_precision, device).empty())
-    return nullptr;
+  if (!engine::lack_of_kernels(settings.fused_precision, device).empty()) return nullptr;
   try {
     return engine::make_fused_engine(model, settings, *device.runner());
   } catch (const NoFusedKernel&) {

@@ -108,11 +108,8 @@ class Blocks {
   }
 
   __attribute__((noinline, flatten)) void multiply_rounded(Scores& scores, const Bf16* other) {
-    each_held<Blocks>(kOthers, [&](int c, int r) {
-      Bf16 rounded[kLanes];
-      kWhole.store(rounded, scores.at[c][r]);
-      scores.at[c][r] = kWhole.load(rounded);
-    });
+    each_held<Blocks>(kOthers,
+                      [&](int c, int r) { scores.at[c][r] = round_to_bf16(scores.at[c][r]); });
     multiply<Isa, true>(
         {widened(other), scores.rows(), nullptr, product_.rows(), features_, kBlockRows, kOthers});
   }

@@ -57,21 +57,23 @@ __attribute__((noinline)) void multiply_in_runs(const Product& p) {
   constexpr int kColumns = 128;
   alignas(64) float room[(kRows + kColumns) * kRunSteps + kRows * kColumns];
   const Rows left{room, kTransposed ? kRows : kRunSteps};
-  const Rows right{room + kRows * kRunSteps, kColumns};
-  const Rows sums = right.from_row(kRunSteps);
+  const Rows snapped{room + kRows * kRunSteps, kColumns};
+  const Rows sums = snapped.from_row(kRunSteps);
   for (int row = 0; row < p.rows; row += kRows) {
     for (int column = 0; column < p.columns; column += kColumns) {
       const int rows = smaller(kRows, p.rows - row);
       const int columns = smaller(kColumns, p.columns - column);
       for (int k = 0; k < p.depth; k += kRunSteps) {
         const int steps = smaller(kRunSteps, p.depth - k);
+        const Rows right = p.right.from_row(k).from_column(column);  // weights come snapped
         if constexpr (kTransposed) {
+          snap_columns<Isa>(right, steps, columns, snapped);
           snap_columns<Isa>(p.left.from_row(k).from_column(row), steps, rows, left);
         } else {
           snap_rows<Isa>(p.left.from_row(row).from_column(k), rows, steps, left);
         }
-        snap_columns<Isa>(p.right.from_row(k).from_column(column), steps, columns, right);
-        multiply<Isa, kTransposed>({left, right, nullptr, sums, rows, columns, steps, k});
+        multiply<Isa, kTransposed>(
+            {left, kTransposed ? snapped : right, nullptr, sums, rows, columns, steps, k});
       }
       for (int i = 0; i < rows; ++i) {
         float* const out = p.out.at(row + i);

@@ -89,6 +89,12 @@ struct Team {
   void multiply(const Product& p) const {
     p.snaps ? multiply_in_runs<Isa, false>(p) : cpu::multiply<Isa, false>(p);
   }
+  void snap_weights(const Reorder& copy) const {
+    copy.run(*this);
+    const Span own = piece(tile.part, copy.part_columns, copy.order.columns);
+    const Rows run = copy.out.from_row(tile.first_row).from_column(own.first);
+    snap_columns<Isa>(run, tile.rows, own.count, run);
+  }
   void multiply_transposed(Product p) const {
     const auto one_chunk = p.snaps ? multiply_in_runs<Isa, true> : cpu::multiply<Isa, true>;
     const int depth = p.depth;

@@ -10,8 +10,8 @@ StageKernel compile_blocks(int kind) {
   return kernel_for(BlockStages{}, kind, []<class Stage>(std::type_identity<Stage>) {
     constexpr bool kSnaps = std::is_same_v<Stage, SnapBlocks>;
     // As many as the registers allow.
-    constexpr int kAtOnce = kSnaps                                              ? 6 * 64 / kHead
-                            : kHead > 64                                        ? 2
+    constexpr int kAtOnce = kSnaps       ? 6 / Blocks::kSquares
+                            : kHead > 64 ? 2
                             : std::is_same_v<Stage, AttendBlocksBackward<true>> ? 3
                                                                                 : 4;
     return compile_alone<Stage, BlocksTeam<kHead>, kAtOnce>(kSnaps ? Blocks::kOwnEnd
@@ -22,6 +22,8 @@ StageKernel compile_blocks(int kind) {
 }  // namespace
 
 StageKernel compiled_blocks(Kernel kernel, int kind) {
+  if (kernel == Kernel::kBlocksOf16) return compile_blocks<16>(kind);
+  if (kernel == Kernel::kBlocksOf32) return compile_blocks<32>(kind);
   return kernel == Kernel::kBlocksOf64 ? compile_blocks<64>(kind) : compile_blocks<128>(kind);
 }
 

@@ -16,6 +16,14 @@ LOCKSTEP_INLINE uint32_t offset_in_square(int row, int eighth) {
   return row * 128 + (eighth ^ row % 8) * 16;
 }
 
+/// By one warp: 16 × 8 `sums` += 16 × 16 `left` · 16 × 8 `right`.
+LOCKSTEP_INLINE void add_sixteen_steps(const uint32_t* left, const uint32_t* right, float* sums) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
+      " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]));
+}
+
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
 LOCKSTEP_INLINE uint64_t describe_square(uint32_t address) {
@@ -32,8 +40,8 @@ LOCKSTEP_INLINE uint64_t describe_square(uint32_t address) {
       LOCKSTEP_FOUR(how, x, i + 12)
 #define LOCKSTEP_AWAIT "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
 
-/// left·rightᵀ, of `kSquares` squares each, from shared memory.
-template <int kSquares>
+/// left·rightᵀ over `kSteps`, of which each square has 64, from shared memory.
+template <int kSteps>
 LOCKSTEP_INLINE void dot_squares(uint32_t left, uint32_t right, float (&sums)[32]) {
   const uint64_t a = describe_square(left);
   const uint64_t b = describe_square(right);
@@ -43,7 +51,7 @@ LOCKSTEP_INLINE void dot_squares(uint32_t left, uint32_t right, float (&sums)[32
                : "l"(a), "l"(b)
                : "memory");
   LOCKSTEP_UNROLL
-  for (int k = 1; k < 4 * kSquares; ++k) {
+  for (int k = 1; k < kSteps / 16; ++k) {
     asm volatile(LOCKSTEP_WGMMA "%32, %33, 1, 1, 1, 0, 0;"
                  : LOCKSTEP_SIXTEEN("+f", sums, 0), LOCKSTEP_SIXTEEN("+f", sums, 16)
                  : "l"(a + (k / 4 * 512 + k % 4 * 2)), "l"(b + (k / 4 * 512 + k % 4 * 2)));
@@ -52,17 +60,21 @@ LOCKSTEP_INLINE void dot_squares(uint32_t left, uint32_t right, float (&sums)[32
                : LOCKSTEP_SIXTEEN("+f", sums, 0), LOCKSTEP_SIXTEEN("+f", sums, 16)::"memory");
 }
 
-/// left·right, where `left[i]` is the pair that `sums[2i]` and `sums[2i + 1]` would be.
+/// left·right, or left·rightᵀ unless `kTurned`. `left[i]` is the pair that `sums[2i]` and
+/// `sums[2i + 1]` would be.
+template <bool kTurned>
 LOCKSTEP_INLINE void multiply_squares(const uint32_t (&left)[16], uint32_t right,
                                       float (&sums)[32]) {
-  const uint64_t b = describe_square(right);  // 16 steps on are 16 rows, which count as 128
-  asm volatile("wgmma.fence.sync.aligned;"    //
-               LOCKSTEP_WGMMA "{%32,%33,%34,%35}, %48, 0, 1, 1, 1;"  //
-               LOCKSTEP_WGMMA "{%36,%37,%38,%39}, %49, 1, 1, 1, 1;"  //
-               LOCKSTEP_WGMMA "{%40,%41,%42,%43}, %50, 1, 1, 1, 1;"  //
-               LOCKSTEP_WGMMA "{%44,%45,%46,%47}, %51, 1, 1, 1, 1;" LOCKSTEP_AWAIT
+  const uint64_t b = describe_square(right);
+  constexpr int kOn = kTurned ? 128 : 2;    // 16 steps, which are rows or 32 bytes
+  asm volatile("wgmma.fence.sync.aligned;"  //
+               LOCKSTEP_WGMMA "{%32,%33,%34,%35}, %48, 0, 1, 1, %52;"  //
+               LOCKSTEP_WGMMA "{%36,%37,%38,%39}, %49, 1, 1, 1, %52;"  //
+               LOCKSTEP_WGMMA "{%40,%41,%42,%43}, %50, 1, 1, 1, %52;"  //
+               LOCKSTEP_WGMMA "{%44,%45,%46,%47}, %51, 1, 1, 1, %52;" LOCKSTEP_AWAIT
                : LOCKSTEP_SIXTEEN("=&f", sums, 0), LOCKSTEP_SIXTEEN("=&f", sums, 16)
-               : LOCKSTEP_SIXTEEN("r", left, 0), "l"(b), "l"(b + 128), "l"(b + 256), "l"(b + 384)
+               : LOCKSTEP_SIXTEEN("r", left, 0), "l"(b), "l"(b + kOn), "l"(b + 2 * kOn),
+                 "l"(b + 3 * kOn), "n"(int{kTurned})
                : "memory");
 }
 
@@ -91,10 +103,10 @@ LOCKSTEP_INLINE void load_pieces(uint32_t row, uint32_t* out) {
 }
 
 /// sums += left·right, or left·rightᵀ unless `kTurned`, by each warp alone.
-template <bool kTurned>
+template <bool kTurned, int kSteps = 64>
 LOCKSTEP_INLINE void add_by_warp(const uint32_t (&left)[16], uint32_t right, float (&sums)[32]) {
   const int lane = static_cast<int>(threadIdx.x % 32);
-  unrolled<16>([&](int i) {
+  unrolled<(kSteps > 32 ? 16 : 8)>([&](int i) {
     const int column = i % 8;  // in eights
     const int half = i / 8;    // of the steps
     uint32_t pieces[4];
@@ -102,36 +114,32 @@ LOCKSTEP_INLINE void add_by_warp(const uint32_t (&left)[16], uint32_t right, flo
         right + (kTurned ? offset_in_square(32 * half + lane, column)
                          : offset_in_square(8 * column + lane % 8, 4 * half + lane / 8)),
         pieces);
-    unrolled<2>([&](int k) {
-      const uint32_t* const a = left + 8 * half + 4 * k;
-      float* const d = sums + 4 * column;
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
-          " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-          : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])
-          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(pieces[2 * k]), "r"(pieces[2 * k + 1]));
+    unrolled<(kSteps > 16 ? 2 : 1)>([&](int k) {
+      add_sixteen_steps(left + 8 * half + 4 * k, pieces + 2 * k, sums + 4 * column);
     });
   });
 }
 
-template <int kSquares>
+template <int kSteps>
 LOCKSTEP_INLINE void dot_squares(uint32_t left, uint32_t right, float (&sums)[32]) {
   const auto thread = static_cast<int>(threadIdx.x);
   unrolled<32>([&](int i) { sums[i] = 0.0F; });
-  unrolled<kSquares>([&](int square) {
+  unrolled<(kSteps + 63) / 64>([&](int square) {
     uint32_t pairs[16];
     unrolled<4>([&](int k) {
       const uint32_t row =
           offset_in_square(thread / 32 * 16 + thread % 16, 2 * k + thread / 16 % 2);
       load_pieces<false>(left + square * kSquareBytes + row, pairs + 4 * k);
     });
-    add_by_warp<false>(pairs, right + square * kSquareBytes, sums);
+    add_by_warp<false, kSteps>(pairs, right + square * kSquareBytes, sums);
   });
 }
 
+template <bool kTurned>
 LOCKSTEP_INLINE void multiply_squares(const uint32_t (&left)[16], uint32_t right,
                                       float (&sums)[32]) {
   unrolled<32>([&](int i) { sums[i] = 0.0F; });
-  add_by_warp<true>(left, right, sums);
+  add_by_warp<kTurned>(left, right, sums);
 }
 
 LOCKSTEP_INLINE void publish_copies() {}

@@ -19,8 +19,9 @@ class WarpBlocks {
   static constexpr int kOwn = 2;
   static constexpr int kOthers = kBlockRows / 4;
 
-  // Shared memory holds two sets of notes, two own blocks, and two pairs that go by.
-  static constexpr int kSquares = kHead / 64;
+  // Shared memory holds two sets of notes, two own blocks, and two pairs that go by. A narrow head
+  // leaves columns of its square unwritten, whose products are dropped.
+  static constexpr int kSquares = (kHead + 63) / 64;
   static constexpr int kBlockBytes = kSquares * kSquareBytes;
   static constexpr int kNoteBytes = kBlockRows * sizeof(QueryNote);
   static constexpr int kOwnEnd = 2 * kNoteBytes + 2 * kBlockBytes;
@@ -118,7 +119,7 @@ class WarpBlocks {
 
   LOCKSTEP_INLINE void dot(const char* own, const Bf16* other, Scores& scores) const {
     float sums[32];
-    dot_squares<kSquares>(address(own), address(other), sums);
+    dot_squares<kHead>(address(own), address(other), sums);
     each_held<WarpBlocks>(kOthers, [&](int c, int r) { scores.at[c][r] = sums[place(c, r)]; });
   }
 
@@ -130,9 +131,10 @@ class WarpBlocks {
     });
     unrolled<kSquares>([&](int square) {
       float sums[32];
-      multiply_squares(left, address(other) + square * kSquareBytes, sums);
-      each_held<WarpBlocks>(
-          kOthers, [&](int c, int r) { take(square * kOthers + c, r, sums[place(c, r)]); });
+      multiply_squares<true>(left, address(other) + square * kSquareBytes, sums);
+      each_held<WarpBlocks>(kHead / 4 / kSquares, [&](int c, int r) {
+        take(square * kOthers + c, r, sums[place(c, r)]);
+      });
     });
   }
 
@@ -171,13 +173,16 @@ class WarpBlocks {
     return offset_of(row_of(r), eighth) + thread() % 4 * 4;
   }
 
+  static LOCKSTEP_INLINE bool has_eighth() { return kHead >= 64 || thread() % 8 < kHead / 8; }
+
   /// f(8 numbers, their offset in shared memory) for this thread's share of its warp's rows.
   template <class F>
   static LOCKSTEP_INLINE void each_of_warp(const Block& block, F f) {
     unrolled<4 * kSquares>([&](int i) {
       const int row = thread() / 32 * 16 + i % 4 * 4 + thread() % 32 / 8;
       const int eighth = i / 4 * 8 + thread() % 8;
-      f(block.data + int64_t{row} * block.stride + eighth * 8, offset_of(row, eighth));
+      if (has_eighth())
+        f(block.data + int64_t{row} * block.stride + eighth * 8, offset_of(row, eighth));
     });
   }
 
@@ -191,6 +196,7 @@ class WarpBlocks {
     const int own_to = offset_in_square(thread() / 8, thread() % 8);
     unrolled<4 * kSquares>([&](int i) {
       const int from_byte = own_from + (i % 4 * 16 * kHead + i / 4 * 64) * sizeof(Bf16);
+      if (!has_eighth()) return;
       copy(from.first, from_byte, to.first, own_to + i * (kSquareBytes / 4));
       copy(from.second, from_byte, to.second, own_to + i * (kSquareBytes / 4));
     });

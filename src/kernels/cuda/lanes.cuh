@@ -6,6 +6,13 @@
 
 namespace lockstep::kernels::cuda {
 
+/// Code for older GPUs leaves out what needs bf16, and is never asked for it. See `Tiling`.
+#if __CUDA_ARCH__ >= 800
+inline constexpr bool kHasBf16 = true;
+#else
+inline constexpr bool kHasBf16 = false;
+#endif
+
 /// Both rounded to the nearest, as they lie in memory. It needs Ampere or later.
 LOCKSTEP_INLINE uint32_t bf16_pair(float first, float second) {
   uint32_t pair = 0;

@@ -36,6 +36,16 @@ CompiledKernel compiled(Kernel kernel) {
   }
 }
 
+StageKernel compiled_alone(Kernel kernel, int kind) {
+  if (kernel < Kernel::kSweep) return compiled_runs(kernel);
+  return (kernel < Kernel::kBlocksOf16 ? compiled_sweep : compiled_blocks)(kernel, kind);
+}
+
+/// Past 48 KB a kernel must ask for its shared memory.
+void allow_shared_bytes(const void* entry, int bytes) {
+  check_cuda(cudaFuncSetAttribute(entry, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+}
+
 __global__ void spin(int rounds, float* sink) {
   float chain[8];
   for (int i = 0; i < 8; ++i) chain[i] = static_cast<float>(threadIdx.x + i);
@@ -67,7 +77,6 @@ Launcher::Launcher() : multiprocessors_(device_attribute(cudaDevAttrMultiProcess
              .most_stages = kStageBytes / static_cast<int>(sizeof(StageSlot)),
              .weights_in_panels = true,
              .wide_from = kWideFrom,
-             .snaps_runs = false,
              .vendor_multiplies = true};
   for (int i = 0; i < kKernelCount; ++i) {
     const auto kernel = static_cast<Kernel>(i);
@@ -76,9 +85,8 @@ Launcher::Launcher() : multiprocessors_(device_attribute(cudaDevAttrMultiProcess
     check_cuda(cudaFuncGetAttributes(&attributes, compiled(kernel).entry));
     launches_overlap_ = attributes.ptxVersion >= 90;
     tiling_.has_bf16 = attributes.ptxVersion >= 80;
-    if (!chains_stages(kernel)) continue;
-    check_cuda(cudaFuncSetAttribute(compiled(kernel).entry,
-                                    cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+    if (chains_stages(kernel))
+      allow_shared_bytes(reinterpret_cast<const void*>(compiled(kernel).entry), shared_bytes);
   }
 }
 
@@ -95,17 +103,15 @@ void Launcher::launch(const Launch& work, int shift, void* stream) const {
   if (!runs_alone(work.kernel)) {
     const CompiledKernel kernel = compiled(work.kernel);
     config.blockDim = kernel.threads;
-    config.dynamicSmemBytes =
-        work.most_stages * sizeof(StageSlot) + work.local_floats * sizeof(float);
+    config.dynamicSmemBytes = work.most_stages * sizeof(StageSlot) +
+                              work.local_floats * sizeof(float) + kernel.local_bytes;
+    if (kernel.local_bytes > 0)
+      allow_shared_bytes(reinterpret_cast<const void*>(kernel.entry),
+                         static_cast<int>(config.dynamicSmemBytes));
     return check_cuda(cudaLaunchKernelEx(&config, kernel.entry, work, shift));
   }
-  const bool of_blocks = work.kernel == Kernel::kBlocksOf64 || work.kernel == Kernel::kBlocksOf128;
-  const StageKernel kernel =
-      (of_blocks ? compiled_blocks : compiled_sweep)(work.kernel, work.stages->kind);
-  if (of_blocks) {
-    check_cuda(cudaFuncSetAttribute(kernel.entry, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                    kernel.shared_bytes));
-  }
+  const StageKernel kernel = compiled_alone(work.kernel, work.stages->kind);
+  if (kernel.shared_bytes > 0) allow_shared_bytes(kernel.entry, kernel.shared_bytes);
   config.blockDim = kernel.threads;
   config.dynamicSmemBytes = kernel.shared_bytes;
   const void* arguments[] = {work.stages->bytes, &work.cut, &shift};

@@ -1,14 +1,36 @@
+#include "kernels/cuda/run_alone.cuh"
 #include "kernels/cuda/run_tiles.cuh"
 #include "kernels/cuda/tiled_product.cuh"
+#include "kernels/cuda/tiled_runs.cuh"
 
 namespace lockstep::kernels::cuda {
+namespace {
+
+template <Kernel kKernel>
+using RunsOf = RunsTeam<product_shape(kKernel).rows, product_shape(kKernel).columns>;
+
+template <class Team, int kBlocksAtOnce>
+StageKernel compile_runs() {
+  return compile_alone<MatrixProduct, Team, kBlocksAtOnce>(Team::kSharedBytes);
+}
+
+}  // namespace
+
+StageKernel compiled_runs(Kernel kernel) {
+  using enum Kernel;
+  if (kernel == kLargeRuns) return compile_runs<RunsOf<kLargeRuns>, 2>();
+  if (kernel == kMediumRuns) return compile_runs<RunsOf<kMediumRuns>, 3>();
+  return compile_runs<RunsOf<kSmallRuns>, 4>();
+}
 
 CompiledKernel compiled_product(Kernel kernel) {
   using enum Kernel;
   if (kernel == kLargeProduct) return compile<ProductStages, ProductTeam<kLargeProduct>, 3>();
   if (kernel == kMediumProduct) return compile<ProductStages, ProductTeam<kMediumProduct>, 5>();
   if (kernel == kSmallProduct) return compile<ProductStages, ProductTeam<kSmallProduct>, 4>();
-  return compile<OuterSumStages, ProductTeam<kOuterSum>, 3>();
+  if (kernel == kOuterSum) return compile<OuterSumStages, ProductTeam<kOuterSum>, 3>();
+  using Outer = RunsOf<kOuterRuns>;
+  return compile<OuterSumStages, Outer, 1>(Outer::kSharedBytes + Outer::kTotalBytes);
 }
 
 }  // namespace lockstep::kernels::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
-// Every kernel of bf16 is this, compiled for one stage, whose fields then cost no registers.
+// Every kernel that `runs_alone` is this, compiled for one stage, whose fields then cost no
+// registers.
 
 #include "kernels/program.h"
 
@@ -10,8 +11,10 @@ template <class Stage, class Team, int kBlocksAtOnce>
 __global__ void __launch_bounds__(Team::kThreads, kBlocksAtOnce)
     run_alone(const __grid_constant__ Stage stage, const Cut cut, const int shift) {
 #if __CUDA_ARCH__ >= 800
+  extern __shared__ int4 shared[];
   const unsigned index = blockIdx.x + shift;
-  Team team{cut.tile(static_cast<int>(index < gridDim.x ? index : index - gridDim.x)), nullptr};
+  Team team{cut.tile(static_cast<int>(index < gridDim.x ? index : index - gridDim.x)),
+            reinterpret_cast<float*>(shared)};
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
 #endif
@@ -44,6 +47,7 @@ StageKernel kernel_for(StageList<Stages...> /*list*/, int kind, Compile compile)
 }
 
 // Each in a file of its own, so that they compile side by side.
+StageKernel compiled_runs(Kernel kernel);
 StageKernel compiled_sweep(Kernel kernel, int kind);
 StageKernel compiled_blocks(Kernel kernel, int kind);
 

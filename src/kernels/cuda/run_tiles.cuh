@@ -1,6 +1,7 @@
 #pragma once
 
-// Every kernel of fp32 is this one loop, compiled for a list of stages and a kind of team.
+// A kernel that takes its tiles from a table is this one loop, compiled for a list of stages and a
+// kind of team.
 
 #include "kernels/program.h"
 
@@ -56,11 +57,12 @@ __global__ void __launch_bounds__(Team::kThreads, kBlocksAtOnce)
 struct CompiledKernel {
   void (*entry)(Launch, int);
   int threads;
+  int local_bytes;  // that its team needs whatever its stages
 };
 
 template <class List, class Team, int kBlocksAtOnce>
-CompiledKernel compile() {
-  return {run_tiles<List, Team, kBlocksAtOnce>, Team::kThreads};
+CompiledKernel compile(int local_bytes = 0) {
+  return {run_tiles<List, Team, kBlocksAtOnce>, Team::kThreads, local_bytes};
 }
 
 // Each in a file of its own, so that they compile side by side.

@@ -4,7 +4,7 @@
 // kernels/tile.h.
 
 #include "kernels/cuda/lanes.cuh"
-#include "kernels/cuda/narrow_product.cuh"
+#include "kernels/cuda/narrow_runs.cuh"
 #include "kernels/cuda/pass_by.cuh"
 #include "kernels/stages/attention.h"
 
@@ -107,8 +107,10 @@ struct Team {
 
   LOCKSTEP_INLINE void multiply(const Product& product) const {
     static_assert(kThreads == kNarrowThreads);
-    cuda::multiply(product);
+    product.snaps ? multiply_in_runs(product) : cuda::multiply(product);
   }
+  LOCKSTEP_INLINE void snap_weights(const Reorder& copy) const { cuda::snap_weights(copy, tile); }
+  /// In fp32 only: a snapped one has a kernel of its own.
   LOCKSTEP_INLINE void multiply_transposed(const Product& product) const {
     static_assert(kThreads == kNarrowThreads);
     cuda::multiply_transposed(product);

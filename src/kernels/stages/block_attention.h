@@ -14,8 +14,6 @@ struct BlockInputs {
   float scale;  // 1/√head_width
   bool causal;  // and with rotary positions
 
-  /// A GPU has kernels for that form alone.
-  constexpr bool is_causal() const { return kOnGpu || causal; }
   constexpr int tiles() const { return (rows / kBlockRows + runs - 1) / runs * runs; }
   /// The first row of a tile's block, which may be past the last. The busiest blocks come first.
   LOCKSTEP_INLINE int own_row(int tile, bool of_keys) const {
@@ -25,10 +23,9 @@ struct BlockInputs {
   LOCKSTEP_INLINE int line_start(int row) const { return row - row % length; }
   /// The keys that a block of queries sees, or the queries that see a block of keys.
   LOCKSTEP_INLINE Span blocks_met(int own, bool of_keys) const {
-    const int first = of_keys && is_causal() ? own : line_start(own) & -kBlockRows;
-    const int end = of_keys || !is_causal()
-                        ? smaller(line_start(own + kBlockRows - 1) + length, rows)
-                        : own + 1;
+    const int first = of_keys && causal ? own : line_start(own) & -kBlockRows;
+    const int end =
+        of_keys || !causal ? smaller(line_start(own + kBlockRows - 1) + length, rows) : own + 1;
     return {first, ceil_div(end - first, kBlockRows)};
   }
   /// A function from i to the pair that is i blocks on from this row.
@@ -52,7 +49,7 @@ class LineMask {
       : blocks_(blocks),
         length_(in.length),
         own_(own),
-        causal_(in.is_causal()),
+        causal_(in.causal),
         first_whole_(in.line_start(own + kBlockRows - 1)),
         last_whole_(in.line_start(own) + in.length - kBlockRows) {}
 
@@ -231,7 +228,7 @@ struct AttendBlocksBackward {
     if constexpr (kOwnKeys) blocks.store(value_sums, d_in.at(own, head + in.key_heads));
     each_held<Blocks>(blocks.features(),
                       [&](int d, int r) { sums.at[d][r] = sums.at[d][r] * in.scale; });
-    if (in.is_causal()) circle.turn(blocks, own, -1.0F, sums);
+    if (in.causal) circle.turn(blocks, own, -1.0F, sums);
     blocks.store(sums, d_in.at(own, head));
   }
 };

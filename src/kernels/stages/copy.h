@@ -51,6 +51,18 @@ struct Reorder {
   }
 };
 
+/// Copies the weights of a snapped product, already snapped. A tile is one run.
+struct SnapWeights {
+  static constexpr int kColumns = 64;  // of each of the teams that share it
+
+  Reorder copy;
+
+  template <class Team>
+  LOCKSTEP_INLINE void run(Team& team) const {
+    team.snap_weights(copy);
+  }
+};
+
 /// Tap j of position t reads position t + first + j·spacing of its line; outside it, zeros.
 struct Window {
   int taps, first, spacing;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/panels.h"
 #include "kernels/tile.h"
 
 namespace lockstep::kernels {
@@ -17,7 +18,7 @@ struct MatrixProduct {
   LOCKSTEP_INLINE void run(Team& team) const {
     const Span own = piece(team.tile.part, part_columns, columns);
     team.multiply({.left = team.rows(in),
-                   .right = weight.from_column(own.first),
+                   .right = weight.from_column(own.first * (kOnGpu && snaps ? kRunWords : 1)),
                    .start = bias == nullptr ? nullptr : bias + own.first,
                    .out = team.rows(out).from_column(own.first),
                    .rows = team.tile.rows,

@@ -83,11 +83,15 @@ kernels::BlockInputs BlockAttention::inputs() const {
 }
 
 kernels::Placement BlockAttention::blocks(int count, int parts, int granule) const {
-  return {
-      .space = {count, 1},
-      .granule = granule,
-      .parts = parts,
-      .kernel = heads_.width <= 64 ? kernels::Kernel::kBlocksOf64 : kernels::Kernel::kBlocksOf128};
+  using enum kernels::Kernel;
+  const int width = heads_.width;
+  return {.space = {count, 1},
+          .granule = granule,
+          .parts = parts,
+          .kernel = width == 16   ? kBlocksOf16
+                    : width == 32 ? kBlocksOf32
+                    : width == 64 ? kBlocksOf64
+                                  : kBlocksOf128};
 }
 
 }  // namespace lockstep

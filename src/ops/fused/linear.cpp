@@ -8,14 +8,15 @@ using kernels::ceil_div;
 using kernels::Kernel;
 
 /// The largest tiles that still give every multiprocessor several.
-Kernel product_kernel(int rows, int columns, int teams) {
-  for (const auto& [kernel, fewest] :
-       {std::pair(Kernel::kLargeProduct, 2 * teams), {Kernel::kMediumProduct, teams}}) {
+Kernel product_kernel(int rows, int columns, int teams, bool snaps) {
+  using enum Kernel;
+  for (const auto& [kernel, fewest] : {std::pair(snaps ? kLargeRuns : kLargeProduct, 2 * teams),
+                                       {snaps ? kMediumRuns : kMediumProduct, teams}}) {
     const kernels::ProductShape shape = kernels::product_shape(kernel);
     const int tiles = ceil_div(rows, shape.rows) * ceil_div(columns, shape.columns);
     if (2 * columns > shape.columns && tiles >= fewest) return kernel;
   }
-  return Kernel::kSmallProduct;
+  return snaps ? kSmallRuns : kSmallProduct;
 }
 
 }  // namespace
@@ -24,8 +25,9 @@ void multiply(FusedPass& pass, kernels::RowSpace rows, const Buffer& in, kernels
               const float* bias, const Buffer& out) {
   kernels::Placement placement{.space = rows};
   int part_columns = out.width;
+  const bool snaps = pass.snaps(std::min(in.width, out.width));
   if (pass.wide()) {
-    placement.kernel = product_kernel(rows.rows(), out.width, pass.tiling().teams);
+    placement.kernel = product_kernel(rows.rows(), out.width, pass.tiling().teams, snaps);
     placement.granule = kernels::product_shape(placement.kernel).rows;
     part_columns = kernels::product_shape(placement.kernel).columns;
     placement.parts = ceil_div(out.width, part_columns);
@@ -37,7 +39,7 @@ void multiply(FusedPass& pass, kernels::RowSpace rows, const Buffer& in, kernels
                                               .depth = in.width,
                                               .columns = out.width,
                                               .part_columns = part_columns,
-                                              .snaps = pass.snaps(std::min(in.width, out.width))});
+                                              .snaps = snaps});
 }
 
 kernels::Rows WeightView::transposed(FusedPass& pass) const {
@@ -45,7 +47,7 @@ kernels::Rows WeightView::transposed(FusedPass& pass) const {
 }
 
 kernels::Rows WeightView::plain(FusedPass& pass) const {
-  if (!order && !pass.weights_in_panels()) return {pass.weight(param), inputs};
+  if (!order && !pass.weights_in_panels() && !snaps(pass)) return {pass.weight(param), inputs};
   return pass.packed(param, outputs, inputs, [&](int o, int i) { return position(o, i); });
 }
 
@@ -66,8 +68,8 @@ void WeightView::sum_gradient(FusedPass& pass, Value rows, const Buffer& d_out,
   kernels::Placement pieces{.space = all, .granule = in_turn ? all.rows() : all.chunk_rows()};
   int part_rows = left.width;
   int part_columns = right.width;
-  if (in_turn || pass.wide()) {
-    pieces.kernel = Kernel::kOuterSum;
+  if (in_turn || pass.wide() || (snaps(pass) && !pass.tiling().whole_chunks)) {
+    pieces.kernel = snaps(pass) ? Kernel::kOuterRuns : Kernel::kOuterSum;
     part_rows = kernels::product_shape(pieces.kernel).rows;
     part_columns = kernels::product_shape(pieces.kernel).columns;
   } else if (!pass.tiling().whole_chunks) {  // a narrow team holds 4,096 sums, in fours
@@ -85,7 +87,7 @@ void WeightView::sum_gradient(FusedPass& pass, Value rows, const Buffer& d_out,
                                            .part_rows = part_rows,
                                            .part_columns = part_columns,
                                            .chunk_rows = all.chunk_rows(),
-                                           .snaps = pass.snaps(std::min(inputs, outputs))};
+                                           .snaps = snaps(pass)};
                 });
 }
 

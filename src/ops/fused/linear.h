@@ -14,6 +14,7 @@ struct WeightView {
   int position(int output, int input) const {
     return order ? order(output, input) : output * inputs + input;
   }
+  bool snaps(const FusedPass& pass) const { return pass.snaps(std::min(inputs, outputs)); }
   /// (inputs, outputs), as the forward product reads it. May emit a stage.
   kernels::Rows transposed(FusedPass& pass) const;
   /// (outputs, inputs), as the backward product reads it. May emit a stage.

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/round_up.h"
 #include "kernels/panels.h"
 
 namespace lockstep {
@@ -72,6 +73,21 @@ kernels::Rows FusedPass::reordered(const Param& param, int rows, int columns,
 
 kernels::Rows FusedPass::packed(const Param& param, int depth, int columns,
                                 const IndexMap& source) {
+  if (snaps(std::min(depth, columns))) {
+    using kernels::SnapWeights;
+    const kernels::Rows copy = recorder_.keep(
+        tiling().weights_in_panels
+            ? recorder_.allocate(kernels::ceil_div(depth, kernels::kRunSteps),
+                                 round_up(columns, kernels::kSnappedGroup) * kernels::kRunWords)
+            : recorder_.allocate(depth, columns));
+    recorder_.emit(
+        {.section = kernels::Section::kPrepare,
+         .space = {depth, 1},
+         .granule = kernels::kRunSteps,
+         .parts = kernels::ceil_div(columns, SnapWeights::kColumns)},
+        SnapWeights{{weight(param), copy, order(depth, columns, source), SnapWeights::kColumns}});
+    return copy;
+  }
   if (!weights_in_panels()) return reordered(param, depth, columns, source);
   // All panels as one row. The padding repeats the last step and column.
   const int floats = kernels::panel_floats(depth);
