@@ -16,8 +16,9 @@ enum class Kernel {
   kLargeProduct,
   kMediumProduct,
   kSmallProduct,
-  kOuterSum,   // its weights' gradients
-  kOuterRuns,  // any model's, in snapped runs; this and the rest are of bf16
+  kOuterSum,        // its weights' gradients
+  kLargeOuterRuns,  // any model's, in snapped runs; this and the rest are of bf16
+  kSmallOuterRuns,
   kLargeRuns,  // a wide model's products in such runs
   kMediumRuns,
   kSmallRuns,
@@ -49,10 +50,10 @@ struct ProductShape {
 constexpr ProductShape product_shape(Kernel kernel) {
   if (kernel == Kernel::kSmallProduct) return {32, 32, 2, 4, 64};
   if (kernel == Kernel::kMediumProduct) return {32, 64, 4, 4, 32};
-  if (kernel == Kernel::kOuterRuns) return {128, 128, 2, 32, 64};
-  if (kernel == Kernel::kLargeRuns) return {64, 256, 2, 64, 64};
+  if (kernel == Kernel::kLargeOuterRuns) return {128, 128, 2, 32, 64};
+  if (kernel == Kernel::kLargeRuns) return {128, 256, 2, 64, 64};
   if (kernel == Kernel::kMediumRuns) return {64, 128, 2, 32, 64};
-  if (kernel == Kernel::kSmallRuns) return {64, 64, 2, 16, 64};
+  if (kernel == Kernel::kSmallRuns || kernel == Kernel::kSmallOuterRuns) return {64, 64, 2, 16, 64};
   return {64, 128, 8, 8, 16};
 }
 

@@ -4,6 +4,8 @@
 // `Rows` for each 32 columns, laid out as (depth/4, 32, 4). A thread then gets four steps of its
 // column in one load.
 
+#include "kernels/math/portable.h"
+
 namespace lockstep::kernels {
 
 inline constexpr int kPanelColumns = 32;
@@ -22,9 +24,15 @@ constexpr int panel_column(int i) {
   return i / 4 % kPanelColumns;
 }
 
-/// Snapped weights have a row for each run, with this many pairs of bf16 for each column. Columns
+/// A snapped operand has a row for each run, with this many pairs of bf16 for each column. Columns
 /// come in whole groups, within which cuda/run_share.cuh gives the order.
 inline constexpr int kRunWords = 32;
+inline constexpr int kRunBytes = 4 * kRunWords;
 inline constexpr int kSnappedGroup = 16;
+
+/// Of an operand that was laid out for a product. A CPU keeps plain rows.
+constexpr int floats_per_column(bool snapped) {
+  return kOnGpu && snapped ? kRunWords : 1;
+}
 
 }  // namespace lockstep::kernels

@@ -57,8 +57,8 @@ using Joined = decltype((Lists{} + ...));
 // Each list is what one `Kernel` can run. A new stage goes in `NarrowStages`, and both devices then
 // run it. Listed in `RowStages` or `LineStages` as well, it is quicker in wide models.
 
-using StreamingStages =
-    StageList<Reorder, SnapWeights, SumChunks, BlockSum, AdamW, EndBatch, MakeBatch, ColumnSum>;
+using StreamingStages = StageList<Reorder, SnapWeights, SnapRuns, SumChunks, BlockSum, AdamW,
+                                  EndBatch, MakeBatch, ColumnSum>;
 using RowStages =
     StageList<GatherRows, Unfold, Fold, Add, Activate, ChainRule, Normalize, NormalizeBackward,
               CausalFilter, AxisMean, AxisMeanBackward, AxisKernel, AxisMix, AxisMixBackward,
@@ -118,7 +118,8 @@ constexpr bool is_compiled_in(Kernel kernel) {
     case kSmallRuns:
       return ProductStages::kHas<Stage>;
     case kOuterSum:
-    case kOuterRuns:
+    case kLargeOuterRuns:
+    case kSmallOuterRuns:
       return OuterSumStages::kHas<Stage>;
     case kSweep:
     case kRaggedSweep:

@@ -24,6 +24,7 @@
 //   swap_pairs(v)         exchanges lanes 2j and 2j + 1
 //   multiply(product)     a matrix product; `right` holds weights, laid out as `Tiling` asks
 //   snap_weights(copy)    makes those of a product that `snaps`
+//   snap_runs(from, columns, to)   on a GPU, makes both operands of the next
 //   multiply_transposed(product)   the same with left[k][i], plain rows and no start
 //   multiply_snapped(product)      on a CPU; a GPU leaves a `SnappedProduct` to its vendor
 //   Blocks                blocks of 64 × 64 scores; see stages/blocks.h

@@ -63,6 +63,11 @@ class Blocks {
     for (int i = 0; i < kLanes; ++i) f(r * kLanes + i, numbers[i]);
   }
 
+  template <class F>
+  void each_number(int r, Lane lane, F f) const {
+    each_own(r, lane, f);
+  }
+
   __attribute__((noinline)) Sums own(const Block& block) const {
     Sums turned{};
     widen<Isa>(block.data, block.stride, kBlockRows, features_, true, turned.rows());

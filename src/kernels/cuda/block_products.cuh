@@ -16,6 +16,13 @@ LOCKSTEP_INLINE uint32_t offset_in_square(int row, int eighth) {
   return row * 128 + (eighth ^ row % 8) * 16;
 }
 
+/// How the right operand of a product lies in shared memory.
+enum class Square {
+  kByColumns,  // by `offset_in_square`, with a row for each of its columns
+  kBySteps,    // the same, with a row for each step
+  kOfRuns,     // in pieces of 8 columns by 8 steps: (column / 8, step / 8, column % 8, step % 8)
+};
+
 /// By one warp: 16 × 8 `sums` += 16 × 16 `left` · 16 × 8 `right`.
 LOCKSTEP_INLINE void add_sixteen_steps(const uint32_t* left, const uint32_t* right, float* sums) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
@@ -60,13 +67,16 @@ LOCKSTEP_INLINE void dot_squares(uint32_t left, uint32_t right, float (&sums)[32
                : LOCKSTEP_SIXTEEN("+f", sums, 0), LOCKSTEP_SIXTEEN("+f", sums, 16)::"memory");
 }
 
-/// left·right, or left·rightᵀ unless `kTurned`. `left[i]` is the pair that `sums[2i]` and
-/// `sums[2i + 1]` would be.
-template <bool kTurned>
+/// left·right, where `left[i]` is the pair that `sums[2i]` and `sums[2i + 1]` would be.
+template <Square kRight>
 LOCKSTEP_INLINE void multiply_squares(const uint32_t (&left)[16], uint32_t right,
                                       float (&sums)[32]) {
-  const uint64_t b = describe_square(right);
-  constexpr int kOn = kTurned ? 128 : 2;    // 16 steps, which are rows or 32 bytes
+  static_assert(kRight != Square::kByColumns);
+  constexpr bool kTurned = kRight == Square::kBySteps;
+  // Pieces of runs are 128 bytes apart along the steps, and 1,024 along the columns.
+  const uint64_t b =
+      kTurned ? describe_square(right) : uint64_t{0x40} << 32 | (0x80000 + (right >> 4));
+  constexpr int kOn = kTurned ? 128 : 16;   // 16 steps, in units of 16 bytes
   asm volatile("wgmma.fence.sync.aligned;"  //
                LOCKSTEP_WGMMA "{%32,%33,%34,%35}, %48, 0, 1, 1, %52;"  //
                LOCKSTEP_WGMMA "{%36,%37,%38,%39}, %49, 1, 1, 1, %52;"  //
@@ -102,17 +112,20 @@ LOCKSTEP_INLINE void load_pieces(uint32_t row, uint32_t* out) {
   }
 }
 
-/// sums += left·right, or left·rightᵀ unless `kTurned`, by each warp alone.
-template <bool kTurned, int kSteps = 64>
+/// sums += left·right, by each warp alone.
+template <Square kRight, int kSteps = 64>
 LOCKSTEP_INLINE void add_by_warp(const uint32_t (&left)[16], uint32_t right, float (&sums)[32]) {
   const int lane = static_cast<int>(threadIdx.x % 32);
   unrolled<(kSteps > 32 ? 16 : 8)>([&](int i) {
     const int column = i % 8;  // in eights
     const int half = i / 8;    // of the steps
     uint32_t pieces[4];
-    load_pieces<kTurned>(
-        right + (kTurned ? offset_in_square(32 * half + lane, column)
-                         : offset_in_square(8 * column + lane % 8, 4 * half + lane / 8)),
+    const int row = 8 * column + lane % 8;
+    const int eighth = 4 * half + lane / 8;
+    load_pieces<kRight == Square::kBySteps>(
+        right + (kRight == Square::kBySteps     ? offset_in_square(32 * half + lane, column)
+                 : kRight == Square::kByColumns ? offset_in_square(row, eighth)
+                                                : (8 * column + eighth) * 128 + lane % 8 * 16),
         pieces);
     unrolled<(kSteps > 16 ? 2 : 1)>([&](int k) {
       add_sixteen_steps(left + 8 * half + 4 * k, pieces + 2 * k, sums + 4 * column);
@@ -131,15 +144,15 @@ LOCKSTEP_INLINE void dot_squares(uint32_t left, uint32_t right, float (&sums)[32
           offset_in_square(thread / 32 * 16 + thread % 16, 2 * k + thread / 16 % 2);
       load_pieces<false>(left + square * kSquareBytes + row, pairs + 4 * k);
     });
-    add_by_warp<false, kSteps>(pairs, right + square * kSquareBytes, sums);
+    add_by_warp<Square::kByColumns, kSteps>(pairs, right + square * kSquareBytes, sums);
   });
 }
 
-template <bool kTurned>
+template <Square kRight>
 LOCKSTEP_INLINE void multiply_squares(const uint32_t (&left)[16], uint32_t right,
                                       float (&sums)[32]) {
   unrolled<32>([&](int i) { sums[i] = 0.0F; });
-  add_by_warp<kTurned>(left, right, sums);
+  add_by_warp<kRight>(left, right, sums);
 }
 
 LOCKSTEP_INLINE void publish_copies() {}

@@ -65,6 +65,10 @@ class WarpBlocks {
   LOCKSTEP_INLINE void each_own(int r, float lane, F f) const {
     if (thread() % 4 == 0) f(row_of(r), lane);
   }
+  template <class F>
+  LOCKSTEP_INLINE void each_number(int r, float lane, F f) const {
+    f(row_of(r), lane);
+  }
 
   /// Two can be held at once, in the place of the notes.
   LOCKSTEP_INLINE const float* gather(const float (&lanes)[kOwn]) {
@@ -131,7 +135,7 @@ class WarpBlocks {
     });
     unrolled<kSquares>([&](int square) {
       float sums[32];
-      multiply_squares<true>(left, address(other) + square * kSquareBytes, sums);
+      multiply_squares<Square::kBySteps>(left, address(other) + square * kSquareBytes, sums);
       each_held<WarpBlocks>(kHead / 4 / kSquares, [&](int c, int r) {
         take(square * kOthers + c, r, sums[place(c, r)]);
       });

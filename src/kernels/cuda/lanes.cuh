@@ -20,6 +20,21 @@ LOCKSTEP_INLINE uint32_t bf16_pair(float first, float second) {
   return pair;
 }
 
+/// Calls f(i, j) for every `step`-th pair of (outer, inner), from the `first` on.
+template <class F>
+LOCKSTEP_INLINE void each_pair(int first, int step, int outer, int inner, F f) {
+  int i = small_quotient(first, inner);
+  int j = first - i * inner;
+  const int carry = small_quotient(step, inner);
+  LOCKSTEP_NO_UNROLL
+  while (i < outer) {
+    f(i, j);
+    j += step - carry * inner;
+    i += carry + (j >= inner ? 1 : 0);
+    j -= j >= inner ? inner : 0;
+  }
+}
+
 /// x as the thread `gap` away in a group of `kThreads` has it.
 template <int kThreads>
 LOCKSTEP_INLINE float from_neighbour(float x, int gap) {

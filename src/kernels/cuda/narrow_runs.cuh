@@ -27,13 +27,45 @@ LOCKSTEP_INLINE void snap_weights(const Reorder& copy, const Tile& tile) {
       [&](int e, uint32_t word) { group[word_in_group(e, warp % 2)] = float_of(word); });
 }
 
+/// A warp takes a run of a group of columns at a time.
+LOCKSTEP_INLINE void snap_runs(Rows from, int rows, int columns, Rows to) {
+  if (!kHasBf16) return;
+  each_pair(
+      static_cast<int>(threadIdx.x / 32), kNarrowWarps, ceil_div(rows, kRunSteps),
+      ceil_div(columns, kSnappedGroup), [&](int run, int group) {
+        const int column = group * kSnappedGroup + own_pair();
+        const int steps = rows - run * kRunSteps;
+        const Rows own = from.from_row(run * kRunSteps).from_column(column);
+        RunShare<> pair[2];
+        if (in_quads(from) && column + 1 < columns) {
+          unrolled<16>([&](int i) {
+            const int k = RunShare<>::step(i);
+            const float2 two = k < steps ? *reinterpret_cast<const float2*>(own[k]) : float2{};
+            pair[0].at[i] = two.x;
+            pair[1].at[i] = two.y;
+          });
+        } else {
+          unrolled<2>([&](int r) {
+            pair[r].gather(column + r < columns ? steps : 0, [&](int k) { return own[k][r]; });
+          });
+        }
+        float* const words = to.at(run) + group * kSnappedGroup * kRunWords;
+        unrolled<2>([&](int r) {
+          pair[r].snap_to_words(
+              [&](int e, uint32_t x) { words[word_in_group(e, r)] = float_of(x); });
+        });
+      });
+}
+
 template <int kSteps>
 LOCKSTEP_INLINE void add_run(const float* row, int steps, bool in_quads, const float* weights,
                              float (&total)[4]) {
   uint32_t left[kSteps / 4];
-  unrolled<kSteps / 4>([&](int i) { left[i] = bits_of(__ldca(weights + word_in_group(0, i))); });
+  unrolled<kSteps / 4>(
+      [&](int i) { left[i] = bits_of(__ldca(weights + word_in_group(i / 2, i % 2))); });
   RunShare<kSteps> share;
-  share.load(row, steps, in_quads);
+  in_quads&& steps >= kSteps ? share.load_quads(row)
+                             : share.gather(steps, [&](int k) { return row[k]; });
   uint32_t right[kSteps / 8];
   share.snap_to_words([&](int e, uint32_t word) { right[e] = word; });
   float sums[4] = {};
@@ -56,7 +88,7 @@ __device__ __noinline__ inline void multiply_in_runs(const Product p) {
       start[r] = p.start != nullptr && column + r < p.columns ? p.start[column + r] : 0.0F;
     });
     const float* row = p.left[smaller(top + lane / 4, p.rows - 1)];
-    const float* weights = p.right.data + group * kGroupWords;
+    const float* weights = p.right.data + group * kSnappedGroup * kRunWords;
     float total[4] = {};
     int steps = p.depth;
     LOCKSTEP_NO_UNROLL

@@ -11,16 +11,21 @@ using RunsOf = RunsTeam<product_shape(kKernel).rows, product_shape(kKernel).colu
 
 template <class Team, int kBlocksAtOnce>
 StageKernel compile_runs() {
-  return compile_alone<MatrixProduct, Team, kBlocksAtOnce>(Team::kSharedBytes);
+  return compile_alone<MatrixProduct, Team, kBlocksAtOnce>(Team::Weights::kSharedBytes);
+}
+
+template <class Team, int kBlocksAtOnce>
+CompiledKernel compile_outer_runs() {
+  return compile<OuterSumStages, Team, kBlocksAtOnce>(Team::Operands::kSharedBytes);
 }
 
 }  // namespace
 
 StageKernel compiled_runs(Kernel kernel) {
   using enum Kernel;
-  if (kernel == kLargeRuns) return compile_runs<RunsOf<kLargeRuns>, 2>();
+  if (kernel == kLargeRuns) return compile_runs<RunsOf<kLargeRuns>, 1>();
   if (kernel == kMediumRuns) return compile_runs<RunsOf<kMediumRuns>, 3>();
-  return compile_runs<RunsOf<kSmallRuns>, 4>();
+  return compile_runs<RunsOf<kSmallRuns>, 3>();
 }
 
 CompiledKernel compiled_product(Kernel kernel) {
@@ -29,8 +34,8 @@ CompiledKernel compiled_product(Kernel kernel) {
   if (kernel == kMediumProduct) return compile<ProductStages, ProductTeam<kMediumProduct>, 5>();
   if (kernel == kSmallProduct) return compile<ProductStages, ProductTeam<kSmallProduct>, 4>();
   if (kernel == kOuterSum) return compile<OuterSumStages, ProductTeam<kOuterSum>, 3>();
-  using Outer = RunsOf<kOuterRuns>;
-  return compile<OuterSumStages, Outer, 1>(Outer::kSharedBytes + Outer::kTotalBytes);
+  if (kernel == kLargeOuterRuns) return compile_outer_runs<RunsOf<kLargeOuterRuns>, 1>();
+  return compile_outer_runs<RunsOf<kSmallOuterRuns>, 3>();
 }
 
 }  // namespace lockstep::kernels::cuda

@@ -29,8 +29,7 @@ struct RunShare {
     unrolled<kSteps / 4>([&](int i) { at[i] = step(i) < steps ? number(step(i)) : 0.0F; });
   }
 
-  LOCKSTEP_INLINE void load(const float* row, int steps, bool in_quads) {
-    if (!in_quads || steps < kSteps) return gather(steps, [&](int k) { return row[k]; });
+  LOCKSTEP_INLINE void load_quads(const float* row) {
     unrolled<kSteps / 16>([&](int j) {
       const float4 quad = quad_at(row + step(4 * j));
       unrolled<4>([&](int i) { at[4 * j + i] = (&quad.x)[i]; });
@@ -58,10 +57,10 @@ LOCKSTEP_INLINE int own_pair() {
   return static_cast<int>(threadIdx.x % 32 / 4 * 2);
 }
 
-/// Snapped weights lie in groups of 16 columns, as (word, column of the matrix units, thread).
-inline constexpr int kGroupWords = kSnappedGroup * kRunWords;
+/// Where this thread's e-th word of its column r lies in a group of a snapped operand. Each word of
+/// a warp is a piece of 8 × 8, as in `Square::kOfRuns`.
 LOCKSTEP_INLINE int word_in_group(int e, int r) {
-  return (2 * e + r) * 32 + static_cast<int>(threadIdx.x % 32);
+  return (8 * r + e) * 32 + static_cast<int>(threadIdx.x % 32);
 }
 
 }  // namespace lockstep::kernels::cuda

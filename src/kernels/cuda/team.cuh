@@ -10,21 +10,6 @@
 
 namespace lockstep::kernels::cuda {
 
-/// Calls f(i, j) for every `step`-th pair of (outer, inner), from the `first` on.
-template <class F>
-LOCKSTEP_INLINE void each_pair(int first, int step, int outer, int inner, F f) {
-  int i = small_quotient(first, inner);
-  int j = first - i * inner;
-  const int carry = small_quotient(step, inner);
-  LOCKSTEP_NO_UNROLL
-  while (i < outer) {
-    f(i, j);
-    j += step - carry * inner;
-    i += carry + (j >= inner ? 1 : 0);
-    j -= j >= inner ? inner : 0;
-  }
-}
-
 template <class GroupLanes, int kBlockThreads, int kVectorRegisters,
           class Capacities = HeadCapacities<kNarrowHead>>
 struct Team {
@@ -110,6 +95,9 @@ struct Team {
     product.snaps ? multiply_in_runs(product) : cuda::multiply(product);
   }
   LOCKSTEP_INLINE void snap_weights(const Reorder& copy) const { cuda::snap_weights(copy, tile); }
+  LOCKSTEP_INLINE void snap_runs(Rows from, int columns, Rows to) const {
+    cuda::snap_runs(from, tile.rows, columns, to);
+  }
   /// In fp32 only: a snapped one has a kernel of its own.
   LOCKSTEP_INLINE void multiply_transposed(const Product& product) const {
     static_assert(kThreads == kNarrowThreads);

@@ -71,8 +71,8 @@ int RowSpace::chunk_rows() const {
 
 std::vector<PlannedLaunch> plan_launches(const std::vector<StageNeeds>& stages,
                                          const Tiling& tiling) {
-  constexpr std::array kLabels{"prepare",    "",     "sum rows", "sum chunks",
-                               "parameters", "norm", "update"};
+  constexpr std::array kLabels{"prepare",    "",           "sum rows", "sum runs",
+                               "sum chunks", "parameters", "norm",     "update"};
   std::array<std::vector<PlannedLaunch>, kLabels.size()> sections;
   LayerMerger layers(sections[static_cast<int>(Section::kLayers)], tiling);
   for (int index = 0; std::cmp_less(index, stages.size()); ++index) {
@@ -95,9 +95,7 @@ std::vector<PlannedLaunch> plan_launches(const std::vector<StageNeeds>& stages,
               ? launches.emplace_back(PlannedLaunch{part, kLabels[section], {}, needs.kernel}).jobs
               : same->jobs;
       // Tiles that take all the chunks go first, so that the short ones fill the end.
-      const bool is_long =
-          (needs.kernel == Kernel::kOuterSum || needs.kernel == Kernel::kOuterRuns) &&
-          needs.granule == needs.space.rows();
+      const bool is_long = needs.kernel == Kernel::kOuterSum && needs.granule == needs.space.rows();
       jobs.insert(is_long ? jobs.begin() : jobs.end(),
                   {{index}, needs.space.rows(), needs.granule, needs.parts});
     }

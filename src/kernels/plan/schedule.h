@@ -25,7 +25,16 @@ struct RowSpace {
 
 /// The sections of a step, in order. Only `kLayers` and `kNorm` run their stages in sequence;
 /// elsewhere each stage is independent of its section's others.
-enum class Section { kPrepare, kLayers, kRowSums, kChunkSums, kParameters, kNorm, kUpdate };
+enum class Section {
+  kPrepare,
+  kLayers,
+  kRowSums,
+  kRunSums,
+  kChunkSums,
+  kParameters,
+  kNorm,
+  kUpdate
+};
 
 enum class Part { kForward, kBackward, kUpdate };
 

@@ -152,7 +152,7 @@ struct AttendBlocks {
         notes[i].start = mul_add(log_from_one(sum), -kRoughExpSlope, notes[i].start);
       });
     });
-    blocks.store(sums, out.at(own, head));
+    out.store(blocks, sums, own, head);
   }
 };
 
@@ -225,11 +225,11 @@ struct AttendBlocksBackward {
       if constexpr (kOwnKeys) add(shares, other.second, value_sums);
     });
 
-    if constexpr (kOwnKeys) blocks.store(value_sums, d_in.at(own, head + in.key_heads));
+    if constexpr (kOwnKeys) d_in.store(blocks, value_sums, own, head + in.key_heads);
     each_held<Blocks>(blocks.features(),
                       [&](int d, int r) { sums.at[d][r] = sums.at[d][r] * in.scale; });
     if (in.causal) circle.turn(blocks, own, -1.0F, sums);
-    blocks.store(sums, d_in.at(own, head));
+    d_in.store(blocks, sums, own, head);
   }
 };
 

@@ -11,7 +11,8 @@
 //   features()            how many a `Sums` has
 //   of_own(r, f)          the lane of f(own row), and `own_row(r)` that of the rows themselves
 //   load(r, numbers)      the lane of numbers[own row]
-//   each_own(r, lane, f)  f(own row, number)
+//   each_own(r, lane, f)  f(own row, number) of a lane that threads share, and `each_number` of one
+//                         of a `Sums`
 //   gather(lanes)         the 64 numbers, for all the team
 //   largest(x)            over the threads that share a lane's own rows
 //   sum(count, add)       of a row's columns, where add(c, sum) adds one: four sums, each of every
@@ -45,16 +46,6 @@ struct BlockPair {
   const Bf16* first;
   const Bf16* second;
   const QueryNote* notes;
-};
-
-/// A matrix whose rows are padded to whole blocks, and cut into heads.
-struct Heads {
-  Bf16Matrix numbers;
-  int head_width;
-
-  LOCKSTEP_INLINE Block at(int first_row, int head) const {
-    return {numbers.at(first_row) + head * head_width, 2 * numbers.stride};
-  }
 };
 
 /// Blocks on their grids, each in a row of its own.
@@ -91,6 +82,49 @@ LOCKSTEP_INLINE void each_lane(F f) {
     });
   });
 }
+
+/// Columns that are cut into heads: those of one matrix of bf16, whose rows are padded to whole
+/// blocks, or else of up to three of fp32 in turn, which are rounded to bf16 both ways.
+struct Heads {
+  Bf16Matrix numbers;
+  Matrix floats[3];
+  int head_width;
+  int heads_each, rows;  // of the floats
+
+  LOCKSTEP_INLINE bool present() const { return head_width > 0; }
+  LOCKSTEP_INLINE Block at(int first_row, int head) const {
+    return {numbers.at(first_row) + head * head_width, 2 * numbers.stride};
+  }
+  LOCKSTEP_INLINE Rows floats_at(int first_row, int head) const {
+    const Matrix& matrix = floats[head / heads_each];
+    return {matrix.at(first_row) + head % heads_each * head_width, matrix.stride};
+  }
+
+  /// Rows past the last are undefined, but finite if the others are.
+  template <class Blocks>
+  LOCKSTEP_INLINE typename Blocks::Sums load(Blocks& blocks, int first_row, int head) const {
+    if (numbers.present()) return blocks.held(blocks.own(at(first_row, head)));
+    const Rows from = floats_at(first_row, head);
+    typename Blocks::Sums x;
+    each_held<Blocks>(blocks.features(), [&](int c, int r) {
+      x.at[c][r] = round_to_bf16(blocks.of_own(
+          r, [&](int i) { return from[smaller(i, rows - first_row - 1)][blocks.other(c)]; }));
+    });
+    return x;
+  }
+
+  template <class Blocks>
+  LOCKSTEP_INLINE void store(const Blocks& blocks, const typename Blocks::Sums& x, int first_row,
+                             int head) const {
+    if (numbers.present()) return blocks.store(x, at(first_row, head));
+    const Rows to = floats_at(first_row, head);
+    each_held<Blocks>(blocks.features(), [&](int c, int r) {
+      blocks.each_number(r, round_to_bf16(x.at[c][r]) + 0.0F, [&](int i, float number) {
+        if (i < rows - first_row) to[i][blocks.other(c)] = number;
+      });
+    });
+  }
+};
 
 /// Rotary positions.
 struct Circle {
@@ -133,7 +167,7 @@ struct SnapBlocks {
     const int first = team.tile.first_row;
     const int head = team.tile.part;
     const int features = blocks.features();
-    auto x = blocks.held(blocks.own(in.at(first, head)));
+    auto x = in.load(blocks, first, head);
     if (head < turned_heads) circle.turn(blocks, first, 1.0F, x);
     Lane lengths[Blocks::kOwn];
     Lane peaks[Blocks::kOwn];
@@ -158,10 +192,10 @@ struct SnapBlocks {
     const float shift = shift_by_length(where_less(of_columns, of_rows, of_rows, of_columns));
     each_held<Blocks>(features, [&](int c, int r) { x.at[c][r] = snap(x.at[c][r], shift); });
     blocks.store(x, out.at(first, head));
-    if (!attended.numbers.present()) return;
+    if (!attended.present()) return;
 
     x = blocks.held(blocks.own(out.at(first, head)));  // as rounded to bf16
-    const auto y = blocks.held(blocks.own(attended.at(first, head)));
+    const auto y = attended.load(blocks, first, head);
     unrolled<Blocks::kOwn>([&](int r) {
       const Lane mean = blocks.sum(
           features, [&](int c, Lane sum) { return mul_add(x.at[c][r], y.at[c][r], sum); });

@@ -18,7 +18,7 @@ struct MatrixProduct {
   LOCKSTEP_INLINE void run(Team& team) const {
     const Span own = piece(team.tile.part, part_columns, columns);
     team.multiply({.left = team.rows(in),
-                   .right = weight.from_column(own.first * (kOnGpu && snaps ? kRunWords : 1)),
+                   .right = weight.from_column(own.first * floats_per_column(snaps)),
                    .start = bias == nullptr ? nullptr : bias + own.first,
                    .out = team.rows(out).from_column(own.first),
                    .rows = team.tile.rows,

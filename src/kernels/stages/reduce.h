@@ -4,6 +4,7 @@
 // on the shape alone. Each chunk gives one row of `partial`, adding its rows
 // in turn; `SumChunks` then adds the chunks in turn.
 
+#include "kernels/panels.h"
 #include "kernels/stages/copy.h"
 
 namespace lockstep::kernels {
@@ -22,15 +23,34 @@ struct OuterSum {
     const Span rows = piece(team.tile.part / across, part_rows, left_width);
     const Span columns = piece(team.tile.part % across, part_columns, right_width);
     const Rows out{partial.at(team.tile.index), right_width};
-    team.multiply_transposed({.left = team.rows(left).from_column(rows.first),
-                              .right = team.rows(right).from_column(columns.first),
-                              .start = nullptr,
-                              .out = out.from_row(rows.first).from_column(columns.first),
-                              .rows = rows.count,
-                              .columns = columns.count,
-                              .depth = team.tile.rows,
-                              .chunk = chunk_rows,
-                              .snaps = snaps});
+    team.multiply_transposed(
+        {.left = team.rows(left).from_column(rows.first * floats_per_column(snaps)),
+         .right = team.rows(right).from_column(columns.first * floats_per_column(snaps)),
+         .start = nullptr,
+         .out = out.from_row(rows.first).from_column(columns.first),
+         .rows = rows.count,
+         .columns = columns.count,
+         .depth = team.tile.rows,
+         .chunk = chunk_rows,
+         .snaps = snaps});
+  }
+};
+
+/// A GPU snaps each operand of an `OuterSum` once, down its columns, whereupon its rows are runs. A
+/// tile is a chunk. A CPU snaps within the product instead.
+struct SnapRuns {
+  static constexpr int kColumns = 128;  // of each of the teams that share a tile
+
+  Matrix in, out;
+  int width, chunk_runs;
+
+  template <class Team>
+  LOCKSTEP_INLINE void run([[maybe_unused]] Team& team) const {
+    if constexpr (kOnGpu) {
+      const Span own = piece(team.tile.part, kColumns, width);
+      team.snap_runs(team.rows(in).from_column(own.first), own.count,
+                     {out.at(team.tile.index * chunk_runs) + own.first * kRunWords, out.stride});
+    }
   }
 };
 

@@ -1,10 +1,8 @@
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 
 #include "ops/fused/block_attention.h"
-#include "ops/fused/snapped.h"
 #include "ops/reference/operators.h"
 
 namespace lockstep {
@@ -28,21 +26,16 @@ kernels::Placement place_attention(const FusedPass& pass, Value query, int heads
   return placement;
 }
 
-Value attend_in_blocks(FusedPass& pass, const std::array<Value, 3>& inputs, int heads) {
-  const kernels::RowSpace space = FusedPass::space(inputs[0]);
-  const int width = inputs[0].width;
-  const Buffer joined = pass.recorder().allocate_bf16(space.rows(), 3 * width);
-  for (int i = 0; i < 3; ++i)
-    convert(pass, space.rows(), pass.buffer(inputs[i]), joined.columns(i * width, width));
-  const BlockAttention attention(pass, space, {width / heads, heads, heads}, /*causal=*/false);
-  const Value y = pass.create(space, width);
-  convert(pass, space.rows(), attention.forward(joined), pass.buffer(y));
+Value attend_in_blocks(FusedPass& pass, Value query, Value key, Value value, int heads) {
+  const Value y = pass.create(query, query.width);
+  const BlockAttention attention(pass, FusedPass::space(query), {query.width / heads, heads, heads},
+                                 /*causal=*/false);
+  attention.forward({pass.buffer(query), pass.buffer(key), pass.buffer(value)}, pass.buffer(y));
   pass.on_backward([=, &pass] {
-    const Buffer dy = pass.recorder().allocate_bf16(space.rows(), width);
-    convert(pass, space.rows(), pass.gradient(y), dy);
-    const Buffer d_joined = attention.backward(dy);
-    for (int i = 0; i < 3; ++i)
-      convert(pass, space.rows(), d_joined.columns(i * width, width), pass.new_gradient(inputs[i]));
+    const Buffer dy = pass.gradient(y);
+    attention.backward(
+        pass.buffer(y), dy,
+        {pass.new_gradient(query), pass.new_gradient(key), pass.new_gradient(value)});
   });
   return y;
 }
@@ -61,7 +54,7 @@ Value attend(Value query, Value key, Value value, int heads) {
     throw NoFusedKernel("fused attention takes heads of at most 128 features");
   }
   if (pass->snaps(head_width) && std::has_single_bit(static_cast<unsigned>(head_width)))
-    return attend_in_blocks(*pass, {query, key, value}, heads);
+    return attend_in_blocks(*pass, query, key, value, heads);
   const Buffer notes = pass->allocate(query, heads * kernels::Passing::kNotes);
   const auto inputs = [=] {
     return kernels::AttentionInputs{.query = pass->use(query),

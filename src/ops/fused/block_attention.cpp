@@ -16,10 +16,9 @@ BlockAttention::BlockAttention(FusedPass& pass, kernels::RowSpace space, Heads h
       heads_(heads),
       causal_(causal),
       circle_(causal ? circle_on_device() : kernels::Circle{}),
-      snapped_(room_for_blocks(all_heads())),
-      out_(pass.recorder().allocate_bf16(rows_, heads.of_queries * heads.width)) {}
+      snapped_(room_for_blocks(all_heads())) {}
 
-Buffer BlockAttention::forward(const Buffer& in) const {
+void BlockAttention::forward(const Inputs& in, const Buffer& out) const {
   pass_->emit(blocks(rows_, all_heads(), kBlockRows),
               kernels::SnapBlocks{in_heads(in),
                                   use(snapped_, all_heads()),
@@ -29,17 +28,15 @@ Buffer BlockAttention::forward(const Buffer& in) const {
                                   {},
                                   {}});
   const kernels::BlockInputs all = inputs();
-  pass_->emit(blocks(all.tiles(), heads_.of_queries), kernels::AttendBlocks{all, in_heads(out_)});
-  return out_;
+  pass_->emit(blocks(all.tiles(), heads_.of_queries), kernels::AttendBlocks{all, in_heads({out})});
 }
 
-Buffer BlockAttention::backward(const Buffer& d_out) const {
+void BlockAttention::backward(const Buffer& out, const Buffer& d_out, const Inputs& d_in) const {
   const int queries = heads_.of_queries;
   const Buffer d_snapped = room_for_blocks(queries);
   pass_->emit(blocks(rows_, queries, kBlockRows),
-              kernels::SnapBlocks{in_heads(d_out), use(d_snapped, queries), circle_, space_.rows(),
-                                  0, in_heads(out_), use(snapped_, all_heads())});
-  const Buffer d_in = pass_->recorder().allocate_bf16(rows_, all_heads() * heads_.width);
+              kernels::SnapBlocks{in_heads({d_out}), use(d_snapped, queries), circle_,
+                                  space_.rows(), 0, in_heads({out}), use(snapped_, all_heads())});
   const auto emit = [&]<bool kOwnKeys>() {
     const kernels::BlockInputs all = inputs();
     pass_->emit(blocks(all.tiles(), kOwnKeys ? heads_.of_keys : queries),
@@ -48,7 +45,17 @@ Buffer BlockAttention::backward(const Buffer& d_out) const {
   };
   emit.operator()<true>();
   emit.operator()<false>();
-  return d_in;
+}
+
+kernels::Heads BlockAttention::in_heads(const Inputs& matrices) const {
+  kernels::Heads cut{{}, {}, heads_.width, heads_.of_queries, space_.rows()};
+  if (matrices[0].is_bf16) {
+    cut.numbers = pass_->use_bf16(matrices[0]);
+  } else {
+    std::ranges::transform(matrices, cut.floats,
+                           [&](const Buffer& x) { return pass_->use_whole(x); });
+  }
+  return cut;
 }
 
 kernels::Circle BlockAttention::circle_on_device() const {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
+
 #include "ops/fused/pass.h"
 
 namespace lockstep {
 
-/// Attention on the queries, keys and values that lie side by side in a matrix of bf16.
+/// Attention in exact products of blocks.
 class BlockAttention {
  public:
   struct Heads {
@@ -14,8 +16,11 @@ class BlockAttention {
   /// `causal` is a decoder's form, which also has rotary positions.
   BlockAttention(FusedPass& pass, kernels::RowSpace space, Heads heads, bool causal);
 
-  Buffer forward(const Buffer& in) const;
-  Buffer backward(const Buffer& d_out) const;
+  /// The queries, keys and values: side by side in one matrix of bf16, or three alike of fp32.
+  using Inputs = std::array<Buffer, 3>;
+
+  void forward(const Inputs& in, const Buffer& out) const;
+  void backward(const Buffer& out, const Buffer& d_out, const Inputs& d_in) const;
 
  private:
   int all_heads() const { return heads_.of_queries + 2 * heads_.of_keys; }
@@ -24,9 +29,7 @@ class BlockAttention {
   kernels::SnappedHeads use(const Buffer& snapped, int count) const {
     return {pass_->use_bf16(snapped), count, heads_.width};
   }
-  kernels::Heads in_heads(const Buffer& matrix) const {
-    return {pass_->use_bf16(matrix), heads_.width};
-  }
+  kernels::Heads in_heads(const Inputs& matrices) const;
   kernels::BlockInputs inputs() const;
   kernels::Placement blocks(int count, int parts, int granule = 1) const;
 
@@ -36,7 +39,7 @@ class BlockAttention {
   Heads heads_;
   bool causal_;
   kernels::Circle circle_;
-  Buffer snapped_, out_;
+  Buffer snapped_;
 };
 
 }  // namespace lockstep

@@ -49,14 +49,18 @@ Value add_attention(Value x, const CausalAttention& maps) {
   const SnappedLinear in(*pass, norm.normed(), {maps.query, maps.key, maps.value});
   const BlockAttention attention(*pass, FusedPass::space(x),
                                  {head_width, maps.heads, shared / head_width}, /*causal=*/true);
-  const Grids attended(*pass, norm.normed().rows, attention.forward(in.forward().total()));
+  const int rows = norm.normed().rows;
+  const Buffer mixed = pass->recorder().allocate_bf16(rows, x.width);
+  attention.forward({in.forward().total()}, mixed);
+  const Grids attended(*pass, rows, mixed);
   const SnappedLinear out(*pass, attended.snap(Grids::kEach, Rounding::kNearest, /*kept=*/true),
                           {maps.out});
   const Value y = pass->create(x, x.width);
   out.forward().add(pass->buffer(x), pass->buffer(y));
   pass->on_backward([=] {
     const Buffer dy = pass->gradient(y);
-    const Buffer d_heads = attention.backward(SnappedLinear::backward({{out, dy}}).total());
+    const Buffer d_heads = pass->recorder().allocate_bf16(rows, x.width + 2 * shared);
+    attention.backward(mixed, SnappedLinear::backward({{out, dy}}).total(), {d_heads});
     norm.backward(SnappedLinear::backward({{in, d_heads}}), dy);
   });
   return y;

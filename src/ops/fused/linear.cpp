@@ -1,4 +1,5 @@
 #include "ops/fused/linear.h"
+#include "core/round_up.h"
 #include "ops/reference/operators.h"
 
 namespace lockstep {
@@ -10,13 +11,39 @@ using kernels::Kernel;
 /// The largest tiles that still give every multiprocessor several.
 Kernel product_kernel(int rows, int columns, int teams, bool snaps) {
   using enum Kernel;
-  for (const auto& [kernel, fewest] : {std::pair(snaps ? kLargeRuns : kLargeProduct, 2 * teams),
-                                       {snaps ? kMediumRuns : kMediumProduct, teams}}) {
+  for (const auto& [kernel, fewest] :
+       {snaps ? std::pair(kLargeRuns, teams / 3) : std::pair(kLargeProduct, 2 * teams),
+        {snaps ? kMediumRuns : kMediumProduct, teams}}) {
     const kernels::ProductShape shape = kernels::product_shape(kernel);
     const int tiles = ceil_div(rows, shape.rows) * ceil_div(columns, shape.columns);
     if (2 * columns > shape.columns && tiles >= fewest) return kernel;
   }
   return snaps ? kSmallRuns : kSmallProduct;
+}
+
+/// How the rows of a space fall into runs, of which each chunk begins one.
+struct Runs {
+  int in_chunk, count;
+
+  explicit Runs(kernels::RowSpace all)
+      : in_chunk(ceil_div(all.chunk_rows(), kernels::kRunSteps)),
+        count(all.rows() / all.chunk_rows() * in_chunk +
+              ceil_div(all.rows() % all.chunk_rows(), kernels::kRunSteps)) {}
+};
+
+Buffer snap_runs(FusedPass& pass, kernels::RowSpace all, const Buffer& matrix) {
+  Buffer& snapped = pass.snapped_runs()[{matrix.id, matrix.column, matrix.width}];
+  if (snapped.present() && matrix.id >= 0) return snapped;
+  const Runs runs(all);
+  snapped = pass.recorder().allocate(
+      runs.count, round_up(matrix.width, kernels::kSnappedGroup) * kernels::kRunWords);
+  pass.emit({.section = kernels::Section::kRowSums,
+             .space = all,
+             .granule = all.chunk_rows(),
+             .parts = ceil_div(matrix.width, kernels::SnapRuns::kColumns)},
+            kernels::SnapRuns{pass.use_whole(matrix), pass.use_whole(snapped), matrix.width,
+                              runs.in_chunk});
+  return snapped;
 }
 
 }  // namespace
@@ -59,35 +86,45 @@ void WeightView::sum_gradient(FusedPass& pass, Value rows, const Buffer& d_out,
       flipped ? pass.order(inputs, outputs, [&](int i, int o) { return o * inputs + i; })
       : order ? pass.order(outputs, inputs, order)
               : kernels::Order{};
-  const Buffer& left = flipped ? in : d_out;
-  const Buffer& right = flipped ? d_out : in;
+  Buffer left = flipped ? in : d_out;
+  Buffer right = flipped ? d_out : in;
+  kernels::OuterSum sum{{},         {},          {}, left.width, right.width,
+                        left.width, right.width, 0,  snaps(pass)};
 
   const kernels::RowSpace all = FusedPass::space(rows);
   const int size = outputs * inputs;
-  const bool in_turn = int64_t{size} * all.chunks() > pass.tiling().most_partial_sums;
-  kernels::Placement pieces{.space = all, .granule = in_turn ? all.rows() : all.chunk_rows()};
-  int part_rows = left.width;
-  int part_columns = right.width;
-  if (in_turn || pass.wide() || (snaps(pass) && !pass.tiling().whole_chunks)) {
-    pieces.kernel = snaps(pass) ? Kernel::kOuterRuns : Kernel::kOuterSum;
-    part_rows = kernels::product_shape(pieces.kernel).rows;
-    part_columns = kernels::product_shape(pieces.kernel).columns;
-  } else if (!pass.tiling().whole_chunks) {  // a narrow team holds 4,096 sums, in fours
-    part_columns = std::min(ceil_div(right.width, 4) * 4, 128);
-    part_rows = 1024 / part_columns * 4;
+  bool in_turn = int64_t{size} * all.chunks() > pass.tiling().most_partial_sums;
+  kernels::Placement pieces{.space = all};
+  sum.chunk_rows = all.chunk_rows();
+  if (sum.snaps && pass.tiling().weights_in_panels) {
+    // The matrix units pass through all the chunks sooner than their sums could be stored.
+    in_turn = true;
+    left = snap_runs(pass, all, left);
+    right = snap_runs(pass, all, right);
+    pieces = {.section = kernels::Section::kRunSums,
+              .space = {Runs(all).count, 1},
+              .kernel = std::min(inputs, outputs) >= 384 ? Kernel::kLargeOuterRuns
+                                                         : Kernel::kSmallOuterRuns};
+    sum.chunk_rows = Runs(all).in_chunk;
+  } else if (in_turn || (pass.wide() && !pass.in_bf16())) {  // else it has only slender ones
+    pieces.kernel = Kernel::kOuterSum;
   }
-  pieces.parts = ceil_div(left.width, part_rows) * ceil_div(right.width, part_columns);
+  if (pieces.kernel != Kernel::kNarrow) {
+    sum.part_rows = kernels::product_shape(pieces.kernel).rows;
+    sum.part_columns = kernels::product_shape(pieces.kernel).columns;
+  } else if (!pass.tiling().whole_chunks) {  // a narrow team holds 4,096 sums, in fours
+    sum.part_columns = std::min(ceil_div(right.width, 4) * 4, 128);
+    sum.part_rows = 1024 / sum.part_columns * 4;
+  }
+  pieces.granule = in_turn ? pieces.space.rows() : sum.chunk_rows;
+  pieces.parts =
+      ceil_div(sum.left_width, sum.part_rows) * ceil_div(sum.right_width, sum.part_columns);
   pass.sum_rows(pieces, in_turn ? 1 : all.chunks(), size, pass.gradient(param), view,
                 [&](kernels::Matrix partial) {
-                  return kernels::OuterSum{.left = pass.use(left),
-                                           .right = pass.use(right),
-                                           .partial = partial,
-                                           .left_width = left.width,
-                                           .right_width = right.width,
-                                           .part_rows = part_rows,
-                                           .part_columns = part_columns,
-                                           .chunk_rows = all.chunk_rows(),
-                                           .snaps = snaps(pass)};
+                  sum.left = pass.use(left);
+                  sum.right = pass.use(right);
+                  sum.partial = partial;
+                  return sum;
                 });
 }
 

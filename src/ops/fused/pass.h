@@ -4,6 +4,7 @@
 // backward ones; `record_backward` calls those in reverse. Nothing is computed here.
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <map>
 #include <string>
@@ -46,6 +47,7 @@ class FusedPass final : public Pass {
   kernels::Recorder& recorder() { return recorder_; }
   const kernels::Tiling& tiling() const { return recorder_.tiling(); }
   bool wide() const { return wide_; }
+  bool in_bf16() const { return snaps_; }
   /// Whether products whose shortest sum is this long take the grid. Matrix units take 16 steps
   /// at once, so shorter ones stay in fp32.
   bool snaps(int shortest_sum) const { return snaps_ && shortest_sum >= 16; }
@@ -55,6 +57,9 @@ class FusedPass final : public Pass {
   std::map<int, const float*>& circles() { return circles_; }
   /// By the id of each buffer whose squares wait in a `kernels::Tally`: along it, and down it.
   std::map<int, std::pair<Buffer, Buffer>>& tallies() { return tallies_; }
+
+  /// By the id and the columns of each buffer that `kernels::SnapRuns` has read: what it made.
+  std::map<std::array<int, 3>, Buffer>& snapped_runs() { return snapped_runs_; }
 
   // What the operators of ops/task_ops.h share with the engine.
   kernels::FeedSlots feed = {};
@@ -126,7 +131,7 @@ class FusedPass final : public Pass {
   void sum_rows(kernels::Placement pieces, int chunks, int size, float* out, kernels::Order order,
                 MakeStage make_stage) {
     const Buffer partial = recorder_.allocate(chunks, size);
-    pieces.section = kernels::Section::kRowSums;
+    pieces.section = std::max(pieces.section, kernels::Section::kRowSums);
     recorder_.emit(pieces, make_stage(use_whole(partial)));
     const int unit = std::max(order.columns, 1);
     recorder_.emit_flat(kernels::Section::kChunkSums, size,
@@ -183,6 +188,7 @@ class FusedPass final : public Pass {
   std::map<std::pair<Axis, Axis>, const int*> gather_tables_;
   std::map<int, const float*> circles_;
   std::map<int, std::pair<Buffer, Buffer>> tallies_;
+  std::map<std::array<int, 3>, Buffer> snapped_runs_;
 };
 
 }  // namespace lockstep

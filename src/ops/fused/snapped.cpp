@@ -38,13 +38,6 @@ int rows_in(const std::vector<Param>& matrices) {
   return rows;
 }
 
-void add_chunks(FusedPass& pass, int rows, const Buffer& base, const Buffer& stack, int count,
-                const Buffer& out) {
-  pass.emit(sweep_of(rows, out.width, kernels::kBandRows / 4),
-            kernels::AddChunks{pass.use_whole(base), pass.use_bf16(stack), pass.use_typed(out),
-                               out.width, count, rows});
-}
-
 }  // namespace
 
 kernels::Placement sweep_of(int rows, int width, int band_rows, bool whole_rows) {
@@ -106,10 +99,6 @@ Snapped Grids::snap(Sides sides, Rounding rounding, bool kept) const {
   return out;
 }
 
-void convert(FusedPass& pass, int rows, const Buffer& from, const Buffer& to) {
-  from.is_bf16 ? add_chunks(pass, rows, {}, from, 1, to) : add_chunks(pass, rows, from, {}, 0, to);
-}
-
 ChunkSums::ChunkSums(FusedPass& pass, int rows, int width, int chunks)
     : pass_(&pass),
       rows_(rows),
@@ -141,7 +130,9 @@ void ChunkSums::multiply(const Factor& left, const Factor& right, int steps) {
 }
 
 void ChunkSums::add(const Buffer& base, const Buffer& out) const {
-  add_chunks(*pass_, rows_, base, stack_, count_, out);
+  pass_->emit(sweep_of(rows_, out.width, kernels::kBandRows / 4),
+              kernels::AddChunks{pass_->use_whole(base), pass_->use_bf16(stack_),
+                                 pass_->use_typed(out), out.width, count_, rows_});
 }
 
 Buffer ChunkSums::total() const {

@@ -51,9 +51,6 @@ class Grids {
   Buffer matrix_, row_shifts_, column_shifts_;
 };
 
-/// Copies fp32 to bf16, or back.
-void convert(FusedPass& pass, int rows, const Buffer& from, const Buffer& to);
-
 /// The terms of a sum of products: that of each chunk, rounded to bf16.
 class ChunkSums {
  public:
