@@ -65,8 +65,8 @@ void report() {
   constexpr int kRounds = 30;
   const int threads = host::usable_cores();
   const auto runner = cpu::make_runner(threads);
+  cpu::ThreadPool pool(threads);
   const auto spin_exponentials = [&] {
-    cpu::ThreadPool pool(threads);
     std::atomic<double> each = 0;
     pool.run(16 * threads, [&](int /*item*/, int /*thread*/) {
       each = cpu::chosen_instruction_set().spin_exponentials(2000);

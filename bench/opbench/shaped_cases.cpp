@@ -53,7 +53,10 @@ Plan attention_plan(const NamedShape& shape, int64_t queries, int64_t keys, bool
 }
 
 Plan causal_attention_plan(const NamedShape& shape, at::ScalarType type, bool on_cpu) {
-  return attention_plan(shape, shape.at("length"), shape.at("length"), true, type, on_cpu);
+  Plan plan = attention_plan(shape, shape.at("length"), shape.at("length"), true, type, on_cpu);
+  // Ours has a copy of the operands and the output, snapped and not, and their gradients.
+  if (type == at::kBFloat16) plan.scratch_bytes += 3 * (plan.operand_bytes() + plan.output.bytes());
+  return plan;
 }
 
 Plan decode_attention_plan(const NamedShape& shape, at::ScalarType type, bool on_cpu) {
@@ -123,14 +126,15 @@ const std::vector<ShapedCase>& shaped_cases() {
        .sizes = {{"m", 256, 4096}, {"n", 256, 4096}, {"k", 256, 4096}},
        .plan = matmul_plan,
        .has_fp8 = true},
-      {"causal_attention",
-       "each token on those up to itself",
-       {{"batch", 1, 2},
-        {"heads", 4, 32},
-        {"kv_heads", 2, 8},
-        {"length", 128, 2048},
-        {"head_width", 64, 64}},
-       causal_attention_plan},
+      {.name = "causal_attention",
+       .summary = "each token on those up to itself",
+       .sizes = {{"batch", 1, 2},
+                 {"heads", 4, 32},
+                 {"kv_heads", 2, 8},
+                 {"length", 128, 2048},
+                 {"head_width", 64, 64}},
+       .plan = causal_attention_plan,
+       .has_fused = true},
       {.name = "decode_attention",
        .summary = "one token on a cache of that length",
        .sizes = {{"batch", 1, 8},

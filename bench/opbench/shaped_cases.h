@@ -47,6 +47,7 @@ struct ShapedCase {
   Plan (*plan)(const NamedShape& shape, at::ScalarType type, bool on_cpu);
   bool has_backward = true;
   bool has_fp8 = false;
+  bool has_fused = false;  // `FusedAttention` computes it too
 };
 
 const std::vector<ShapedCase>& shaped_cases();

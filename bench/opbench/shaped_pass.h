@@ -13,6 +13,8 @@ class ShapedPass {
   void forward();
   void forward_and_backward();
 
+  const Tensors& operands() const { return operands_; }
+  const at::Tensor& output_gradient() const { return output_gradient_; }
   /// Of the last pass: the output, and then any gradients.
   Tensors results() const;
 

@@ -5,7 +5,9 @@
 #include <algorithm>
 
 #include "core/text.h"
+#include "engine/path_choice.h"
 #include "lockstep/audit.h"
+#include "opbench/fused_attention.h"
 #include "opbench/room.h"
 #include "opbench/shaped_pass.h"
 #include "opbench/shapes.h"
@@ -72,18 +74,34 @@ void accept_repeat(const Tensors& timed, const Tensors& audited, const Format& f
   }
 }
 
-void measure_plan(const Plan& plan, bool differentiable, const Format& format,
+/// Ours is held to LibTorch's audited results, before the timing and after it.
+void measure_fused(const ShapedPass& pass, const Tensors& audited, const Format& format,
+                   const TimingOptions& options, Device& device, Row& row) {
+  require_none(engine::lack_of_kernels(Precision::kBf16, device));
+  const FusedAttention ours(pass, *device.runner());
+  const Timed timed = timed_in_mode(
+      row.mode, [&] { ours.forward(); }, [&] { ours.forward_and_backward(); }, false);
+  timed.work();
+  accept_repeat(ours.results(), audited, format, row.fused);
+  row.fused.latency = measure_latency(timed, options, device);
+  accept_repeat(ours.results(), audited, format, row.fused);
+}
+
+void measure_plan(const ShapedCase& tested, const Plan& plan, const Format& format,
                   const TimingOptions& options, Device& device, Row& row) {
   row.count_work(plan.flops, plan.operand_bytes(), plan.gradient_bytes(), plan.output.bytes());
   device.reset_memory();
   const auto tf32 = allow_tf32_in(format);
-  ShapedPass pass(plan, differentiable, device);
+  ShapedPass pass(plan, is_differentiable(tested, format), device);
   const Timed timed = timed_in_mode(
       row.mode, [&] { pass.forward(); }, [&] { pass.forward_and_backward(); }, true);
   audit_calls(timed.work, row);
   const Tensors audited = pass.results();
   row.reference.latency = measure_latency(timed, options, device);
   accept_repeat(pass.results(), audited, format, row.reference);
+  if (!tested.has_fused) return;
+  row.fused = {};
+  attempt(row.fused, [&] { measure_fused(pass, audited, format, options, device, row); });
 }
 
 }  // namespace
@@ -96,12 +114,14 @@ std::vector<Row> measure_shaped(const ShapedCase& tested, const NamedShape& shap
   for (const std::string& mode : request.modes_for(differentiable)) {
     Row& row = rows.emplace_back(
         Row{Family::kShaped, tested.name, shape_text(tested, shape), format.name, mode});
-    row.fused = {Status::kUnsupported, "we have no kernel for this operator alone"};
+    row.fused = {Status::kUnsupported, tested.has_fused
+                                           ? "ours is checked against LibTorch's"
+                                           : "we have no kernel for this operator alone"};
     attempt(row.reference, [&] {
       require_none(obstacle_to(tested, format, mode, device));
       const Plan plan =
           fitting_plan(tested, shape, format, mode, request.timing, free_bytes, device);
-      measure_plan(plan, differentiable, format, request.timing, device, row);
+      measure_plan(tested, plan, format, request.timing, device, row);
     });
   }
   return rows;

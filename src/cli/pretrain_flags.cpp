@@ -75,9 +75,8 @@ void declare_flags(Flags& flags, PretrainRequest& request, ZooChoice& zoo) {
                 engine::kMostPositions);
   flags.integer("--seed", "Of the weights and batches. Default: 20260803", training.seed, 0,
                 engine::kLargestSeed);
-  flags.choice("--precision",
-               "Default: fp32. bf16 is fused for a Llama or on a CPU, and fp16 never",
-               training.precision, {"fp32", "bf16", "fp16"});
+  flags.choice("--precision", "Default: fp32. fp16 takes the reference path", training.precision,
+               {"fp32", "bf16", "fp16"});
 
   flags.start_device_group(run);
   flags.choice("--kernels", "fused is ours, reference is LibTorch's. Default: auto",

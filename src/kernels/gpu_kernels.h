@@ -51,10 +51,14 @@ constexpr ProductShape product_shape(Kernel kernel) {
   if (kernel == Kernel::kSmallProduct) return {32, 32, 2, 4, 64};
   if (kernel == Kernel::kMediumProduct) return {32, 64, 4, 4, 32};
   if (kernel == Kernel::kLargeOuterRuns) return {128, 128, 2, 32, 64};
-  if (kernel == Kernel::kLargeRuns) return {128, 256, 2, 64, 64};
+  if (kernel == Kernel::kLargeRuns) return {64, 256, 2, 64, 64};
   if (kernel == Kernel::kMediumRuns) return {64, 128, 2, 32, 64};
   if (kernel == Kernel::kSmallRuns || kernel == Kernel::kSmallOuterRuns) return {64, 64, 2, 16, 64};
   return {64, 128, 8, 8, 16};
+}
+
+constexpr bool is_outer_sum(Kernel kernel) {
+  return kernel >= Kernel::kOuterSum && kernel <= Kernel::kSmallOuterRuns;
 }
 
 /// Each warp of attention takes 32 positions of one head at a time.

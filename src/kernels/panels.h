@@ -25,7 +25,7 @@ constexpr int panel_column(int i) {
 }
 
 /// A snapped operand has a row for each run, with this many pairs of bf16 for each column. Columns
-/// come in whole groups, within which cuda/run_share.cuh gives the order.
+/// come in whole groups, which are a warp's rows in cuda/block_products.cuh.
 inline constexpr int kRunWords = 32;
 inline constexpr int kRunBytes = 4 * kRunWords;
 inline constexpr int kSnappedGroup = 16;

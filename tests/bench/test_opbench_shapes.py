@@ -71,9 +71,11 @@ class EveryPrecision(unittest.TestCase):
         self.assertIn(reason, row["problem"])
 
     def test_libtorch_is_rated_where_we_have_no_kernel(self):
-        ours = ("fp32", "bf16") if DEVICE == "cpu" else ("fp32",)
+        ours = {("linear", "fp32")}
+        if "bf16" in self.had:
+            ours |= {("linear", "bf16"), ("causal_attention", "bf16")}
         for (op, precision, _), row in self.rows.items():
-            status = "ok" if op == "linear" and precision in ours else "unsupported"
+            status = "ok" if (op, precision) in ours else "unsupported"
             self.assertEqual((row["status"], row["fused_status"]), (status, status))
         row = self.rows["matmul", "fp16", "fwd"]
         self.assertRegex(row["problem"], "^fused: we have no kernel")
@@ -118,9 +120,12 @@ class EveryPrecision(unittest.TestCase):
         self.assertGreater(row["reference_error_over_budget"], 1e-3)
         self.assertEqual(row["problem"], "fused: our kernels are fp32 and bf16 only")
 
-    @unittest.skipUnless(DEVICE == "cpu", "only a CPU has these kernels")
     def test_our_own_kernels_narrow_to_bf16(self):
-        self.assertGreater(self.rows["linear", "bf16", "fwd"]["fused_error_over_budget"], 1e-3)
+        if "bf16" not in self.had:
+            self.skipTest("the device has no bf16")
+        for op in ("linear", "causal_attention"):
+            row = self.rows[op, "bf16", "fwd_bwd"]
+            self.assertTrue(1e-3 < row["fused_error_over_budget"] <= 1, row)
         self.assertRegex(self.table, r"operators at \S+ in bf16\nop +mode")
 
 

@@ -98,7 +98,7 @@ std::vector<WideCase> pinned_runs() {
          {.name = "", .mixer = "cnn", .width = 515, .lattice = Lattice({13})});
   ragged("95e98a7cef872519", 300,
          {.name = "", .mixer = "tcn", .width = 200, .lattice = Lattice({2})});
-  // The small presets' heads are too narrow for blocks, so no known answer pins these.
+  // The small presets' heads are too narrow for blocks, and the tests train no larger one in bf16.
   static_assert(kBf16NumericsVersion == 2, "pin this version's fingerprint");
   ragged("dcbee03f563bea41", 70,
          {.name = "", .mixer = "attention", .width = 96, .lattice = Lattice({5}), .heads = 3});

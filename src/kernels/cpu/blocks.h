@@ -68,12 +68,13 @@ class Blocks {
     each_own(r, lane, f);
   }
 
-  __attribute__((noinline)) Sums own(const Block& block) const {
+  __attribute__((noinline)) Sums load(const Block& block) const {
     Sums turned{};
     widen<Isa>(block.data, block.stride, kBlockRows, features_, true, turned.rows());
     return turned;
   }
-  Sums held(const Sums& own) const { return own; }
+  Sums own(const Bf16* snapped) const { return load({const_cast<Bf16*>(snapped), features_}); }
+  void store_snapped(const Sums& sums, Bf16* to) const { store(sums, {to, features_}); }
 
   template <class Pair, class F>
   void pass_by(int count, Pair pair, F f) const {

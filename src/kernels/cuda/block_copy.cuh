@@ -26,6 +26,14 @@ LOCKSTEP_INLINE void start_copy(unsigned to, const float* from) {
 #endif
 }
 
+/// A whole multiple of 16 bytes, by all the block's threads.
+template <int kThreads>
+LOCKSTEP_INLINE void start_bytes(unsigned to, const void* from, int bytes) {
+  LOCKSTEP_PIPELINE
+  for (int byte = 16 * static_cast<int>(threadIdx.x); byte < bytes; byte += 16 * kThreads)
+    start_copy<float4>(to + byte, static_cast<const float*>(from) + byte / 4);
+}
+
 /// Closes a batch of this thread's copies.
 LOCKSTEP_INLINE void end_batch() {
 #if __CUDA_ARCH__ >= 800

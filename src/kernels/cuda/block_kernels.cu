@@ -10,11 +10,11 @@ StageKernel compile_blocks(int kind) {
   return kernel_for(BlockStages{}, kind, []<class Stage>(std::type_identity<Stage>) {
     constexpr bool kSnaps = std::is_same_v<Stage, SnapBlocks>;
     // As many as the registers allow.
-    constexpr int kAtOnce = kSnaps       ? 6 / Blocks::kSquares
+    constexpr int kAtOnce = kSnaps       ? (kHead > 64 ? 3 : 6)
                             : kHead > 64 ? 2
                             : std::is_same_v<Stage, AttendBlocksBackward<true>> ? 3
                                                                                 : 4;
-    return compile_alone<Stage, BlocksTeam<kHead>, kAtOnce>(kSnaps ? Blocks::kOwnEnd
+    return compile_alone<Stage, BlocksTeam<kHead>, kAtOnce>(kSnaps ? Blocks::kSnappingBytes
                                                                    : Blocks::kSharedBytes);
   });
 }

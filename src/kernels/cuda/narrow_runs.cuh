@@ -24,7 +24,7 @@ LOCKSTEP_INLINE void snap_weights(const Reorder& copy, const Tile& tile) {
                [&](int k) { return copy.in[copy.order.at(tile.first_row + k, column)]; });
   float* const group = copy.out.at(tile.index) + first * kRunWords;
   share.snap_to_words(
-      [&](int e, uint32_t word) { group[word_in_group(e, warp % 2)] = float_of(word); });
+      [&](int e, uint32_t word) { group[word_of_piece(warp % 2, e)] = float_of(word); });
 }
 
 /// A warp takes a run of a group of columns at a time.
@@ -52,7 +52,7 @@ LOCKSTEP_INLINE void snap_runs(Rows from, int rows, int columns, Rows to) {
         float* const words = to.at(run) + group * kSnappedGroup * kRunWords;
         unrolled<2>([&](int r) {
           pair[r].snap_to_words(
-              [&](int e, uint32_t x) { words[word_in_group(e, r)] = float_of(x); });
+              [&](int e, uint32_t x) { words[word_of_piece(r, e)] = float_of(x); });
         });
       });
 }
@@ -62,7 +62,7 @@ LOCKSTEP_INLINE void add_run(const float* row, int steps, bool in_quads, const f
                              float (&total)[4]) {
   uint32_t left[kSteps / 4];
   unrolled<kSteps / 4>(
-      [&](int i) { left[i] = bits_of(__ldca(weights + word_in_group(i / 2, i % 2))); });
+      [&](int i) { left[i] = bits_of(__ldca(weights + word_of_piece(i % 2, i / 2))); });
   RunShare<kSteps> share;
   in_quads&& steps >= kSteps ? share.load_quads(row)
                              : share.gather(steps, [&](int k) { return row[k]; });

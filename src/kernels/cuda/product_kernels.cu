@@ -11,19 +11,19 @@ using RunsOf = RunsTeam<product_shape(kKernel).rows, product_shape(kKernel).colu
 
 template <class Team, int kBlocksAtOnce>
 StageKernel compile_runs() {
-  return compile_alone<MatrixProduct, Team, kBlocksAtOnce>(Team::Weights::kSharedBytes);
+  return compile_alone<MatrixProduct, Team, kBlocksAtOnce>(128 + Team::Weights::kSharedBytes);
 }
 
 template <class Team, int kBlocksAtOnce>
 CompiledKernel compile_outer_runs() {
-  return compile<OuterSumStages, Team, kBlocksAtOnce>(Team::Operands::kSharedBytes);
+  return compile<OuterSumStages, Team, kBlocksAtOnce>(128 + Team::Operands::kSharedBytes);
 }
 
 }  // namespace
 
 StageKernel compiled_runs(Kernel kernel) {
   using enum Kernel;
-  if (kernel == kLargeRuns) return compile_runs<RunsOf<kLargeRuns>, 1>();
+  if (kernel == kLargeRuns) return compile_runs<RunsOf<kLargeRuns>, 2>();
   if (kernel == kMediumRuns) return compile_runs<RunsOf<kMediumRuns>, 3>();
   return compile_runs<RunsOf<kSmallRuns>, 3>();
 }

@@ -57,10 +57,4 @@ LOCKSTEP_INLINE int own_pair() {
   return static_cast<int>(threadIdx.x % 32 / 4 * 2);
 }
 
-/// Where this thread's e-th word of its column r lies in a group of a snapped operand. Each word of
-/// a warp is a piece of 8 × 8, as in `Square::kOfRuns`.
-LOCKSTEP_INLINE int word_in_group(int e, int r) {
-  return (8 * r + e) * 32 + static_cast<int>(threadIdx.x % 32);
-}
-
 }  // namespace lockstep::kernels::cuda

@@ -5,7 +5,7 @@
 
 #include <type_traits>
 
-#include "kernels/cuda/run_queue.cuh"
+#include "kernels/cuda/copy_queue.cuh"
 #include "kernels/cuda/run_share.cuh"
 
 namespace lockstep::kernels::cuda {
@@ -15,10 +15,10 @@ template <int kRows, int kColumns>
 struct RunsTeam {
   static constexpr int kThreads = 2 * kRows;
   // A small tile waits for memory more than it works, so it fetches further ahead.
-  static constexpr int kSlots = kColumns > 64 ? 3 : 4;
+  static constexpr int kSlots = kColumns > 128 ? 2 : kColumns > 64 ? 3 : 4;
   static constexpr int kAhead = kColumns > 64 ? 1 : 2;
-  using Weights = RunQueue<kThreads, kSlots, kColumns>;
-  using Operands = RunQueue<kThreads, kSlots, kColumns, kRows>;
+  using Weights = CopyQueue<kThreads, kSlots, kColumns * kRunBytes>;
+  using Operands = CopyQueue<kThreads, kSlots, kColumns * kRunBytes, kRows * kRunBytes>;
 
   Tile tile;
   float* local_memory;
@@ -42,7 +42,8 @@ struct RunsTeam {
             [&](int r) { pair[r].gather(p.depth - k, [&](int i) { return rows[r][k + i]; }); });
       }
     };
-    Weights weights(local_memory, ceil_div(p.depth, kRunSteps), {p.right, p.columns});
+    const auto copies = [&](int run) { return TwoCopies{p.right.at(run), bytes_of(p.columns)}; };
+    const Weights weights(room(), ceil_div(p.depth, kRunSteps), copies);
     unrolled<kAhead>([&](int i) { fetch(ahead[i], i * kRunSteps); });
     Sums sums;
     LOCKSTEP_NO_UNROLL
@@ -54,7 +55,7 @@ struct RunsTeam {
           ahead[i][r].snap_to_words([&](int e, uint32_t word) { left[2 * e + r] = word; });
         });
         fetch(ahead[i], k + kAhead * kRunSteps);
-        sums.add_run(left, weights.next(), p.columns);
+        sums.add_run(left, weights.await(k / unsigned{kRunSteps}, copies), p.columns);
         k += kRunSteps;
       });
     }
@@ -64,18 +65,21 @@ struct RunsTeam {
   /// Both operands come snapped, so that the depth and the chunk count runs. See `SnapRuns`.
   LOCKSTEP_INLINE void multiply_transposed(const Product& p) const {
     if (!kHasBf16) return;
-    Operands operands(local_memory, p.depth, {p.right, p.columns}, {p.left, p.rows});
+    const auto copies = [&](int run) {
+      return TwoCopies{p.right.at(run), bytes_of(p.columns), p.left.at(run), bytes_of(p.rows)};
+    };
+    const Operands operands(room(), p.depth, copies);
     Sums total;
     LOCKSTEP_NO_UNROLL
     for (int first = 0; first < p.depth; first += p.chunk) {
       Sums sums;
       LOCKSTEP_NO_UNROLL
       for (int run = first; run < smaller(first + p.chunk, p.depth); ++run) {
-        const uint32_t slot = operands.next();
+        const uint32_t slot = operands.await(run, copies);
         const auto* const group = static_cast<const uint32_t*>(__cvta_shared_to_generic(
             slot + (kColumns + thread() / 32 * kSnappedGroup) * kRunBytes));
         uint32_t left[16];
-        unrolled<16>([&](int i) { left[i] = group[word_in_group(i / 2, i % 2)]; });
+        unrolled<16>([&](int i) { left[i] = group[word_of_piece(i % 2, i / 2)]; });
         sums.add_run(left, slot, p.columns);
       }
       unrolled<kColumns / 2>([&](int i) { total.at[i] = total.at[i] + sums.at[i]; });
@@ -86,6 +90,10 @@ struct RunsTeam {
  private:
   static LOCKSTEP_INLINE int thread() { return static_cast<int>(threadIdx.x % kThreads); }
   static LOCKSTEP_INLINE int first_row() { return thread() / 32 * 16 + own_pair(); }
+  static LOCKSTEP_INLINE int bytes_of(int columns) {
+    return ((columns + kSnappedGroup - 1) & -kSnappedGroup) * kRunBytes;
+  }
+  LOCKSTEP_INLINE uint32_t room() const { return (shared_address(local_memory) + 127) & ~127U; }
 
   /// One thread's outputs. In the order of `own_pair`, each eight are four adjacent columns of its
   /// two rows.
@@ -96,7 +104,7 @@ struct RunsTeam {
       unrolled<kColumns / 64>([&](int square) {
         if (square > 0 && 64 * square >= columns) return;
         float run[32];
-        multiply_squares<Square::kOfRuns>(left, right + square * kSquareBytes, run);
+        multiply_square(left, AlongRows<kRunSteps>{right + 64 * square * kRunBytes}, run);
         unrolled<32>([&](int i) { at[32 * square + i] = at[32 * square + i] + run[i]; });
       });
     }

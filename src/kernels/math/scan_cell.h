@@ -14,7 +14,6 @@ template <class V>
 struct ScanState {
   V decay, h;
 
-  static LOCKSTEP_INLINE V rate_of(V log_rate) { return -exp(log_rate); }
   static LOCKSTEP_INLINE ScanState after(V earlier, V step, V drive, V rate, float b) {
     const V decay = exp(step * rate);
     return {decay, mul_add(decay, earlier, drive * b)};

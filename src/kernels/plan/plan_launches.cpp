@@ -95,7 +95,7 @@ std::vector<PlannedLaunch> plan_launches(const std::vector<StageNeeds>& stages,
               ? launches.emplace_back(PlannedLaunch{part, kLabels[section], {}, needs.kernel}).jobs
               : same->jobs;
       // Tiles that take all the chunks go first, so that the short ones fill the end.
-      const bool is_long = needs.kernel == Kernel::kOuterSum && needs.granule == needs.space.rows();
+      const bool is_long = is_outer_sum(needs.kernel) && needs.granule == needs.space.rows();
       jobs.insert(is_long ? jobs.begin() : jobs.end(),
                   {{index}, needs.space.rows(), needs.granule, needs.parts});
     }

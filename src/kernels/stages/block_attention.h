@@ -12,7 +12,7 @@ struct BlockInputs {
   int length, query_heads, key_heads;
   int runs;     // into which the blocks are cut, about one for each line
   float scale;  // 1/√head_width
-  bool causal;  // and with rotary positions
+  bool causal;
 
   constexpr int tiles() const { return (rows / kBlockRows + runs - 1) / runs * runs; }
   /// The first row of a tile's block, which may be past the last. The busiest blocks come first.
@@ -31,7 +31,7 @@ struct BlockInputs {
   /// A function from i to the pair that is i blocks on from this row.
   LOCKSTEP_INLINE auto keys_and_values(int first_row, int query_head) const {
     const Bf16* const keys =
-        heads.at(first_row, query_heads + query_head / (query_heads / key_heads)).data;
+        heads.at(first_row, query_heads + query_head / (query_heads / key_heads));
     const int64_t head = 2 * heads.blocks.stride;
     return [keys, next = heads.heads * head, to_values = key_heads * head](int i) {
       return BlockPair{keys + i * next, keys + i * next + to_values, nullptr};
@@ -200,7 +200,7 @@ struct AttendBlocksBackward {
     const auto pair = [&](int i) -> BlockPair {
       if constexpr (!kOwnKeys) return keys_and_values(i);
       const int query_head = team.tile.part * group + small_remainder(i, group);
-      return {in.heads.at(row_of(i), query_head).data, d_out.at(row_of(i), query_head).data,
+      return {in.heads.at(row_of(i), query_head), d_out.at(row_of(i), query_head),
               in.heads.notes(row_of(i), query_head)};
     };
     blocks.pass_by(met.count * group, pair, [&](int i, const BlockPair& other) {
@@ -228,7 +228,7 @@ struct AttendBlocksBackward {
     if constexpr (kOwnKeys) d_in.store(blocks, value_sums, own, head + in.key_heads);
     each_held<Blocks>(blocks.features(),
                       [&](int d, int r) { sums.at[d][r] = sums.at[d][r] * in.scale; });
-    if (in.causal) circle.turn(blocks, own, -1.0F, sums);
+    if (circle.length > 0) circle.turn(blocks, own, -1.0F, sums);
     d_in.store(blocks, sums, own, head);
   }
 };

@@ -17,11 +17,12 @@
 //   largest(x)            over the threads that share a lane's own rows
 //   sum(count, add)       of a row's columns, where add(c, sum) adds one: four sums, each of every
 //                         fourth pair in turn, which are then added in pairs
-//   own(block)            a block as the left operand of `dot`, and `held(own)` as a `Sums`
+//   own(snapped)          a snapped block as the left operand of `dot`
 //   pass_by(count, pair, f)   f(i, pair(i)) for each i in turn, with the blocks brought near
 //   dot(own, other, scores)   the dot product of each own row with each other row
 //   product(scores, other, take)   rounds the scores to bf16; take(c, r, their exact product)
-//   store(sums, block)
+//   load(block), store(sums, block)   of plain rows
+//   store_snapped(sums, to)           in the order in which this device multiplies
 
 #include "kernels/math/snap.h"
 #include "kernels/tile.h"
@@ -56,12 +57,11 @@ struct SnappedHeads {
   static constexpr int row_numbers(int head_width) {
     return kBlockRows * (head_width + static_cast<int>(sizeof(QueryNote) / sizeof(Bf16)));
   }
-  LOCKSTEP_INLINE Block at(int first_row, int head) const {
-    return {blocks.at(static_cast<int>(first_row / unsigned{kBlockRows}) * heads + head),
-            head_width};
+  LOCKSTEP_INLINE Bf16* at(int first_row, int head) const {
+    return blocks.at(static_cast<int>(first_row / unsigned{kBlockRows}) * heads + head);
   }
   LOCKSTEP_INLINE QueryNote* notes(int first_row, int head) const {
-    return reinterpret_cast<QueryNote*>(at(first_row, head).data + kBlockRows * head_width);
+    return reinterpret_cast<QueryNote*>(at(first_row, head) + kBlockRows * head_width);
   }
 };
 
@@ -103,7 +103,7 @@ struct Heads {
   /// Rows past the last are undefined, but finite if the others are.
   template <class Blocks>
   LOCKSTEP_INLINE typename Blocks::Sums load(Blocks& blocks, int first_row, int head) const {
-    if (numbers.present()) return blocks.held(blocks.own(at(first_row, head)));
+    if (numbers.present()) return blocks.load(at(first_row, head));
     const Rows from = floats_at(first_row, head);
     typename Blocks::Sums x;
     each_held<Blocks>(blocks.features(), [&](int c, int r) {
@@ -126,7 +126,7 @@ struct Heads {
   }
 };
 
-/// Rotary positions.
+/// Rotary positions, unless the length is 0.
 struct Circle {
   Matrix points;  // (head_width, length + kBlockRows): cosines, then sines; the positions wrap
   int length;
@@ -191,14 +191,14 @@ struct SnapBlocks {
     unrolled<kBlockRows>([&](int i) { of_rows = greater_of(of_rows, gathered[i]); });
     const float shift = shift_by_length(where_less(of_columns, of_rows, of_rows, of_columns));
     each_held<Blocks>(features, [&](int c, int r) { x.at[c][r] = snap(x.at[c][r], shift); });
-    blocks.store(x, out.at(first, head));
+    blocks.store_snapped(x, out.at(first, head));
     if (!attended.present()) return;
 
-    x = blocks.held(blocks.own(out.at(first, head)));  // as rounded to bf16
     const auto y = attended.load(blocks, first, head);
     unrolled<Blocks::kOwn>([&](int r) {
-      const Lane mean = blocks.sum(
-          features, [&](int c, Lane sum) { return mul_add(x.at[c][r], y.at[c][r], sum); });
+      const Lane mean = blocks.sum(features, [&](int c, Lane sum) {
+        return mul_add(round_to_bf16(x.at[c][r]), y.at[c][r], sum);
+      });
       blocks.each_own(r, mean, [&](int i, float of) { queries.notes(first, head)[i].mean = of; });
     });
   }

@@ -1,7 +1,8 @@
 #pragma once
 
-// Stages that move numbers without changing them.
+// Stages that move numbers, and prepare weights for a step.
 
+#include "kernels/math/elementary.h"
 #include "kernels/tile.h"
 
 namespace lockstep::kernels {
@@ -39,14 +40,16 @@ struct Reorder {
   const float* in;
   Rows out;
   Order order;
-  int part_columns;  // of each of the teams that share a tile
+  int part_columns;       // of each of the teams that share a tile
+  bool as_rates = false;  // x becomes −eˣ, which Mamba's scan would otherwise take for every line
 
   template <class Team>
   LOCKSTEP_INLINE void run(Team& team) const {
     const Span own = piece(team.tile.part, part_columns, order.columns);
     team.each_scalar(team.tile.rows, own.count, [&](int i, int j) {
       const int row = team.tile.first_row + i;
-      out.at(row)[own.first + j] = in[order.at(row, own.first + j)];
+      const float x = in[order.at(row, own.first + j)];
+      out.at(row)[own.first + j] = as_rates ? -exp(x) : x;
     });
   }
 };

@@ -21,7 +21,7 @@ struct ScanInputs {
   Matrix u, delta;  // (rows, width)
   Matrix b, c;      // (rows, state)
   Matrix between;   // from each line's first row: (segments − 1, state·width)
-  Rows log_rate;    // (state, width): log A
+  Rows rate;        // (state, width): −A
   const float* skip;
   int width, state, length;
 
@@ -64,7 +64,7 @@ struct SelectiveScan {
     const Rows y = team.rows(out);
     team.each_long_vector(in.state, in.width, [&](int n, auto lanes) {
       using Vec = VecOf<decltype(lanes)>;
-      const Vec rate = ScanState<Vec>::rate_of(lanes.load(in.log_rate[n]));
+      const Vec rate = lanes.load(in.rate[n]);
       Vec value = 0.0F;
       if (at.first > 0) value = lanes.load(in.saved(team, in.between, at.line, at.first, n));
       for (int t = 0; t < at.count; ++t) {
@@ -145,7 +145,7 @@ struct SelectiveScanBackward {
       const Rows h = in.scratch(team, states).from_column(n * in.width);
       const Rows dh = in.scratch(team, d_states).from_column(n * in.width);
       const Rows exponents = in.scratch(team, d_exponents).from_column(n * in.width);
-      const Vec rate = ScanState<Vec>::rate_of(lanes.load(in.log_rate[n]));
+      const Vec rate = lanes.load(in.rate[n]);
       Vec entering = 0.0F;
       if (at.first > 0) entering = lanes.load(in.saved(team, in.between, at.line, at.first, n));
       Vec value = entering;

@@ -57,7 +57,7 @@ struct SegmentFeatures {
   LOCKSTEP_INLINE States scan(int n) const {
     States s{};
     s.entering = lanes.load_if(at.first > 0, in.saved(team, in.between, at.line, at.first, n));
-    s.rate = ScanState<Vec>::rate_of(lanes.load(in.log_rate[n]));
+    s.rate = lanes.load(in.rate[n]);
     const Rows b = rows(in.b).from_column(n);
     each_position([&](int t) { s.b[t] = *b[t]; });
     each_position([&](int t) {

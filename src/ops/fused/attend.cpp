@@ -29,7 +29,7 @@ kernels::Placement place_attention(const FusedPass& pass, Value query, int heads
 Value attend_in_blocks(FusedPass& pass, Value query, Value key, Value value, int heads) {
   const Value y = pass.create(query, query.width);
   const BlockAttention attention(pass, FusedPass::space(query), {query.width / heads, heads, heads},
-                                 /*causal=*/false);
+                                 BlockAttention::Form::kWhole);
   attention.forward({pass.buffer(query), pass.buffer(key), pass.buffer(value)}, pass.buffer(y));
   pass.on_backward([=, &pass] {
     const Buffer dy = pass.gradient(y);

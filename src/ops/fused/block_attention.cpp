@@ -9,13 +9,13 @@ namespace lockstep {
 
 using kernels::kBlockRows;
 
-BlockAttention::BlockAttention(FusedPass& pass, kernels::RowSpace space, Heads heads, bool causal)
+BlockAttention::BlockAttention(FusedPass& pass, kernels::RowSpace space, Heads heads, Form form)
     : pass_(&pass),
       space_(space),
       rows_(round_up(space.rows(), kBlockRows)),
       heads_(heads),
-      causal_(causal),
-      circle_(causal ? circle_on_device() : kernels::Circle{}),
+      causal_(form != Form::kWhole),
+      circle_(form == Form::kCausalAndRotary ? circle_on_device() : kernels::Circle{}),
       snapped_(room_for_blocks(all_heads())) {}
 
 void BlockAttention::forward(const Inputs& in, const Buffer& out) const {
@@ -24,7 +24,7 @@ void BlockAttention::forward(const Inputs& in, const Buffer& out) const {
                                   use(snapped_, all_heads()),
                                   circle_,
                                   space_.rows(),
-                                  causal_ ? heads_.of_queries + heads_.of_keys : 0,
+                                  circle_.length > 0 ? heads_.of_queries + heads_.of_keys : 0,
                                   {},
                                   {}});
   const kernels::BlockInputs all = inputs();

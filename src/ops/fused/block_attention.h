@@ -13,8 +13,9 @@ class BlockAttention {
     int width, of_queries, of_keys;
   };
 
-  /// `causal` is a decoder's form, which also has rotary positions.
-  BlockAttention(FusedPass& pass, kernels::RowSpace space, Heads heads, bool causal);
+  enum class Form { kWhole, kCausal, kCausalAndRotary };
+
+  BlockAttention(FusedPass& pass, kernels::RowSpace space, Heads heads, Form form);
 
   /// The queries, keys and values: side by side in one matrix of bf16, or three alike of fp32.
   using Inputs = std::array<Buffer, 3>;

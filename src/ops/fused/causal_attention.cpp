@@ -48,7 +48,8 @@ Value add_attention(Value x, const CausalAttention& maps) {
   const SnappedNorm norm(x, maps.norm);
   const SnappedLinear in(*pass, norm.normed(), {maps.query, maps.key, maps.value});
   const BlockAttention attention(*pass, FusedPass::space(x),
-                                 {head_width, maps.heads, shared / head_width}, /*causal=*/true);
+                                 {head_width, maps.heads, shared / head_width},
+                                 BlockAttention::Form::kCausalAndRotary);
   const int rows = norm.normed().rows;
   const Buffer mixed = pass->recorder().allocate_bf16(rows, x.width);
   attention.forward({in.forward().total()}, mixed);

@@ -11,9 +11,10 @@ using kernels::Kernel;
 /// The largest tiles that still give every multiprocessor several.
 Kernel product_kernel(int rows, int columns, int teams, bool snaps) {
   using enum Kernel;
+  using Choice = std::pair<Kernel, int>;
   for (const auto& [kernel, fewest] :
-       {snaps ? std::pair(kLargeRuns, teams / 3) : std::pair(kLargeProduct, 2 * teams),
-        {snaps ? kMediumRuns : kMediumProduct, teams}}) {
+       {snaps ? Choice(kLargeRuns, teams * 3 / 4) : Choice(kLargeProduct, 2 * teams),
+        snaps ? Choice(kMediumRuns, teams / 2) : Choice(kMediumProduct, teams)}) {
     const kernels::ProductShape shape = kernels::product_shape(kernel);
     const int tiles = ceil_div(rows, shape.rows) * ceil_div(columns, shape.columns);
     if (2 * columns > shape.columns && tiles >= fewest) return kernel;
@@ -93,12 +94,13 @@ void WeightView::sum_gradient(FusedPass& pass, Value rows, const Buffer& d_out,
 
   const kernels::RowSpace all = FusedPass::space(rows);
   const int size = outputs * inputs;
-  bool in_turn = int64_t{size} * all.chunks() > pass.tiling().most_partial_sums;
+  const int64_t partial_sums = int64_t{size} * all.chunks();
+  bool in_turn = partial_sums > pass.tiling().most_partial_sums;
   kernels::Placement pieces{.space = all};
   sum.chunk_rows = all.chunk_rows();
   if (sum.snaps && pass.tiling().weights_in_panels) {
-    // The matrix units pass through all the chunks sooner than their sums could be stored.
-    in_turn = true;
+    // Matrix units pass through the chunks sooner than many of their sums could be stored.
+    in_turn = 16 * partial_sums > pass.tiling().most_partial_sums;
     left = snap_runs(pass, all, left);
     right = snap_runs(pass, all, right);
     pieces = {.section = kernels::Section::kRunSums,

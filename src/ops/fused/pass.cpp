@@ -58,16 +58,17 @@ kernels::Order FusedPass::order(int rows, int columns, const IndexMap& source) {
 }
 
 kernels::Rows FusedPass::reordered(const Param& param, int rows, int columns,
-                                   const IndexMap& source) {
+                                   const IndexMap& source, bool as_rates) {
   const kernels::Rows copy = recorder_.keep(recorder_.allocate(rows, columns));
   // A transposed weight is read down the rows, so a tile takes several, to use what it fetches.
   const int tile = flat_tile(int64_t{rows} * columns);
   const int part_columns = std::min(columns, tile / std::min(rows, 8));
-  recorder_.emit({.section = kernels::Section::kPrepare,
-                  .space = {rows, 1},
-                  .granule = tile / part_columns,
-                  .parts = kernels::ceil_div(columns, part_columns)},
-                 kernels::Reorder{weight(param), copy, order(rows, columns, source), part_columns});
+  recorder_.emit(
+      {.section = kernels::Section::kPrepare,
+       .space = {rows, 1},
+       .granule = tile / part_columns,
+       .parts = kernels::ceil_div(columns, part_columns)},
+      kernels::Reorder{weight(param), copy, order(rows, columns, source), part_columns, as_rates});
   return copy;
 }
 

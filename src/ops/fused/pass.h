@@ -117,8 +117,9 @@ class FusedPass final : public Pass {
   float* gradient(const Param& param);
   /// For a later one that adds to it.
   float* written_gradient(const Param& param) const;
-  /// A (rows, columns) view of a parameter, copied at the start of each step. Emits a stage.
-  kernels::Rows reordered(const Param& param, int rows, int columns, const IndexMap& source);
+  /// A (rows, columns) view of a parameter, copied at the start of each step. Emits a `Reorder`.
+  kernels::Rows reordered(const Param& param, int rows, int columns, const IndexMap& source,
+                          bool as_rates = false);
   /// The same, laid out as the device's products read their weights.
   kernels::Rows packed(const Param& param, int depth, int columns, const IndexMap& source);
   bool weights_in_panels() const { return tiling().weights_in_panels && !wide_; }

@@ -18,7 +18,7 @@ Value selective_scan(Value u, Value delta, Value b, Value c, const Param& log_ra
   if (pass == nullptr) return reference::selective_scan(u, delta, b, c, log_rate, skip);
 
   const auto by_state = [=](int n, int feature) { return feature * state + n; };
-  const kernels::Rows rates = pass->reordered(log_rate, state, width, by_state);
+  const kernels::Rows rates = pass->reordered(log_rate, state, width, by_state, /*as_rates=*/true);
   constexpr int kSegment = kernels::ScanSegment::kMost;
   if (int64_t{state} * width * std::max(kSegment, u.length / kSegment) > (1 << 24)) {
     throw NoFusedKernel("the fused Mamba scan takes at most 2^24 states at once");
