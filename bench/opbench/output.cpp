@@ -37,9 +37,9 @@ double share_of_copy(const Row& row, const Side& side, const Setup& setup) {
 
 /// Whether no row of its table has a fused side, which the heading then says once for all.
 bool is_libtorch_alone(const Row& row) {
-  return row.family == Family::kShaped ||
-         (row.family == Family::kLattice && row.precision != "fp32" &&
-          row.fused.status == Status::kUnsupported);
+  return row.fused.status == Status::kUnsupported &&
+         (row.family == Family::kShaped ||
+          (row.family == Family::kLattice && row.precision != "fp32"));
 }
 
 std::string figure(double value, const char* unit = "") {

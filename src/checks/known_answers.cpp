@@ -24,6 +24,7 @@ struct KnownAnswer {
 };
 
 constexpr auto kAnswers = std::to_array<KnownAnswer>({
+#include "checks/known_answers/bf16_large.inc"
 #include "checks/known_answers/bf16_medium.inc"
 #include "checks/known_answers/bf16_small.inc"
 #include "checks/known_answers/large.inc"

@@ -126,6 +126,7 @@ class EveryPrecision(unittest.TestCase):
         for op in ("linear", "causal_attention"):
             row = self.rows[op, "bf16", "fwd_bwd"]
             self.assertTrue(1e-3 < row["fused_error_over_budget"] <= 1, row)
+        self.assertRegex(self.table, r"causal_attention at \S+\nprecision .*\nbf16 +fwd +\d")
         self.assertRegex(self.table, r"operators at \S+ in bf16\nop +mode")
 
 

@@ -135,8 +135,8 @@ class Settings(PretrainCase):
         budgets = {check["budget"] for check in checks if check["path"] == "reference"}
         self.assertEqual(budgets, {"bf16"})
 
-    def test_bf16_is_fused_on_a_cpu_with_its_own_known_answers(self):
-        row = ("--only", "s4d_portable_2d", "--precision", "bf16", "--device", "cpu")
+    def test_bf16_is_fused_with_its_own_known_answers(self):
+        row = ("--only", "s4d_portable_2d", "--precision", "bf16")
         done = finish(command_for(self.out, *row))
         self.assertRegex(done.stdout, "fused  ok: matches the known answers and float64")
         run = manifest_of(self.out)

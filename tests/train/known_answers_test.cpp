@@ -65,7 +65,7 @@ TEST(KnownAnswersExist, ForEveryRowOfEveryPreset) {
   for (const auto& [size, steps, precision] :
        {std::tuple("small", 300, kFp32), std::tuple("medium", 300, kFp32),
         std::tuple("large", 2, kFp32), std::tuple("small", 300, kBf16),
-        std::tuple("medium", 300, kBf16)}) {
+        std::tuple("medium", 300, kBf16), std::tuple("large", 2, kBf16)}) {
     for (const ModelDefinition& row : preset_zoo(size)) {
       Training model;
       model.definition = definition_json(row);

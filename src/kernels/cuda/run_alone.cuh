@@ -17,6 +17,7 @@ __global__ void __launch_bounds__(Team::kThreads, kBlocksAtOnce)
             reinterpret_cast<float*>(shared)};
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();  // the next launch may then queue, and wait likewise
 #endif
   stage.run(team);
 #else
