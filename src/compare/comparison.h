@@ -57,6 +57,7 @@ struct ItemColumn {
   Cell gravest = {};
   Group shown_runs = {};                // at most two, whose curves a report draws
   std::vector<size_t> bit_groups = {};  // how many fused runs have each set of bits, the most first
+  double speed_over_baseline = kNotMeasured;  // of the slowest run
   // Of a pair:
   std::optional<int64_t> first_step_apart = {};  // by more than 1e-6, relative
   std::optional<WeightDistance> weights = {};

@@ -117,6 +117,14 @@ Finding slow_finding(size_t run, Standing standing, Verdict verdict, const std::
           .topic = Finding::Topic::kSlow};
 }
 
+void note_slowest(const Standing& standing, std::vector<ItemColumn>& columns) {
+  for (const SpeedRatio& ratio : standing.ratios) {
+    double& slowest =
+        std::ranges::find(columns, ratio.item, &ItemColumn::name)->speed_over_baseline;
+    slowest = std::fmin(slowest, ratio.typical.value);
+  }
+}
+
 /// Against a baseline each item is gated, as probes always are, since each times another part of
 /// the card. Among peers only the means of a training are.
 void judge_speed(Comparison& comparison, size_t run, const Standing& standing) {
@@ -161,6 +169,7 @@ void find_slow_runs(Comparison& comparison) {
     if (standing.ratios.empty()) continue;
     if (comparison.layout == Layout::kFleet)
       comparison.rows[run].speed = mean_speed(standing.ratios).typical;
+    if (standing.to_baseline) note_slowest(standing, comparison.columns);
     judge_speed(comparison, run, standing);
   }
   if (comparison.options.max_slowdown && !untimed.empty()) {

@@ -105,15 +105,20 @@ Fields fleet_fields(const Comparison& comparison, const ItemColumn& column) {
   }
   const std::vector<size_t>& groups = column.bit_groups;
   const Rate rates = rates_of(comparison, column.name);
-  return {{"", {}, "runs that\npassed", fmt::format("{} of {}", passed, present)},
-          {"",
-           {},
-           "fused runs with\nequal bits",
-           groups.empty()
-               ? ""
-               : fmt::format("{} of {}", groups[0], std::reduce(groups.begin(), groups.end()))},
-          {"", {}, "median rate", rates.text()},
-          {"", {}, "range", range_text({0, rates.low, rates.high}, plain_number)}};
+  return {
+      {"", {}, "runs that\npassed", fmt::format("{} of {}", passed, present)},
+      {"",
+       {},
+       "fused runs with\nequal bits",
+       groups.empty()
+           ? ""
+           : fmt::format("{} of {}", groups[0], std::reduce(groups.begin(), groups.end()))},
+      {"", {}, "median rate", rates.text()},
+      {"", {}, "range", range_text({0, rates.low, rates.high}, plain_number)},
+      {"",
+       {},
+       "slowest over\nbaseline",
+       std::isnan(column.speed_over_baseline) ? "" : ratio_text(column.speed_over_baseline) + "x"}};
 }
 
 }  // namespace

@@ -50,6 +50,7 @@ class Baseline(CompareTestCase):
         self.assertAlmostEqual(report["runs"][1]["relative_speed"], 0.01)
         shown = self.compare("good", "new", "--max-slowdown", "10", code=1).stdout
         self.assert_says(shown, f"takes {report['gate_trips_at']['mean']:.0f}% longer on average")
+        self.assertRegex(shown, r"range +baseline\n.*steps/s.* 0\.010?x\n")
 
     def test_the_first_bad_run_is_first_by_its_start(self):
         for name, day, make in (("a", 4, flipped), ("b", 1, manifest_of), ("c", 3, flipped)):

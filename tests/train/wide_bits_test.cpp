@@ -98,11 +98,22 @@ std::vector<WideCase> pinned_runs() {
          {.name = "", .mixer = "cnn", .width = 515, .lattice = Lattice({13})});
   ragged("95e98a7cef872519", 300,
          {.name = "", .mixer = "tcn", .width = 200, .lattice = Lattice({2})});
-  // The small presets' heads are too narrow for blocks, and the tests train no larger one in bf16.
-  static_assert(kBf16NumericsVersion == 2, "pin this version's fingerprint");
-  ragged("dcbee03f563bea41", 70,
-         {.name = "", .mixer = "attention", .width = 96, .lattice = Lattice({5}), .heads = 3});
-  all.back().settings.precision = Precision::kBf16;
+  // Each width of blocks, and the largest tiles of a weight's gradient. The small presets have
+  // none.
+  static_assert(kBf16NumericsVersion == 2, "pin this version's fingerprints");
+  const auto in_bf16 = [&](const char* fingerprint, int t_len, const char* mixer, int width,
+                           int heads) {
+    ragged(fingerprint, t_len,
+           {.name = "", .mixer = mixer, .width = width, .lattice = Lattice({5}), .heads = heads});
+    all.back().row.name += "_bf16";
+    all.back().settings.precision = Precision::kBf16;
+  };
+  in_bf16("acb2e12644563974", 19, "attention", 48, 3);
+  in_bf16("dcbee03f563bea41", 70, "attention", 96, 3);
+  in_bf16("1d562b79c35bee04", 131, "attention", 64, 1);
+  in_bf16("4ea4a2618ce4bb4b", 23, "attention", 128, 1);
+  in_bf16("c2831e71fd4d5035", 7, "gru", 389, 1);
+  in_bf16("e0711a12ff2f4c45", 300, "cnn", 400, 1);
   return all;
 }
 
