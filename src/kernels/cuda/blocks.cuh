@@ -23,8 +23,8 @@ class WarpBlocks {
   static constexpr int kNoteBytes = kBlockRows * sizeof(QueryNote);
   using Queue = CopyQueue<kBlocksThreads, 2, kBlockBytes + kNoteBytes, kBlockBytes>;
   static constexpr int kSharedBytes = Queue::kSharedBytes + 2 * kBlockBytes;
-  static constexpr int kPlainPitch =
-      kHead * sizeof(Bf16) + 16;  // which spreads rows over the banks
+  // The padding spreads a plain block's rows over the banks.
+  static constexpr int kPlainPitch = kHead * sizeof(Bf16) + 16;
   static constexpr int kPlainEnd = 128 + kBlockRows * kPlainPitch;
   static constexpr int kSnappingBytes = kPlainEnd + 2 * kBlockRows * sizeof(float);
 
